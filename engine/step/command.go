@@ -1,0 +1,93 @@
+package step
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// MaxOutput is how much of each of a command's two streams is kept.
+const MaxOutput = 1 << 20
+
+// Command is a POSIX sh script. It runs with LC_ALL=C and the sbin folders on PATH. Its text,
+// environment and input appear in the arguments of no process.
+type Command struct {
+	Script string            `json:"script"`
+	Env    map[string]string `json:"env,omitempty"`
+	Stdin  Bytes             `json:"stdin,omitempty"`
+
+	// Timeout kills the command sooner than the step's own deadline would. Zero adds none.
+	Timeout time.Duration `json:"timeout,omitempty"`
+
+	// Show marks output that is meant for people. It is shown as it comes, and past
+	// [MaxOutput] it is cut and the cut marked. Without Show, so much output is an error:
+	// a kind must not take half a listing for the whole.
+	Show bool `json:"show,omitempty"`
+
+	// Secret keeps the script, its input and its output out of the record.
+	Secret bool `json:"secret,omitempty"`
+}
+
+// Exec returns the command that runs one program with the given arguments.
+func Exec(argv ...string) Command { return Command{Script: Quote(argv...)} }
+
+// Sh returns the command that runs script with args as $1, $2 and so on. It is the way to
+// bring a value into a script: the script stays a constant, and the values stay text.
+func Sh(script string, args ...string) Command {
+	if len(args) > 0 {
+		script = "set -- " + Quote(args...) + "\n" + script
+	}
+	return Command{Script: script}
+}
+
+// Quote returns words as sh reads them back unchanged, separated by spaces.
+// No quoting can carry a NUL byte; the door refuses a script that holds one.
+func Quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = word
+		if word == "" || strings.Trim(word, plainCharacters) != "" || reservedWords[word] {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+const plainCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@"
+
+var reservedWords = map[string]bool{
+	"case": true, "coproc": true, "do": true, "done": true, "elif": true, "else": true, "esac": true,
+	"fi": true, "for": true, "function": true, "if": true, "in": true, "select": true, "then": true,
+	"time": true, "until": true, "while": true,
+}
+
+// Result is how a command ended.
+type Result struct {
+	ExitCode int   `json:"exit_code"`
+	Stdout   Bytes `json:"stdout,omitempty"`
+	Stderr   Bytes `json:"stderr,omitempty"`
+}
+
+// Text returns the standard output without the white space around it.
+func (r Result) Text() string { return strings.TrimSpace(string(r.Stdout)) }
+
+// Err returns nil for exit status 0, and otherwise a [*Problem] that carries the output.
+// what names the command: "swapoff /dev/sda3".
+func (r Result) Err(what string) error {
+	if r.ExitCode == 0 {
+		return nil
+	}
+	return &Problem{Reason: fmt.Sprintf("%s exited with status %d", what, r.ExitCode), Output: r.Output()}
+}
+
+// Output returns both streams, the errors last, for a [Problem].
+func (r Result) Output() string {
+	return strings.Trim(strings.TrimRight(string(r.Stdout), "\n")+"\n"+string(r.Stderr), "\n")
+}
+
+// Script is the type of an argument that holds a shell script. A runbook gives it as a string,
+// in which interpolated values stay text, or as a list of words.
+type Script struct {
+	Source  string // what to run; empty when the argument was not given
+	Display string // the same for people to read
+}

@@ -1,0 +1,79 @@
+package step
+
+import (
+	"context"
+	"time"
+)
+
+// Reader is a kind's way to look at one host. Calls run with the step's privileges, one after
+// another: a Reader is not for concurrent use, because recorded calls are matched in order.
+//
+// Reader gains methods over time. Only belay implements it.
+type Reader interface {
+	// Host describes the host that this Reader reaches.
+	Host() Host
+	// On returns a Reader for another host of the inventory, or for [Local].
+	// With an unknown name, each of its calls fails.
+	On(host string) Reader
+	// Sensitive reports whether an argument of the step derives from a secret.
+	Sensitive() bool
+
+	// Query runs a command that, the kind promises, changes nothing. It may be run more
+	// than once. An exit status other than 0 is a result, not an error.
+	Query(ctx context.Context, c Command) (Result, error)
+	// Stat describes a path, following symbolic links. That nothing is there is a result;
+	// that it cannot be told, as in a folder that may not be searched, is an error.
+	Stat(ctx context.Context, ref FileRef) (FileInfo, error)
+	// ReadFile is Stat plus the content of a regular file of at most [MaxFileSize].
+	ReadFile(ctx context.Context, ref FileRef) (File, error)
+
+	// Connect opens a TCP connection from the host and closes it again.
+	Connect(ctx context.Context, address string, within time.Duration) (Connection, error)
+	// HTTP makes a request from the host: names resolve and packets leave there.
+	HTTP(ctx context.Context, req HTTPRequest) (HTTPResponse, error)
+
+	// Now reads the run's clock.
+	Now() time.Time
+	// Poll calls done at once and then at intervals, until it returns true or an error or
+	// the time is up. It reports whether done returned true.
+	Poll(ctx context.Context, every, within time.Duration, done func() (bool, error)) (bool, error)
+
+	sealed()
+}
+
+// Writer is a kind's way to change one host.
+//
+// Each write has a name that is unique within one Apply and the same whenever that Apply is
+// entered. By its name a write is made once, however often the run is interrupted. The name is
+// shown to the operator, so make it a short phrase: "restart systemd-resolved".
+type Writer interface {
+	Reader
+
+	// To returns a Writer for another host of the inventory, or for [Local].
+	To(host string) Writer
+
+	// Run runs a command that changes something. An exit status other than 0 is a result,
+	// not an error.
+	Run(ctx context.Context, name string, c Command) (Result, error)
+	// WriteFile replaces or creates a file in one step: a reader sees all of the old content
+	// or all of the new.
+	WriteFile(ctx context.Context, name string, f FileWrite) error
+	// Ask shows text to the operator and waits for a yes or a no. No flag answers it. When
+	// nobody is there it returns an error, which Apply must pass on so that the run pauses.
+	Ask(ctx context.Context, name, text string) (bool, error)
+}
+
+// Sealed is embedded by belay's own implementation of [Reader].
+type Sealed struct{}
+
+func (Sealed) sealed() {}
+
+// Local is the name of the operator's machine.
+const Local = "local"
+
+// Host is what a kind may know about a host without asking it.
+type Host struct {
+	Name    string
+	Address string // as in the inventory; may be empty
+	Cluster string
+}

@@ -1,0 +1,36 @@
+package step
+
+import "time"
+
+// Connection is how an attempt to connect ended. Failing to connect is a result; an error
+// means that the attempt could not be made.
+type Connection struct {
+	Open    bool   `json:"open"`
+	Failure string `json:"failure,omitempty"` // why not: "connection refused"
+}
+
+// HTTPRequest is a request made from a host. TLS ends on the operator's machine, so it is
+// that machine's certificate authorities that are trusted, unless CA is given.
+type HTTPRequest struct {
+	Method  string            `json:"method"`
+	URL     string            `json:"url"`
+	Headers map[string]string `json:"headers,omitempty"`
+	Body    Bytes             `json:"body,omitempty"`
+	Timeout time.Duration     `json:"timeout"`
+
+	CA       string `json:"ca,omitempty"` // PEM certificates to trust
+	Insecure bool   `json:"insecure,omitempty"`
+	Follow   bool   `json:"follow,omitempty"` // follow redirects
+
+	// Secret keeps the request and the response's body out of the record.
+	Secret bool `json:"secret,omitempty"`
+}
+
+// HTTPResponse is how a request ended. As with [Connection], getting no answer is a result:
+// Status is then 0 and Failure says why.
+type HTTPResponse struct {
+	Status  int    `json:"status"`
+	Body    Bytes  `json:"body,omitempty"` // at most [MaxOutput]
+	Cut     bool   `json:"cut,omitempty"`  // the body was longer
+	Failure string `json:"failure,omitempty"`
+}
