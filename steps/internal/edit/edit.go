@@ -1,0 +1,148 @@
+// Package edit holds a change to one file as part of a plan: it can be shown, applied after an
+// interruption, and taken back, and it never overwrites what somebody else has changed.
+package edit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// Edit takes a path from one state to another. It survives JSON.
+//
+// From and To go into the journal whole. For a file that may hold a secret, use [Private].
+type Edit struct {
+	Path string `json:"path"`
+	From State  `json:"from,omitzero"`
+	To   State  `json:"to,omitzero"`
+
+	// Folder says that the file's folder comes and goes with it: it is made before the file
+	// is created, and removed after the file if it is then empty.
+	Folder bool `json:"folder,omitempty"`
+
+	// Patch takes the place of From and To in an edit made by [Private].
+	Patch *Patch `json:"patch,omitempty"`
+}
+
+// Private returns the edit of a regular file whose other lines may be secret. It holds and
+// shows the changed lines only, and reads and writes the file off the record.
+func Private(path string, before, after []byte) Edit {
+	return Edit{Path: path, Patch: newPatch(before, after)}
+}
+
+// Reverse returns the edit that takes e back.
+func (e Edit) Reverse() Edit {
+	e.From, e.To = e.To, e.From
+	if e.Patch != nil {
+		e.Patch = e.Patch.reverse()
+	}
+	return e
+}
+
+// Change describes the edit, with a diff where its content is text.
+func (e Edit) Change(summary string) step.Change {
+	if e.Patch != nil {
+		return step.Change{Summary: summary, Diff: e.Patch.diff(e.Path)}
+	}
+	if !utf8.Valid(e.From.Content) || !utf8.Valid(e.To.Content) {
+		return step.Change{Summary: summary}
+	}
+	label := func(s State) string {
+		if !s.Regular {
+			return "/dev/null"
+		}
+		return e.Path
+	}
+	diff := udiff.Unified(label(e.From), label(e.To), string(e.From.Content), string(e.To.Content))
+	return step.Change{Summary: summary, Diff: diff}
+}
+
+// progress is how a file stands to an edit.
+type progress int
+
+const (
+	pending progress = iota
+	done
+	diverged
+)
+
+// look also returns the content that the file is to have.
+func (e Edit) look(ctx context.Context, r step.Reader) (progress, []byte, error) {
+	// Whatever somebody else has put there since may be secret.
+	file, err := r.ReadFile(ctx, step.FileRef{Path: e.Path, Secret: true})
+	switch {
+	case err != nil:
+		return diverged, nil, err
+	case e.Patch == nil && e.To.matches(file):
+		return done, e.To.Content, nil
+	case e.Patch == nil && e.From.matches(file):
+		return pending, e.To.Content, nil
+	case e.Patch == nil || file.Type != step.Regular || file.Link != "":
+		return diverged, nil, nil
+	}
+	if _, ok := e.Patch.reverse().apply(file.Content); ok {
+		return done, file.Content, nil
+	}
+	if content, ok := e.Patch.apply(file.Content); ok {
+		return pending, content, nil
+	}
+	return diverged, nil, nil
+}
+
+// Apply makes the edit, as a write called name. It may be entered again at any point. It fails
+// with a [*step.Problem] if the file is in neither of the edit's two states.
+func (e Edit) Apply(ctx context.Context, w step.Writer, name string) error {
+	state, content, err := e.look(ctx, w)
+	if err != nil {
+		return err
+	}
+	if state == diverged {
+		return &step.Problem{
+			Reason: e.Path + " has changed since it was inspected",
+			Fix:    "Find out what changed it, then run the step again.",
+		}
+	}
+	// The write is asked for even when it looks done, so that a recorded one is picked up.
+	err = e.write(ctx, w, name, content)
+	if errors.Is(err, step.ErrOutcomeUnknown) {
+		if state, _, lookErr := e.look(ctx, w); lookErr == nil && state == done {
+			return nil
+		}
+	}
+	return err
+}
+
+func (e Edit) write(ctx context.Context, w step.Writer, name string, content []byte) error {
+	run := func(name string, c step.Command) error {
+		result, err := w.Run(ctx, name, c)
+		if err != nil {
+			return err
+		}
+		return result.Err(fmt.Sprintf("the command to %s", name))
+	}
+	folder := path.Dir(e.Path)
+	switch {
+	case e.Patch != nil:
+		return w.WriteFile(ctx, name, step.FileWrite{Path: e.Path, Content: content, Secret: true})
+	case e.To.Absent() && e.Folder:
+		return run(name, step.Sh(`rm -f -- "$1" && { rmdir -- "$2" 2>/dev/null || true; }`, e.Path, folder))
+	case e.To.Absent():
+		return run(name, step.Exec("rm", "-f", "--", e.Path))
+	case e.Folder:
+		if err := run("make a folder to "+name, step.Exec("mkdir", "-p", "-m", "755", "--", folder)); err != nil {
+			return err
+		}
+	}
+	if e.To.Link != "" {
+		return run(name, step.Exec("ln", "-sfn", "--", e.To.Link, e.Path))
+	}
+	return w.WriteFile(ctx, name, step.FileWrite{
+		Path: e.Path, Content: content, Mode: e.To.Mode, Owner: e.To.Owner, Group: e.To.Group,
+	})
+}

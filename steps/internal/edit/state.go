@@ -1,0 +1,61 @@
+package edit
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// State is what is at a path itself: a regular file, a symbolic link, or, in the zero value,
+// nothing.
+type State struct {
+	Link string `json:"link,omitempty"` // what the link says
+
+	Regular bool       `json:"regular,omitempty"`
+	Content step.Bytes `json:"content,omitempty"`
+	// What is left out here matches any file, and is kept when the file is written.
+	Mode  *uint32 `json:"mode,omitempty"`
+	Owner string  `json:"owner,omitempty"` // a name or a number
+	Group string  `json:"group,omitempty"`
+}
+
+// File returns the state of a regular file with any mode and owner.
+func File(content []byte) State { return State{Regular: true, Content: content} }
+
+// Absent reports whether nothing is there.
+func (s State) Absent() bool { return !s.Regular && s.Link == "" }
+
+// Read returns the state of the path itself: a symbolic link is not followed.
+func Read(ctx context.Context, r step.Reader, ref step.FileRef) (State, error) {
+	file, err := r.ReadFile(ctx, ref)
+	if err != nil {
+		return State{}, err
+	}
+	switch {
+	case file.Link != "":
+		return State{Link: file.Link}, nil
+	case file.Type == step.Absent:
+		return State{}, nil
+	case file.Type == step.Regular:
+		return State{Regular: true, Content: file.Content, Mode: &file.Mode, Owner: file.Owner, Group: file.Group}, nil
+	}
+	return State{}, fmt.Errorf("%s is neither a regular file nor a link; move it away", ref.Path)
+}
+
+func (s State) matches(file step.File) bool {
+	switch {
+	case s.Link != "" || file.Link != "":
+		return s.Link == file.Link
+	case !s.Regular:
+		return file.Type == step.Absent
+	}
+	return file.Type == step.Regular && bytes.Equal(s.Content, file.Content) &&
+		(s.Mode == nil || *s.Mode == file.Mode) &&
+		names(s.Owner, file.Owner, file.UID) && names(s.Group, file.Group, file.GID)
+}
+
+func names(wanted, name string, id int) bool {
+	return wanted == "" || wanted == name || wanted == fmt.Sprint(id)
+}

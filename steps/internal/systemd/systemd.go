@@ -1,0 +1,81 @@
+// Package systemd asks a host's systemd about its units.
+package systemd
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// Unit is the state of one unit, in systemctl's words.
+type Unit struct {
+	ID        string // its own name, which differs from the one asked for if that is an alias
+	Load      string // loaded, not-found, masked, bad-setting, error
+	Active    string // active, reloading, inactive, failed, activating, deactivating
+	Sub       string // running, exited, dead, auto-restart and so on
+	FileState string // enabled, disabled, static, masked, generated and so on; may be empty
+}
+
+// Exists reports whether systemd knows the unit.
+func (u Unit) Exists() bool { return u.Load != "" && u.Load != "not-found" }
+
+// Running reports whether the unit has started and not stopped.
+func (u Unit) Running() bool { return u.Active == "active" || u.Active == "reloading" }
+
+// Enabled reports whether the unit is enabled beyond the next reboot.
+func (u Unit) Enabled() bool { return u.FileState == "enabled" }
+
+// Masked reports whether the unit cannot be started.
+func (u Unit) Masked() bool { return u.Load == "masked" }
+
+// State is what a host's systemd said.
+type State struct {
+	Booted bool            // systemd is the host's init; if not, there are no Units
+	Units  map[string]Unit // by the names asked for
+}
+
+// The folder is the test that sd_booted(3) makes.
+const showScript = `[ -d /run/systemd/system ] || exit 0
+echo booted
+[ $# -eq 0 ] || systemctl show -p Id,LoadState,ActiveState,SubState,UnitFileState -- "$@"`
+
+// Show returns the state of the named units in one round trip. A name is not a pattern.
+func Show(ctx context.Context, r step.Reader, units ...string) (State, error) {
+	result, err := r.Query(ctx, step.Sh(showScript, units...))
+	if err != nil {
+		return State{}, err
+	}
+	if err := result.Err("systemctl show"); err != nil {
+		return State{}, err
+	}
+	return parse(result.Text(), units)
+}
+
+func parse(output string, units []string) (State, error) {
+	output, booted := strings.CutPrefix(output, "booted")
+	state := State{Booted: booted, Units: map[string]Unit{}}
+	if !booted || len(units) == 0 {
+		return state, nil
+	}
+	blocks := strings.Split(strings.TrimSpace(output), "\n\n")
+	if len(blocks) != len(units) {
+		return State{}, fmt.Errorf("systemctl show described %d units when asked for %s", len(blocks), strings.Join(units, ", "))
+	}
+	for i, block := range blocks {
+		values := map[string]string{}
+		for line := range strings.SplitSeq(block, "\n") {
+			key, value, _ := strings.Cut(line, "=")
+			values[key] = value
+		}
+		if values["LoadState"] == "" {
+			return State{}, fmt.Errorf("systemctl show gave no state for %s", units[i])
+		}
+		state.Units[units[i]] = Unit{
+			ID: values["Id"], Load: values["LoadState"], Active: values["ActiveState"],
+			Sub: values["SubState"], FileState: values["UnitFileState"],
+		}
+	}
+	return state, nil
+}
