@@ -24,6 +24,10 @@ type Command struct {
 	// a kind must not take half a listing for the whole.
 	Show bool `json:"show,omitempty"`
 
+	// Repeatable marks a write that does no harm when it is made twice, as with daemon-reload.
+	// If its outcome is lost it is run again, and the operator is not asked what happened.
+	Repeatable bool `json:"repeatable,omitempty"`
+
 	// Secret keeps the script, its input and its output out of the record.
 	Secret bool `json:"secret,omitempty"`
 }

@@ -17,6 +17,9 @@ type Reader interface {
 	On(host string) Reader
 	// Sensitive reports whether an argument of the step derives from a secret.
 	Sensitive() bool
+	// Conceal makes text a secret for the rest of the run, wherever it turns up. Read it with
+	// a Secret call, or it is on the record before it is concealed.
+	Conceal(text string)
 
 	// Query runs a command that, the kind promises, changes nothing. It may be run more
 	// than once. An exit status other than 0 is a result, not an error.

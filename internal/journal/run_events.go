@@ -1,0 +1,140 @@
+package journal
+
+// Mode is what a run is for.
+type Mode string
+
+// The modes.
+const (
+	ModeRun      Mode = "run"
+	ModePlan     Mode = "plan"
+	ModeRollback Mode = "rollback"
+)
+
+// RunStarted is the first event. It is short, so that listing runs is quick.
+type RunStarted struct {
+	Format      int    `json:"format"`
+	ID          string `json:"id"`
+	Mode        Mode   `json:"mode"`
+	Runbook     string `json:"runbook"`
+	Description Text   `json:"description,omitempty"`
+	Undoes      string `json:"undoes,omitempty"` // the run that a rollback takes back
+	Operator    string `json:"operator"`
+	Version     string `json:"version"`
+}
+
+// Setup is all that a run was made from. A later one replaces an earlier one.
+type Setup struct {
+	Dir       string     `json:"dir"`     // the working folder
+	Sources   []Source   `json:"sources"` // the runbook, then those that it includes
+	Inventory Data       `json:"inventory"`
+	Variables []Variable `json:"variables,omitempty"`
+	Limit     []string   `json:"limit,omitempty"`
+	Cluster   string     `json:"cluster,omitempty"`
+	SSHConfig string     `json:"ssh_config,omitempty"`
+}
+
+// Source is a runbook's file.
+type Source struct {
+	Path string `json:"path"`
+	Text Text   `json:"text"`
+}
+
+// Variable is the value of a variable, or for a secret only where the value came from.
+type Variable struct {
+	Name      string `json:"name"`
+	Value     Data   `json:"value,omitempty"`
+	Sensitive bool   `json:"sensitive,omitempty"`
+	From      string `json:"from"`           // default, inventory, environment, file, flag or prompt
+	File      string `json:"file,omitempty"` // with "file"
+}
+
+// RunResumed starts each later process of a run.
+type RunResumed struct {
+	ID       string `json:"id"`
+	Runbook  string `json:"runbook"`
+	Operator string `json:"operator"`
+	Version  string `json:"version"`
+	Diff     Text   `json:"diff,omitempty"` // how the runbook was edited
+}
+
+// RunStatus is how a run stands.
+type RunStatus string
+
+// The statuses of a run. The last three are never stored: they are read off the journal.
+const (
+	RunDone        RunStatus = "done"
+	RunFailed      RunStatus = "failed"
+	RunPaused      RunStatus = "paused"
+	RunInterrupted RunStatus = "interrupted"
+	RunRolledBack  RunStatus = "rolled_back"
+	RunRunning     RunStatus = "running"
+	RunKilled      RunStatus = "killed"
+	RunUnreadable  RunStatus = "unreadable"
+)
+
+// RunFinished ends one process of a run.
+type RunFinished struct {
+	Status  RunStatus `json:"status"`
+	Outputs Data      `json:"outputs,omitempty"` // an object
+	// Changes says that the run changed something, or in a plan that it would.
+	Changes  bool   `json:"changes,omitempty"`
+	Rollback string `json:"rollback,omitempty"` // with RunRolledBack, the run that undoes this one
+	// Next lists what the operator can do now.
+	Next []Advice `json:"next,omitempty"`
+}
+
+// Advice is a command to type, and what for.
+type Advice struct {
+	Purpose string `json:"purpose"`
+	Command Text   `json:"command"`
+}
+
+// Input is a result of the function file or env, or a file that templatefile read.
+type Input struct {
+	Function string `json:"function"`
+	Argument Text   `json:"argument"`
+	Value    Text   `json:"value"`
+	Unset    bool   `json:"unset,omitempty"`
+}
+
+// Choice freezes a decision that a resumed run must not make differently.
+type Choice struct {
+	Of    string `json:"of"` // hosts, on_any, for_each, entered or guarded
+	Value Data   `json:"value"`
+}
+
+// Notice is something that the operator should know, and that is no failure.
+type Notice struct {
+	Text Text `json:"text"`
+}
+
+// Question says what an [Answer] answers.
+type Question string
+
+// The questions.
+const (
+	AskApproval Question = "approval" // may this change be made?
+	AskOutcome  Question = "outcome"  // did this write happen?
+	AskManual   Question = "manual"   // a kind's own question
+	AskWaive    Question = "waive"    // may this check fail?
+	AskSkip     Question = "skip"     // is this step to be left out?
+)
+
+// Answer is a decision by a person, made at a prompt or beforehand with a flag.
+type Answer struct {
+	Question Question `json:"question"`
+	About    string   `json:"about,omitempty"` // the check, step or write
+	Answer   string   `json:"answer"`
+	Reason   Text     `json:"reason,omitempty"`
+	By       string   `json:"by"`
+	How      string   `json:"how"` // "prompt", or the flag
+}
+
+func (*RunStarted) eventType() string  { return "run_started" }
+func (*Setup) eventType() string       { return "setup" }
+func (*RunResumed) eventType() string  { return "run_resumed" }
+func (*RunFinished) eventType() string { return "run_finished" }
+func (*Input) eventType() string       { return "input" }
+func (*Choice) eventType() string      { return "choice" }
+func (*Notice) eventType() string      { return "notice" }
+func (*Answer) eventType() string      { return "answer" }

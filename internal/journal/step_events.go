@@ -1,0 +1,172 @@
+package journal
+
+// Status is how a step or a check ended on one host.
+type Status string
+
+// The statuses.
+const (
+	OK      Status = "ok"
+	Changed Status = "changed"
+	Skipped Status = "skipped"
+	Failed  Status = "failed"
+
+	// Unknown is a check that could not be read, or a step that a plan cannot judge yet.
+	Unknown     Status = "unknown"
+	WouldChange Status = "would_change" // in a plan
+	Paused      Status = "paused"
+	Interrupted Status = "interrupted"
+)
+
+// Cause sorts failures by what the operator should do about them.
+type Cause string
+
+// The causes.
+const (
+	CauseFailed         Cause = "failed"
+	CauseRefused        Cause = "refused"
+	CauseCheck          Cause = "check"
+	CauseUnreachable    Cause = "unreachable"
+	CauseTimeout        Cause = "timeout"
+	CauseOutcomeUnknown Cause = "outcome_unknown"
+	CauseLocked         Cause = "locked"
+	CauseDeclined       Cause = "declined"
+	CauseRunbook        Cause = "runbook" // an expression could not be evaluated
+)
+
+// Problem explains a refusal or a failure.
+type Problem struct {
+	Reason   Text `json:"reason"`
+	Expected Text `json:"expected,omitempty"`
+	Seen     Text `json:"seen,omitempty"`
+	Output   Text `json:"output,omitempty"`
+	Fix      Text `json:"fix,omitempty"`
+}
+
+// Change is one thing that a step would do.
+type Change struct {
+	Summary Text `json:"summary"`
+	Diff    Text `json:"diff,omitempty"`
+}
+
+// StepStarted begins an attempt, or enters an unfinished one again.
+type StepStarted struct {
+	Kind        string `json:"kind"`
+	Description Text   `json:"description,omitempty"`
+}
+
+// Found is the result of an inspection.
+type Found struct {
+	Summary  Text      `json:"summary,omitempty"`
+	Changes  []Change  `json:"changes,omitempty"`
+	Refusals []Problem `json:"refusals,omitempty"`
+	Warnings []Text    `json:"warnings,omitempty"`
+	Risk     string    `json:"risk,omitempty"`
+	Target   Text      `json:"target,omitempty"`
+}
+
+// Role says where a check stands.
+type Role string
+
+// The roles.
+const (
+	RoleBefore Role = "before"
+	RoleAfter  Role = "after"
+	RoleGuard  Role = "guard"
+	RoleCheck  Role = "check"
+)
+
+// Check identifies a check and the host that it looks at.
+type Check struct {
+	Name string `json:"check"` // as --waive takes it
+	Role Role   `json:"role"`
+	Kind string `json:"kind"`
+	On   string `json:"on"`
+}
+
+// CheckStarted begins a check.
+type CheckStarted struct{ Check }
+
+// CheckFinished ends a check: ok, failed, unknown or skipped.
+type CheckFinished struct {
+	Check
+	Status   Status    `json:"status"`
+	Severity string    `json:"severity,omitempty"`
+	Waived   bool      `json:"waived,omitempty"`
+	Summary  Text      `json:"summary,omitempty"`
+	Warnings []Text    `json:"warnings,omitempty"`
+	Cause    Cause     `json:"cause,omitempty"`
+	Problems []Problem `json:"problems,omitempty"`
+	Outputs  Data      `json:"outputs,omitempty"`
+}
+
+// Intent says that a plan is about to be applied. It is on disk before the first write starts.
+type Intent struct {
+	Plan   Data `json:"plan"`
+	OneOff bool `json:"one_off,omitempty"`
+}
+
+// WriteStarted is on disk before its write starts. A [Call] of the same name ends it.
+type WriteStarted struct {
+	Name   Text   `json:"name"`
+	On     string `json:"on"`
+	Ticket Ticket `json:"ticket"`
+}
+
+// Ticket is what is needed to find a write on its host again.
+type Ticket struct {
+	Job   string `json:"job,omitempty"`
+	Token string `json:"token,omitempty"`
+}
+
+// Output is a piece of a command's output, as it arrived.
+type Output struct {
+	Stream string `json:"stream"`
+	Text   Text   `json:"text"`
+}
+
+// Call is one finished call through the door.
+type Call struct {
+	Op       string `json:"op"`
+	On       string `json:"on"`
+	Name     Text   `json:"name,omitempty"` // of a write
+	Request  Data   `json:"request,omitempty"`
+	Response Data   `json:"response,omitempty"`
+	// Withheld says that the call was secret, and that Request and Response lack its data.
+	Withheld bool  `json:"withheld,omitempty"`
+	Error    Text  `json:"error,omitempty"`
+	Cause    Cause `json:"cause,omitempty"`
+}
+
+// Applied says that Apply returned without an error. The change is yet to be verified.
+type Applied struct {
+	Outputs Data `json:"outputs,omitempty"`
+}
+
+// StepFinished ends a step's work on one host, for this process.
+type StepFinished struct {
+	Kind     string    `json:"kind"`
+	Status   Status    `json:"status"`
+	Summary  Text      `json:"summary,omitempty"`
+	Outputs  Data      `json:"outputs,omitempty"`
+	Cause    Cause     `json:"cause,omitempty"`
+	Problems []Problem `json:"problems,omitempty"`
+
+	// Open says that a resumed run goes on with this attempt, and does not begin another.
+	Open bool `json:"open,omitempty"`
+	// Again says that a resumed run comes back to the step although it did not fail: it was
+	// clean-up after a failure, or was skipped because of one.
+	Again bool `json:"again,omitempty"`
+	// Retry says that another attempt follows at once.
+	Retry bool `json:"retry,omitempty"`
+}
+
+func (*StepStarted) eventType() string   { return "step_started" }
+func (*Found) eventType() string         { return "found" }
+func (*CheckStarted) eventType() string  { return "check_started" }
+func (*CheckFinished) eventType() string { return "check_finished" }
+func (*Intent) eventType() string        { return "intent" }
+func (*WriteStarted) eventType() string  { return "write_started" }
+func (*Output) eventType() string        { return "output" }
+func (*Call) eventType() string          { return "call" }
+func (*Applied) eventType() string       { return "applied" }
+func (*StepFinished) eventType() string  { return "step_finished" }

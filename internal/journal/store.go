@@ -1,0 +1,158 @@
+package journal
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const fileName = "journal.jsonl"
+
+// Store is the folder that holds a folder for each run.
+type Store struct{ dir string }
+
+// NewStore returns the store under belay's home folder. Neither need exist yet.
+func NewStore(home string) Store { return Store{filepath.Join(home, "runs")} }
+
+// Dir returns a run's folder.
+func (s Store) Dir(id string) string { return filepath.Join(s.dir, id) }
+
+// Path returns a run's journal.
+func (s Store) Path(id string) string { return filepath.Join(s.dir, id, fileName) }
+
+// NewID returns an id that sorts by time and, with its random end, is unique among the
+// operators who share a host.
+func NewID(now time.Time) string {
+	return now.UTC().Format("20060102-150405") + "-" + strings.ToLower(rand.Text()[:4])
+}
+
+// Create makes the folder and the empty journal of a new run, locked until the file is closed.
+func (s Store) Create(id string) (*os.File, error) {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(s.Dir(id), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := openLocked(s.Path(id), os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return nil, err
+	}
+	// A synced journal is of no use if a power cut loses its name.
+	if err := errors.Join(syncDir(s.Dir(id)), syncDir(s.dir)); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// Reopen locks a run's journal, reads it, and returns it ready for the next event. A damaged
+// journal is refused: a lost line could be the only trace of a change.
+func (s Store) Reopen(id string, visit func(Event)) (*os.File, Extent, error) {
+	file, err := openLocked(s.Path(id), 0)
+	if err != nil {
+		return nil, Extent{}, err
+	}
+	extent, err := Read(file, visit)
+	if err == nil && len(extent.Damage) > 0 {
+		err = fmt.Errorf("%w; `belay show %s` shows the rest", extent.Damage[0], id)
+	}
+	if err == nil {
+		err = file.Truncate(extent.size)
+	}
+	if err == nil && extent.unterminated {
+		_, err = file.WriteString("\n")
+	}
+	if err != nil {
+		return nil, extent, errors.Join(fmt.Errorf("%s: %w", s.Path(id), err), file.Close())
+	}
+	return file, extent, nil
+}
+
+// Read reads a run's journal, which may be growing.
+func (s Store) Read(id string, visit func(Event)) (Extent, error) {
+	file, err := os.Open(s.Path(id))
+	if err != nil {
+		return Extent{}, err
+	}
+	extent, err := Read(file, visit)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return extent, fmt.Errorf("%s: %w", s.Path(id), err)
+	}
+	return extent, nil
+}
+
+// Find returns the id that ref is, or begins, or ends with.
+func (s Store) Find(ref string) (string, error) {
+	ids, err := s.ids()
+	if err != nil {
+		return "", err
+	}
+	var matches []string
+	for _, id := range ids {
+		if strings.HasPrefix(id, ref) || strings.HasSuffix(id, "-"+ref) {
+			matches = append(matches, id)
+		}
+	}
+	switch {
+	case len(matches) == 0 || ref == "":
+		return "", fmt.Errorf("there is no run %q in %s; `belay runs` lists them", ref, s.dir)
+	case len(matches) > 1:
+		return "", fmt.Errorf("%d runs match %q, from %s to %s; give more of the id",
+			len(matches), ref, matches[0], matches[len(matches)-1])
+	}
+	return matches[0], nil
+}
+
+func (s Store) ids() ([]string, error) {
+	entries, err := os.ReadDir(s.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var ids []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			ids = append(ids, entry.Name())
+		}
+	}
+	return ids, err
+}
+
+// ErrDriven reports that another process has a run open.
+var ErrDriven = errors.New("another belay process is driving this run; wait for it, or stop it first")
+
+// openLocked takes a lock that the kernel frees when the process dies, so it cannot go stale.
+func openLocked(path string, flags int) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|flags, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	// Listing the runs holds a shared lock for an instant, and so does a child of a dead
+	// belay between its fork and its exec.
+	for range 10 {
+		if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			break
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	switch {
+	case errors.Is(err, syscall.EWOULDBLOCK):
+		return nil, errors.Join(ErrDriven, file.Close())
+	case err != nil:
+		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), file.Close())
+	}
+	return file, nil
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -1,0 +1,100 @@
+package secret
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+)
+
+// minPart is the shortest piece of a secret that is masked on its own. Shorter ones turn up
+// in innocent text, and give little away.
+const minPart = 6
+
+// pattern is one form in which a secret can appear.
+type pattern struct {
+	text    string
+	name    string
+	wrapped bool // line breaks may have been put in, as base64(1) does
+}
+
+// match returns how much of the start of text agrees with p, and whether that is all of p.
+func (p pattern) match(text string) (length int, whole bool) {
+	matched := 0
+	for ; length < len(text) && matched < len(p.text); length++ {
+		switch c := text[length]; {
+		case c == p.text[matched]:
+			matched++
+		case !p.wrapped || c != '\n' && c != '\r':
+			return length, false
+		}
+	}
+	return length, matched == len(p.text)
+}
+
+// forms lists how a secret looks as it is, quoted for JSON, Go, HCL or a shell, in a URL, in
+// hex and in base64, and, for diffs and logs that break it up, line by line.
+func forms(secret string) []pattern {
+	trimmed := strings.TrimSpace(secret)
+	plain := []string{secret, trimmed, url.QueryEscape(trimmed), url.PathEscape(trimmed)}
+	for _, text := range []string{trimmed, strings.ReplaceAll(trimmed, "'", `'\''`)} {
+		for _, quoted := range quotedForms(text) {
+			plain = append(plain, text, quoted, strings.NewReplacer("${", "$${", "%{", "%%{").Replace(quoted))
+		}
+	}
+	for line := range strings.Lines(trimmed) {
+		if line = strings.TrimSpace(line); len(line) >= minPart {
+			plain = append(plain, line)
+		}
+	}
+	var patterns []pattern
+	for _, text := range plain {
+		patterns = append(patterns, pattern{text: text})
+	}
+	for _, text := range encodedForms(trimmed) {
+		if len(text) >= minPart {
+			patterns = append(patterns, pattern{text: text, wrapped: true})
+		}
+	}
+	return patterns
+}
+
+// quotedForms returns text as it stands between the quotes of a string, from encoders that
+// differ in what they escape.
+func quotedForms(text string) []string {
+	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	escapedHTML, _ := json.Marshal(text) // a string always encodes
+	minimal := strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(inner(string(escapedHTML)))
+	var ascii strings.Builder
+	for _, unit := range utf16.Encode([]rune(minimal)) {
+		if unit < 0x80 {
+			ascii.WriteByte(byte(unit))
+		} else {
+			fmt.Fprintf(&ascii, `\u%04x`, unit)
+		}
+	}
+	return []string{
+		inner(string(escapedHTML)), minimal, ascii.String(),
+		strings.ReplaceAll(minimal, "/", `\/`), inner(strconv.Quote(text)),
+	}
+}
+
+// encodedForms returns text in hex and base64. Inside longer data it encodes in one of three
+// ways, by its offset; each is listed without the characters that depend on its neighbours.
+func encodedForms(text string) []string {
+	encoded := []string{hex.EncodeToString([]byte(text))}
+	for _, enc := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+		encoded = append(encoded, enc.EncodeToString([]byte(text)), enc.EncodeToString([]byte(text+"\n")))
+		for offset := range 3 {
+			all := enc.EncodeToString(append(make([]byte, offset), text...))
+			if first, last := (offset*8+5)/6, (offset+len(text))*8/6; first < last {
+				encoded = append(encoded, all[first:last])
+			}
+		}
+	}
+	return encoded
+}
