@@ -1,0 +1,190 @@
+//go:build real
+
+package realtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+// An Option changes how a container is made.
+type Option func(*options)
+
+type options struct{ network *network }
+
+// Beside puts a container on the network of other, so that each reaches the other's [Host.IP].
+func Beside(other *Host) Option { return func(o *options) { o.network = other.network } }
+
+// Container boots a container, in about two seconds. It shares the kernel of the test machine,
+// so swapon and swapoff fail in it: use a [Guest] for those.
+func Container(t testing.TB, with ...Option) *Host {
+	t.Helper()
+	var o options
+	for _, option := range with {
+		option(&o)
+	}
+	if o.network == nil {
+		o.network = newNetwork(t)
+	}
+	h := newHost(t, o.network)
+	c := &container{host: h, namespace: newNamespace(t), folder: t.TempDir(), gone: make(chan struct{})}
+	h.machine = c
+	h.network.ip(t,
+		fmt.Sprintf("link add %s type veth peer name eth0 address %s netns %s", h.seat.port(), h.seat.mac(), c.namespace.path()),
+		"link set "+h.seat.port()+" master br0 up")
+	mustRun(t, exec.Command("sh", "-ec", prepareOverlay, "sh", c.folder, h.image.path("rootfs"), h.IP))
+
+	go c.supervise()
+	t.Cleanup(func() {
+		if err := c.stop(); err != nil {
+			t.Errorf("container: %v", err)
+		}
+	})
+	h.Ready(t)
+	h.Await(t, "ip -4 address show dev eth0 | grep -q inet")
+	return h
+}
+
+// prepareOverlay writes to the upper layer what sets a container apart from the image.
+const prepareOverlay = `
+cd "$1"
+umask 022
+mkdir -p root work upper/etc/systemd/network
+: >upper/etc/fstab
+link=etc/systemd/network/50-eth0.network
+sed "s|^Address=.*|Address=$3/24|" "$2/$link" >"upper/$link"
+`
+
+// boot runs in a mount namespace of its own, so its mounts end with it.
+const boot = `
+folder=$1 image=$2 network=$3
+shift 3
+for cgroup; do echo $$ >"$cgroup/cgroup.procs"; done
+mount -t overlay -o "lowerdir=$image,upperdir=upper,workdir=work" overlay root
+mount -t tmpfs tmpfs /run
+exec systemd-nspawn --quiet --boot --directory="$folder/root" --machine=real --register=no --keep-unit \
+	--network-namespace-path="$network" --resolv-conf=off --timezone=off --link-journal=no \
+	--console=pipe --capability=CAP_NET_ADMIN --system-call-filter='~@swap'
+`
+
+// rebootStatus is how systemd-nspawn exits when its container asks to be rebooted.
+const rebootStatus = 133
+
+type container struct {
+	host      *Host
+	namespace namespace
+	folder    string
+
+	gone chan struct{} // closed when the last boot has ended
+	err  error         // set before gone is closed
+
+	mu       sync.Mutex
+	nspawn   *daemon
+	stopping bool
+}
+
+func (c *container) supervise() {
+	defer close(c.gone)
+	for again := true; again && c.err == nil; {
+		again, c.err = c.bootOnce()
+	}
+}
+
+func (c *container) bootOnce() (again bool, err error) {
+	groups, err := newCgroups()
+	defer func() { err = errors.Join(err, groups.remove()) }()
+	if err != nil {
+		return false, err
+	}
+	nspawn, err := c.start(groups)
+	if nspawn == nil || err != nil {
+		return false, err
+	}
+	<-nspawn.ended
+	return nspawn.cmd.ProcessState.ExitCode() == rebootStatus, nil
+}
+
+// start returns nil if the container is being stopped.
+func (c *container) start(groups cgroups) (*daemon, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stopping {
+		return nil, nil
+	}
+	console, err := os.Create(filepath.Join(c.folder, "console"))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = console.Close() }()
+	args := []string{"--mount", "sh", "-ec", boot, "sh", c.folder, c.host.image.path("rootfs"), c.namespace.path()}
+	cmd := exec.Command("unshare", append(args, groups...)...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = c.folder, console, console
+	nspawn, err := startDaemon(cmd)
+	if err == nil {
+		c.nspawn = nspawn
+	}
+	return nspawn, err
+}
+
+func (c *container) stop() error {
+	c.mu.Lock()
+	c.stopping = true
+	nspawn := c.nspawn
+	c.mu.Unlock()
+	if pid, err := c.init(); err == nil {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // nspawn then reaps it and ends
+	} else if nspawn != nil {
+		nspawn.stop()
+	}
+	<-c.gone
+	return c.err
+}
+
+// init returns the process id of the container's systemd.
+func (c *container) init() (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.nspawn != nil {
+		children, _ := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", c.nspawn.cmd.Process.Pid))
+		for child := range strings.FieldsSeq(string(children)) {
+			// Until a child has become systemd, it may still see the test machine's files.
+			if name, _ := os.ReadFile("/proc/" + child + "/comm"); string(name) == "systemd\n" {
+				return strconv.Atoi(child)
+			}
+		}
+	}
+	return 0, errors.New("the container is not running")
+}
+
+// shell has systemd start the script. Started by nsenter alone, it would be outside the filter
+// that keeps the container from the test machine's swap.
+func (c *container) shell(ctx context.Context) (*exec.Cmd, error) {
+	pid, err := c.init()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, "nsenter", "--all", "--target", strconv.Itoa(pid),
+		"/usr/bin/systemd-run", "--quiet", "--pipe", "--wait", "--collect",
+		"--property=KillMode=process", "--property=IgnoreSIGPIPE=no", "/bin/sh", "-s")
+	cmd.Env = []string{}
+	return cmd, nil
+}
+
+func (c *container) console() (string, bool) {
+	text, _ := os.ReadFile(filepath.Join(c.folder, "console"))
+	select {
+	case <-c.gone:
+		return string(text), true
+	default:
+		return string(text), false
+	}
+}

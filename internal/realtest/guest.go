@@ -1,0 +1,142 @@
+//go:build real
+
+package realtest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// Guest starts a virtual machine, for what needs a kernel of its own. It is emulated, because
+// nested KVM hangs on some machines, so everything in it is slow and a reboot takes about a
+// minute. The first guest of an image boots; the others resume from its snapshot in seconds.
+//
+// It has 512 MB of memory, no swap, and its root file system on the whole of /dev/vda.
+// /dev/vdb is an empty disk of 256 MB.
+func Guest(t testing.TB) *Host {
+	t.Helper()
+	snapshot := bootedSnapshot(t)
+	h := newHost(t, newNetwork(t))
+	folder := t.TempDir()
+	newOverlay(t, folder, filepath.Join(snapshot, "root.qcow2"), "qcow2")
+	startGuest(t, h, folder, "-incoming", "exec:cat "+filepath.Join(snapshot, "memory"))
+	// Its clock stood still in the snapshot.
+	h.Await(t, "true")
+	h.Must(t, fmt.Sprintf("date --set=@%d", time.Now().Unix()))
+	return h
+}
+
+// bootedSnapshot returns the folder that holds the disk and memory of a guest that has booted.
+func bootedSnapshot(t testing.TB) string {
+	t.Helper()
+	img := currentImage(t)
+	lock, err := os.Open(string(img))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = lock.Close() }()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		t.Fatal(err)
+	}
+	folder := img.path("booted")
+	if _, err := os.Stat(filepath.Join(folder, "memory")); err == nil {
+		return folder
+	}
+
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	h := newHost(t, newNetwork(t))
+	newOverlay(t, folder, img.path("disk.raw"), "raw")
+	g := startGuest(t, h, folder)
+	h.Ready(t)
+	g.save(t)
+	return folder
+}
+
+func newOverlay(t testing.TB, folder, base, format string) {
+	t.Helper()
+	mustRun(t, exec.Command("qemu-img", "create", "-f", "qcow2", "-b", base, "-F", format, filepath.Join(folder, "root.qcow2")))
+	mustRun(t, exec.Command("qemu-img", "create", "-f", "qcow2", filepath.Join(folder, "spare.qcow2"), "256M"))
+}
+
+type guest struct {
+	host    *Host
+	folder  string
+	qemu    *daemon
+	monitor *os.File
+}
+
+func startGuest(t testing.TB, h *Host, folder string, extra ...string) *guest {
+	t.Helper()
+	h.network.ip(t, "tuntap add "+h.seat.port()+" mode tap", "link set "+h.seat.port()+" master br0 up")
+	cmd := h.network.command(append([]string{
+		"qemu-system-x86_64", "-accel", "tcg", "-machine", "q35", "-m", "512", "-nodefaults", "-display", "none",
+		"-kernel", h.image.path("vmlinuz"), "-initrd", h.image.path("initrd.img"),
+		"-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off quiet",
+		"-drive", "file=root.qcow2,if=virtio,cache=unsafe",
+		"-drive", "file=spare.qcow2,if=virtio,cache=unsafe",
+		"-device", "virtio-rng-pci",
+		"-netdev", "tap,id=net,script=no,downscript=no,ifname=" + h.seat.port(),
+		"-device", "virtio-net-pci,netdev=net,romfile=,mac=" + h.seat.mac(),
+		"-serial", "file:console", "-monitor", "stdio",
+	}, extra...)...)
+	commands, monitor, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = commands.Close() }()
+	var complaints strings.Builder
+	cmd.Dir, cmd.Stdin, cmd.Stderr = folder, commands, &complaints
+	qemu, err := startDaemon(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		qemu.stop()
+		_ = monitor.Close()
+		if t.Failed() && complaints.Len() > 0 {
+			t.Log(complaints.String())
+		}
+	})
+	g := &guest{host: h, folder: folder, qemu: qemu, monitor: monitor}
+	h.machine = g
+	return g
+}
+
+// save writes the guest's memory to its folder, and ends it.
+func (g *guest) save(t testing.TB) {
+	t.Helper()
+	// The monitor reads no further command until the migration has ended.
+	fmt.Fprint(g.monitor, "migrate_set_parameter max-bandwidth 10G\nmigrate \"exec:cat >memory.part\"\nquit\n")
+	<-g.qemu.ended
+	if err := os.Rename(filepath.Join(g.folder, "memory.part"), filepath.Join(g.folder, "memory")); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (g *guest) shell(ctx context.Context) (*exec.Cmd, error) {
+	h := g.host
+	return exec.CommandContext(ctx, "ssh", "-F", "/dev/null", "-p", fmt.Sprint(h.Port), "-i", h.IdentityFile,
+		"-o", "UserKnownHostsFile="+h.KnownHosts, "-o", "IdentitiesOnly=yes", "-o", "BatchMode=yes",
+		"-o", "KexAlgorithms=curve25519-sha256", // the default takes an emulated processor a second
+		"-o", "ConnectTimeout=60", "-o", "ServerAliveInterval=20", "-o", "LogLevel=error",
+		"root@"+h.Address, "exec sh -s"), nil
+}
+
+func (g *guest) console() (string, bool) {
+	text, _ := os.ReadFile(filepath.Join(g.folder, "console"))
+	select {
+	case <-g.qemu.ended:
+		return string(text), true
+	default:
+		return string(text), false
+	}
+}
