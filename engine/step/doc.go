@@ -16,7 +16,8 @@
 // A field is a string, bool, int, [time.Duration], [Script] or [LocalPath], a slice of strings
 // or ints, a map of strings, or a pointer to one of these when "not given" differs from the
 // zero value. The value passed to [Check] or [Action] holds the defaults. Names that every
-// step takes (on, when, timeout, sudo and so on) are not available.
+// step takes (on, when, timeout, sudo and so on) are not available. A string with the tag
+// secret:"NAME" is a secret whenever the bool argument NAME is true.
 //
 // # Plans and outputs
 //

@@ -6,15 +6,17 @@ import (
 	"github.com/belay-run/belay/engine/step"
 )
 
-var assertKind = step.Check(step.Spec{
-	Name:    "assert",
-	Summary: "Require that an expression is true",
-	Details: "It contacts no host, and is the way to judge the outputs of earlier steps.",
-	Example: `step "assert" "enough_workers" {
+func assertKind() step.Kind {
+	return step.Check(step.Spec{
+		Name:    "assert",
+		Summary: "Require that an expression is true",
+		Details: "It contacts no host, and is the way to judge the outputs of earlier steps.",
+		Example: `step "assert" "enough_workers" {
   condition = length(groups.agents) >= 2
   message   = "Draining the only worker would stop every pod."
 }`,
-}, assertion{Message: "the condition is false"})
+	}, assertion{Message: "the condition is false"})
+}
 
 type assertion struct {
 	Condition bool   `arg:"condition,required" doc:"What must be true."`

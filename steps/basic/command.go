@@ -12,29 +12,31 @@ import (
 	"github.com/belay-run/belay/engine/step"
 )
 
-var commandKind = step.Action(step.Spec{
-	Name:    "command",
-	Summary: "Run a shell script or a program",
-	Details: `A script is POSIX sh and runs without "set -e". What ${…} puts into it stays text wherever it stands; raw(x) opts out. A list runs one program with no shell syntax.
+func commandKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "command",
+		Summary: "Run a shell script or a program",
+		Details: `A script is POSIX sh and runs without "set -e". What ${…} puts into it stays text wherever it stands; raw(x) opts out. A list runs one program with no shell syntax.
 
 As a check, the command is taken to be read-only and holds when it exits with one of ok_codes.`,
-	Example: `step "command" "forwarding" {
+		Example: `step "command" "forwarding" {
   on     = "agents"
   run    = "sysctl -w net.ipv4.ip_forward=1"
   unless = "grep -qx 1 /proc/sys/net/ipv4/ip_forward"
   undo   = "sysctl -w net.ipv4.ip_forward=0"
 }`,
-}, command{OKCodes: []int{0}})
+	}, command{OKCodes: []int{0}})
+}
 
 type command struct {
 	Run      step.Script       `arg:"run,required" doc:"What to run."`
 	Unless   step.Script       `arg:"unless" doc:"A read-only test. The step does nothing if it exits 0, and it must exit 0 afterwards."`
 	Reverse  step.Script       `arg:"undo" doc:"What belay rollback runs."`
 	Env      map[string]string `arg:"env" doc:"Environment variables for run, unless and undo."`
-	Stdin    string            `arg:"stdin" doc:"The standard input of run."`
+	Stdin    string            `arg:"stdin" secret:"sensitive" doc:"The standard input of run."`
 	OKCodes  []int             `arg:"ok_codes" doc:"The exit statuses that mean success."`
 	ReadOnly bool              `arg:"read_only" doc:"Promises that run changes nothing. It then runs under plan too."`
-	Secret   bool              `arg:"sensitive" doc:"The output is a secret: later steps can use it, but it is never shown or recorded."`
+	Secret   bool              `arg:"sensitive" doc:"The input and output are secret: later steps can use the output, but it is never shown or recorded."`
 }
 
 type commandOutputs struct {
