@@ -1,0 +1,72 @@
+package kernel
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/internal/lab/vfs"
+)
+
+// Release is the version of the simulated kernel.
+const Release = "6.1.0-28-amd64"
+
+// layOut makes the folders, devices and kernel files that every machine has.
+func (m *Machine) layOut() {
+	f := m.FS
+	for _, dir := range strings.Fields(`/boot /etc/default /home /mnt /opt /root /run /srv /sys /tmp
+		/usr/bin /usr/sbin /usr/lib /usr/local/bin /usr/local/sbin /var/lib /var/log /var/tmp /dev/shm`) {
+		f.PutDir(dir)
+	}
+	for _, dir := range []string{"/bin", "/sbin", "/lib"} {
+		f.PutLink(dir, "usr"+dir)
+	}
+	f.PutLink("/var/run", "/run")
+	f.Own("/root", 0, 0, 0o700)
+	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
+		f.Own(dir, 0, 0, 0o1777)
+	}
+	for _, device := range strings.Fields("null zero random urandom stdin stdout stderr") {
+		f.PutSpecial("/dev/"+device, vfs.CharDevice, 0o666, 0, "")
+	}
+	f.Put("/etc/hostname", m.Name+"\n", 0o644)
+	f.Put("/etc/hosts", "127.0.0.1\tlocalhost\n127.0.1.1\t"+m.Name+"\n", 0o644)
+	f.Put("/etc/passwd", "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n", 0o644)
+	f.Put("/etc/group", "root:x:0:\nadm:x:4:\nnogroup:x:65534:\n", 0o644)
+	f.Put("/etc/shadow", "root:*:20000:0:99999:7:::\n", 0o640)
+
+	f.Mount("/proc", m.processTable)
+	f.Put("/proc/cmdline", "BOOT_IMAGE=/boot/vmlinuz-"+Release+" root=/dev/sda1 ro quiet\n", 0o444)
+	f.Generate("/proc/sys/kernel/hostname", func() string { return m.Name + "\n" })
+	f.Generate("/proc/uptime", func() string { return fmt.Sprintf("%.2f %.2[1]f\n", m.Uptime().Seconds()) })
+	f.Generate("/proc/sys/kernel/random/boot_id", func() string {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return m.bootID + "\n"
+	})
+	f.Generate("/proc/mounts", func() string {
+		return "/dev/sda1 / ext4 rw,relatime 0 0\nproc /proc proc rw,nosuid,nodev,noexec,relatime 0 0\n" +
+			"tmpfs /run tmpfs rw,nosuid,nodev,noexec,relatime,mode=755 0 0\n"
+	})
+}
+
+// clearVolatile empties the folders that do not survive a reboot.
+func (m *Machine) clearVolatile() {
+	for _, dir := range []string{"/run", "/tmp", "/dev/shm"} {
+		for _, name := range m.FS.List(dir, "*") {
+			m.FS.Drop(name)
+		}
+	}
+}
+
+func (m *Machine) processTable() map[string]map[string]string {
+	table := map[string]map[string]string{}
+	for _, p := range m.Procs() {
+		table[strconv.Itoa(p.PID)] = map[string]string{
+			"comm":    p.Name() + "\n",
+			"cmdline": strings.Join(p.Args(), "\x00") + "\x00",
+			"stat":    fmt.Sprintf("%d (%s) S %d %d %[4]d 0 -1%s\n", p.PID, p.Name(), p.PPID, p.PGID, strings.Repeat(" 0", 44)),
+		}
+	}
+	return table
+}

@@ -1,0 +1,106 @@
+package kernel
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+
+	"github.com/belay-run/belay/internal/lab/vfs"
+)
+
+// Why a connection can fail.
+const (
+	ErrUnknownHost vfs.Errno = "Name or service not known"
+	ErrNoRoute     vfs.Errno = "No route to host"
+	ErrRefused     vfs.Errno = "Connection refused"
+)
+
+// Service serves one connection, which is closed when it returns.
+type Service func(net.Conn)
+
+// Network joins machines, in memory. No address on it is ever dialled for real.
+// The zero value is an empty network.
+type Network struct {
+	mu       sync.Mutex
+	machines []*Machine
+}
+
+func (n *Network) join(m *Machine) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.machines = append(n.machines, m)
+}
+
+func (n *Network) find(address string) *Machine {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, m := range n.machines {
+		if m.Address == address {
+			return m
+		}
+	}
+	return nil
+}
+
+// Listen serves a TCP port whenever the machine is up. A nil service closes it.
+func (m *Machine) Listen(port int, s Service) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.listeners[port] = s
+}
+
+// Dial connects to a port of a host, whose name the machine's resolver looks up.
+func (p *Proc) Dial(host string, port int) (net.Conn, error) {
+	target := p.Machine
+	if _, err := netip.ParseAddr(host); err != nil {
+		var ok bool
+		if host, ok = target.Resolve(p, host); !ok {
+			return nil, ErrUnknownHost
+		}
+	}
+	if address, _ := netip.ParseAddr(host); !address.IsLoopback() {
+		if target = target.Network.find(host); target == nil {
+			return nil, ErrNoRoute
+		}
+	}
+	target.mu.Lock()
+	serve, power, up := target.listeners[port], target.power, target.up
+	target.mu.Unlock()
+	switch {
+	case !up:
+		return nil, ErrNoRoute
+	case serve == nil:
+		return nil, ErrRefused
+	}
+	near, far := net.Pipe()
+	go func() {
+		hangUp := func() { _ = far.Close() }
+		defer context.AfterFunc(power, hangUp)()
+		defer hangUp()
+		serve(far)
+	}()
+	return near, nil
+}
+
+// HTTP returns a service that answers one request a connection.
+func HTTP(answer func(*http.Request) (status int, body string)) Service {
+	return func(conn net.Conn) {
+		request, err := http.ReadRequest(bufio.NewReader(conn))
+		if err != nil {
+			return
+		}
+		status, body := answer(request)
+		_, _ = io.Copy(io.Discard, request.Body) // the client may still be sending
+		response := http.Response{
+			StatusCode: status, ProtoMajor: 1, ProtoMinor: 1, Request: request, Close: true,
+			Header:        http.Header{"Content-Type": {"text/plain"}},
+			ContentLength: int64(len(body)), Body: io.NopCloser(strings.NewReader(body)),
+		}
+		_ = response.Write(conn) // the client has gone
+	}
+}

@@ -1,0 +1,175 @@
+package kernel
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"path"
+	"sync"
+	"time"
+
+	"github.com/belay-run/belay/internal/lab/vfs"
+)
+
+// Proc is a process. Other goroutines may read its ids and credentials, and call
+// Args, Name, Signal, Done and Wait. The rest belongs to its own goroutine.
+type Proc struct {
+	vfs.View
+	Machine         *Machine
+	PID, PPID, PGID int
+	Env             map[string]string
+
+	streams map[int]*Stream
+	// awaited is closed once somebody waits for the process's job. Until then its
+	// sleeps do not skip time. It is nil for the system's work, whose sleeps take none.
+	awaited chan struct{}
+	hurry   func()
+	kill    context.CancelCauseFunc
+	done    chan struct{}
+	status  int
+
+	mu       sync.Mutex
+	args     []string
+	handlers map[Signal]Disposition
+	pending  []Signal
+	caught   chan struct{}
+}
+
+// Attr says how a child differs from its parent.
+type Attr struct {
+	User       *User // whom to run as
+	NewGroup   bool  // lead a new process group
+	Background bool  // the parent goes on without waiting
+	// Streams replace descriptors. The child takes over the caller's hold on them.
+	Streams map[int]*Stream
+}
+
+// initProc returns what the first process of the present boot hands to its children.
+func (m *Machine) initProc() *Proc {
+	p := &Proc{View: m.FS.Root(), Machine: m, PID: 1, Env: map[string]string{"PATH": SystemPath}, args: []string{"init"}}
+	p.Ctx, _ = m.Power()
+	p.Umask, p.streams = 0o022, map[int]*Stream{0: Null(), 1: Null(), 2: Null()}
+	return p
+}
+
+// System does work as root on behalf of the system, and returns its status.
+func (m *Machine) System(work func(*Proc) int) int {
+	return m.initProc().Fork(Attr{NewGroup: true}, work).Wait()
+}
+
+// Login starts a process for a user in a new group, with the given standard streams.
+func (m *Machine) Login(u User, stdin, stdout, stderr *Stream, main func(*Proc) int) *Proc {
+	parent := m.initProc()
+	parent.Env, parent.awaited = u.Env(), closed
+	if parent.IsDir(u.Home) {
+		parent.Dir = u.Home
+	}
+	return parent.Fork(Attr{User: &u, NewGroup: true, Streams: map[int]*Stream{0: stdin, 1: stdout, 2: stderr}}, main)
+}
+
+// maxProcs keeps a fork bomb inside the simulation.
+const maxProcs = 2000
+
+// Fork starts a child that runs main and exits with its result.
+func (p *Proc) Fork(attr Attr, main func(*Proc) int) *Proc {
+	c := &Proc{
+		View: p.View, Machine: p.Machine, PPID: p.PID, PGID: p.PGID, Env: maps.Clone(p.Env),
+		streams: map[int]*Stream{}, awaited: p.awaited, hurry: func() {}, done: make(chan struct{}),
+		args: p.Args(), handlers: p.ignoredSignals(), caught: make(chan struct{}, 1),
+	}
+	maps.Copy(c.streams, attr.Streams)
+	for fd, s := range p.streams {
+		if _, replaced := c.streams[fd]; !replaced {
+			c.streams[fd] = s.Hold()
+		}
+	}
+	if attr.User != nil {
+		c.Cred = attr.User.Cred
+	}
+	if attr.Background {
+		c.awaited = make(chan struct{})
+		c.hurry = sync.OnceFunc(func() { close(c.awaited) })
+	}
+	m := p.Machine
+	m.mu.Lock()
+	m.lastPID++
+	if c.PID = m.lastPID; attr.NewGroup {
+		c.PGID = c.PID
+	}
+	c.Ctx, c.kill = context.WithCancelCause(m.power)
+	if p.Ctx.Err() != nil || len(m.procs) >= maxProcs {
+		c.kill(SIGKILL)
+	}
+	m.procs[c.PID] = c
+	m.mu.Unlock()
+	go c.live(main)
+	return c
+}
+
+func (p *Proc) live(main func(*Proc) int) {
+	if p.Ctx.Err() == nil {
+		p.status = main(p) & 0xff
+	}
+	p.kill(nil)
+	if signal := p.KilledBy(); signal != 0 {
+		p.status = 128 + int(signal)
+	}
+	m := p.Machine
+	m.mu.Lock()
+	if m.procs[p.PID] == p {
+		delete(m.procs, p.PID)
+	}
+	m.mu.Unlock()
+	for _, s := range p.streams {
+		s.Release()
+	}
+	close(p.done)
+}
+
+// KilledBy returns the signal that ended the process, or zero.
+func (p *Proc) KilledBy() Signal {
+	signal, _ := errors.AsType[Signal](context.Cause(p.Ctx))
+	return signal
+}
+
+// Done declares that the caller waits for the process, and is closed at its end.
+func (p *Proc) Done() <-chan struct{} {
+	p.hurry()
+	return p.done
+}
+
+// Wait returns the exit status, which is 128 plus the signal if it was killed.
+func (p *Proc) Wait() int {
+	<-p.Done()
+	return p.status
+}
+
+// Await is Wait for a child, but gives up if p itself is killed.
+func (p *Proc) Await(child *Proc) int {
+	select {
+	case <-child.Done():
+		return child.status
+	case <-p.Ctx.Done():
+		return 1
+	}
+}
+
+// Run runs a command as a child and returns its status.
+func (p *Proc) Run(args ...string) int {
+	return p.Await(p.Fork(Attr{}, func(c *Proc) int { return c.Exec(args) }))
+}
+
+// Sleep lets simulated time pass, and reports whether the process lived through it.
+func (p *Proc) Sleep(d time.Duration) bool {
+	return p.awaited == nil || p.Machine.Clock.wait(p.Ctx, d, p.awaited) == nil
+}
+
+// Args returns the command line.
+func (p *Proc) Args() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.args
+}
+
+// Name returns the name that the process was started under.
+func (p *Proc) Name() string { return path.Base(p.Args()[0]) }

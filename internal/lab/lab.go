@@ -1,0 +1,140 @@
+// Package lab is the practice cluster: simulated Linux machines in this process,
+// each behind a real SSH and SFTP server on loopback. Nothing that runs on them
+// touches the real machine.
+//
+// The machines are built from the packages below this one. A new program is a
+// kernel.Program, installed in equip; a new drill is a Scenario, listed in Scenarios.
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
+)
+
+// Options sets up a cluster.
+type Options struct {
+	// Dir is an existing folder for the key, known_hosts, inventory and ssh
+	// configuration. The caller removes it.
+	Dir   string
+	Hosts []HostSpec
+	// RealTime makes every sleep take as long as it says.
+	RealTime bool
+}
+
+// Clock is the time of the simulated world.
+type Clock interface {
+	Now() time.Time
+	// Sleep returns once d has passed and all that was due by then, such as a boot,
+	// has happened. Unless the cluster runs in real time it skips ahead at once.
+	Sleep(ctx context.Context, d time.Duration) error
+}
+
+// Cluster is a running set of machines.
+type Cluster struct {
+	dir         string
+	clock       *kernel.Clock
+	network     kernel.Network
+	hosts       []*Machine
+	workstation *Machine
+	mirror      *kernel.Machine
+}
+
+// Hosts get the addresses from 192.0.2.101 up; the workstation has the one before.
+const (
+	firstAddress = 100
+	maxHosts     = 150
+)
+
+const workstationName = "workstation"
+
+var hostName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// Start boots the machines and writes the files that lead to them.
+func Start(o Options) (*Cluster, error) {
+	if o.Dir == "" || len(o.Hosts) > maxHosts {
+		return nil, fmt.Errorf("a practice cluster needs a folder, and at most %d hosts", maxHosts)
+	}
+	c := &Cluster{dir: o.Dir, clock: kernel.NewClock(o.RealTime)}
+	c.startMirror()
+	if err := c.startHosts(o.Hosts); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("start the practice cluster: %w", err)
+	}
+	return c, nil
+}
+
+func (c *Cluster) startHosts(specs []HostSpec) error {
+	key, err := c.writeIdentity()
+	if err != nil {
+		return err
+	}
+	if c.workstation, err = c.startMachine(HostSpec{Name: workstationName, Login: Sudo}, firstAddress, key); err != nil {
+		return err
+	}
+	for i, spec := range specs {
+		if !hostName.MatchString(spec.Name) || c.Host(spec.Name) != nil {
+			return fmt.Errorf("host name %q is invalid or taken", spec.Name)
+		}
+		m, err := c.startMachine(spec, firstAddress+1+i, key)
+		if err != nil {
+			return err
+		}
+		c.hosts = append(c.hosts, m)
+	}
+	return errors.Join(c.writeKnownHosts(), c.writeInventory(), c.writeSSHConfig())
+}
+
+func (c *Cluster) startMirror() {
+	c.mirror = kernel.NewMachine("mirror", MirrorAddress, &c.network, c.clock)
+	c.mirror.Listen(80, kernel.HTTP(func(r *http.Request) (int, string) {
+		switch r.URL.Path {
+		case "/", "/healthz":
+			return http.StatusOK, "ok\n"
+		case "/broken":
+			return http.StatusServiceUnavailable, "unavailable\n"
+		}
+		return http.StatusNotFound, "not found\n"
+	}))
+	c.mirror.Boot()
+}
+
+// Clock returns the clock that boots, leases and sleeps follow.
+func (c *Cluster) Clock() Clock { return c.clock }
+
+// Hosts returns the machines of the inventory, in order.
+func (c *Cluster) Hosts() []*Machine { return c.hosts }
+
+// Host returns a machine by name, or nil. The operator's machine is "workstation".
+func (c *Cluster) Host(name string) *Machine {
+	for _, m := range c.machines() {
+		if m.Name() == name {
+			return m
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) machines() []*Machine {
+	if c.workstation == nil {
+		return nil
+	}
+	return append([]*Machine{c.workstation}, c.hosts...)
+}
+
+// Workstation returns the way to the simulated machine of the operator.
+func (c *Cluster) Workstation() Endpoint { return c.workstation.Endpoint() }
+
+// Close powers everything off and frees the ports.
+func (c *Cluster) Close() {
+	c.mirror.PowerOff()
+	for _, m := range c.machines() {
+		m.PowerOff()
+		m.server.Close()
+	}
+}

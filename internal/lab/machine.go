@@ -1,0 +1,158 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
+	"github.com/belay-run/belay/internal/lab/sshd"
+	"github.com/belay-run/belay/internal/lab/vfs"
+)
+
+// Machine is a simulated host, seen from its console and not through SSH.
+type Machine struct {
+	cluster *Cluster
+	spec    HostSpec
+	kernel  *kernel.Machine
+	server  *sshd.Server
+	hostKey ssh.PublicKey
+	parts
+
+	mu     sync.Mutex
+	writes []string
+}
+
+func (c *Cluster) startMachine(spec HostSpec, number int, key ssh.PublicKey) (*Machine, error) {
+	_, hostKey, err := newKey()
+	if err != nil {
+		return nil, err
+	}
+	m := &Machine{cluster: c, spec: spec, hostKey: hostKey.PublicKey()}
+	m.kernel = kernel.NewMachine(spec.Name, fmt.Sprintf("192.0.2.%d", number), &c.network, c.clock)
+	if err := m.equip(); err != nil {
+		return nil, fmt.Errorf("host %s: %w", spec.Name, err)
+	}
+	m.server, err = sshd.Start(m.kernel, sshd.Config{
+		HostKey: hostKey, User: m.user(), Key: key, NoSFTP: spec.NoSFTP, NoForwarding: spec.NoForwarding,
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.kernel.Boot()
+	m.kernel.TakeChanges()
+	return m, nil
+}
+
+// Name returns the host's name in the inventory, which is also its hostname.
+func (m *Machine) Name() string { return m.spec.Name }
+
+// Address returns the host's address on the simulated network.
+func (m *Machine) Address() string { return m.kernel.Address }
+
+func (m *Machine) user() string {
+	if m.spec.Login == Root {
+		return "root"
+	}
+	return "ops"
+}
+
+// ReadFile reads a file as root. A missing one gives an error that is fs.ErrNotExist.
+func (m *Machine) ReadFile(name string) (string, error) {
+	text, err := m.kernel.FS.Root().ReadFile(name)
+	if err != nil {
+		return "", fmt.Errorf("read %s on %s: %w", name, m.Name(), err)
+	}
+	return text, nil
+}
+
+// WriteFile writes a file as root, making its folders. A new file gets perm.
+func (m *Machine) WriteFile(name, content string, perm fs.FileMode) error {
+	m.kernel.FS.PutDir(path.Dir(name))
+	if err := m.kernel.FS.Root().WriteFile(name, content, vfs.Perm(perm.Perm())); err != nil {
+		return fmt.Errorf("write %s on %s: %w", name, m.Name(), err)
+	}
+	return nil
+}
+
+// Result is what a script printed, and how it ended.
+type Result struct {
+	Stdout, Stderr string
+	ExitCode       int
+}
+
+// Run runs a script with sh, as root. On a machine that is off it ends as if killed.
+func (m *Machine) Run(script string) Result {
+	var result Result
+	var output sync.WaitGroup
+	collect := func(into *string) *kernel.Stream {
+		r, w := kernel.Pipe()
+		output.Go(func() {
+			defer r.Release()
+			*into, _ = kernel.ReadAll(r.IO(context.Background()))
+		})
+		return w
+	}
+	root := kernel.User{Name: "root", Home: "/root"}
+	result.ExitCode = m.kernel.Login(root, kernel.Null(), collect(&result.Stdout), collect(&result.Stderr), func(p *kernel.Proc) int {
+		return p.ExecFile("/bin/sh", []string{"sh", "-c", script})
+	}).Wait()
+	output.Wait()
+	return result
+}
+
+// Do runs a script as root under set -e, and fails if the script does.
+func (m *Machine) Do(script string) error {
+	if r := m.Run("set -e; " + script); r.ExitCode != 0 {
+		return fmt.Errorf("script on %s exited %d: %s", m.Name(), r.ExitCode, strings.TrimSpace(r.Stderr))
+	}
+	return nil
+}
+
+// Reboot resets the machine, or powers it on, and returns when it has booted.
+func (m *Machine) Reboot() { m.kernel.Boot() }
+
+// PowerOff stops the machine until Reboot. Its port resets every connection.
+func (m *Machine) PowerOff() { m.kernel.PowerOff() }
+
+// CutConnections drops the SSH connections. What they started keeps running.
+func (m *Machine) CutConnections() { m.server.Cut() }
+
+// ServeHTTP answers HTTP on a port of the machine, for clients in the simulated world.
+func (m *Machine) ServeHTTP(port int, answer func(*http.Request) (status int, body string)) {
+	m.kernel.Listen(port, kernel.HTTP(answer))
+}
+
+// Writes returns every change since the cluster started, oldest first, as lines
+// such as "write /etc/fstab" and "start cron.service". It only ever grows.
+func (m *Machine) Writes() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.writes = append(m.writes, m.kernel.TakeChanges()...)
+	return m.writes[:len(m.writes):len(m.writes)]
+}
+
+// Snapshot returns the machine's state: each file under its path, and under other
+// keys what no file holds. Boot ids, keys, ports and times are not in it, so that
+// machines of different clusters can be compared.
+func (m *Machine) Snapshot() map[string]string {
+	state := m.kernel.Observed()
+	files := m.kernel.FS
+	_ = files.Root().Walk("/", func(name string, info vfs.Info) bool { // a file may vanish meanwhile
+		content := info.Target
+		if info.Type == vfs.Regular {
+			content = files.Text(name)
+		}
+		state[name] = fmt.Sprintf("%c %04o %d:%d size=%d immutable=%t\n%s", info.Type, info.Perm, info.UID, info.GID, info.Size, info.Immutable, content)
+		return name != "/proc"
+	})
+	_, up := m.kernel.Power()
+	state["up"] = fmt.Sprint(up)
+	return state
+}

@@ -1,0 +1,157 @@
+package shell
+
+import (
+	"errors"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
+)
+
+// The parser drops carriage returns and rejects invalid UTF-8, where a real shell
+// takes any byte. Such bytes pass through it as private-use characters.
+const disguise = 0x10FE00
+
+func hideBytes(text string) string {
+	var b strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == '\r' || r == utf8.RuneError && size == 1 || r >= disguise {
+			r, size = disguise+rune(text[0]), 1
+		}
+		b.WriteRune(r)
+		text = text[size:]
+	}
+	return b.String()
+}
+
+func revealBytes(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r >= disguise {
+			b.WriteByte(byte(r - disguise))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+func parse(text string) ([]*syntax.Stmt, error) {
+	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(hideBytes(text)), "")
+	if err != nil {
+		return nil, err
+	}
+	documents := map[*syntax.Word]bool{}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch node := node.(type) {
+		case *syntax.Redirect:
+			documents[node.Hdoc], documents[node.Word] = true, node.Hdoc != nil
+		case *syntax.Word:
+			if !documents[node] {
+				node.Parts = quoteEscapes(node.Parts)
+			}
+		case *syntax.Lit:
+			node.Value = revealBytes(node.Value)
+		case *syntax.SglQuoted:
+			node.Value = revealBytes(node.Value)
+		}
+		return true
+	})
+	return file.Stmts, nil
+}
+
+// quoteEscapes puts escaped characters, and braces, in single quotes. The expander
+// would keep the backslash in an assignment, and expand braces as bash does.
+func quoteEscapes(parts []syntax.WordPart) []syntax.WordPart {
+	var out []syntax.WordPart
+	for _, part := range parts {
+		lit, ok := part.(*syntax.Lit)
+		if !ok {
+			out = append(out, part)
+			continue
+		}
+		rest := lit.Value
+		for i := strings.IndexAny(rest, `\{`); i >= 0; i = strings.IndexAny(rest, `\{`) {
+			if i > 0 {
+				out = append(out, &syntax.Lit{Value: rest[:i]})
+			}
+			if rest[i] == '\\' && i+1 < len(rest) {
+				i++
+			}
+			_, size := utf8.DecodeRuneInString(rest[i:])
+			out, rest = append(out, &syntax.SglQuoted{Value: rest[i : i+size]}), rest[i+size:]
+		}
+		if rest != "" {
+			out = append(out, &syntax.Lit{Value: rest})
+		}
+	}
+	return out
+}
+
+var unclosed = regexp.MustCompile("(?:unclosed here-document|without closing quote) [`\"](.+)[`\"]$")
+
+// readCommands reads whole lines until they make complete commands, and no
+// further, so that what follows is left for those commands to read. It calls
+// prompt before each line. The error is io.EOF along with the last commands.
+func readCommands(r io.Reader, prompt func(continued bool)) ([]*syntax.Stmt, error) {
+	var text strings.Builder
+	awaited := "" // parsing again is pointless until a line holds this
+	for {
+		prompt(text.Len() > 0)
+		line, readErr := kernel.ReadLine(r)
+		text.WriteString(line)
+		if readErr == nil && (!strings.Contains(line, awaited) || strings.HasSuffix(line, "\\\n")) {
+			continue
+		}
+		stmts, err := parse(text.String())
+		if err == nil {
+			if readErr != nil {
+				err = io.EOF
+			}
+			return stmts, err
+		}
+		closer := unclosed.FindStringSubmatch(err.Error())
+		if readErr != nil || closer == nil && !syntax.IsIncomplete(err) {
+			return nil, err
+		}
+		if awaited = ""; closer != nil && !strings.Contains(closer[1], `\`) {
+			awaited = closer[1]
+		}
+	}
+}
+
+// source runs the commands in r as they arrive.
+func (s *shell) source(r io.Reader, prompt func(continued bool)) {
+	for s.running() {
+		stmts, err := readCommands(r, prompt)
+		s.prompting(false)
+		s.list(stmts)
+		if err != nil && !errors.Is(err, io.EOF) {
+			s.fatalf("Syntax error: %v", err)
+		}
+		if s.interactive && s.flow == aborting {
+			s.flow = onward
+		}
+		if errors.Is(err, io.EOF) {
+			return
+		}
+	}
+}
+
+// eval runs a script that is known in full.
+func (s *shell) eval(text string) {
+	stmts, err := parse(text)
+	switch {
+	case err != nil: // the lines before the mistake still run
+		s.source(strings.NewReader(text), func(bool) {})
+	case len(stmts) == 0:
+		s.status = 0
+	default:
+		s.list(stmts)
+	}
+}
