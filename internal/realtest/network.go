@@ -69,14 +69,40 @@ func (n namespace) ip(t testing.TB, commands ...string) {
 	mustRun(t, cmd)
 }
 
-func (n namespace) dial(ctx context.Context, address string) (conn net.Conn, err error) {
-	err = onSpareThread(func() (err error) {
-		if err = unix.Setns(int(n.handle.Fd()), unix.CLONE_NEWNET); err == nil {
-			conn, err = new(net.Dialer).DialContext(ctx, "tcp", address)
+// enter runs do inside the namespace. The sockets that it makes stay there.
+func (n namespace) enter(do func() error) error {
+	return onSpareThread(func() error {
+		if err := unix.Setns(int(n.handle.Fd()), unix.CLONE_NEWNET); err != nil {
+			return err
 		}
+		return do()
+	})
+}
+
+func (n namespace) dial(ctx context.Context, address string) (conn net.Conn, err error) {
+	err = n.enter(func() (err error) {
+		conn, err = new(net.Dialer).DialContext(ctx, "tcp", address)
 		return err
 	})
 	return conn, err
+}
+
+// Listen opens a port on a container's own loopback, for a server that only it can reach.
+func (h *Host) Listen(t testing.TB) (listener net.Listener) {
+	t.Helper()
+	c, ok := h.machine.(*container)
+	if !ok {
+		t.Fatal("only a container's loopback can be listened on")
+	}
+	err := c.namespace.enter(func() (err error) {
+		listener, err = net.Listen("tcp", "127.0.0.1:0")
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener
 }
 
 // A network is a bridge, br0, in the router's namespace.
