@@ -1,0 +1,161 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/gocty"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// binding is how filling an argument struct went.
+type binding struct {
+	diags     hcl.Diagnostics
+	unsettled []string // the arguments that are wrong or not known yet
+	sensitive bool
+}
+
+func (b binding) err() error { return outcome(b.diags, len(b.unsettled) == 0) }
+
+// Task evaluates the arguments of a call, and reports whether any derives from a secret.
+func (s *Scope) Task(call *Call) (task step.Task, sensitive bool, err error) {
+	args := call.Kind.NewArgs()
+	b := s.bind(args, call.args, call.at)
+	return call.Kind.Bind(args), b.sensitive, b.err()
+}
+
+// bind fills target, an argument struct that holds its defaults. A null leaves the default.
+func (s *Scope) bind(target reflect.Value, attrs hclsyntax.Attributes, block hcl.Range) binding {
+	var b binding
+	args := argumentsOf(target.Type())
+	for _, arg := range args {
+		attr := attrs[arg.Name]
+		if attr == nil {
+			if arg.Required { // and reported as missing when the file was loaded
+				b.unsettled = append(b.unsettled, arg.Name)
+			}
+			continue
+		}
+		value := reflect.New(arg.goType).Elem()
+		given, sensitive, err := s.argument(arg, attr, value)
+		b.sensitive = b.sensitive || sensitive
+		if err != nil {
+			b.diags = append(b.diags, Diagnostics(err)...)
+			b.unsettled = append(b.unsettled, arg.Name)
+			if arg.goType == scriptType {
+				value.Set(reflect.ValueOf(step.Script{Source: ":"})) // given, as far as a Validator can tell
+			}
+		} else if !given {
+			continue
+		}
+		if field := target.FieldByIndex(arg.field); field.Kind() == reflect.Pointer {
+			field.Set(value.Addr())
+		} else {
+			field.Set(value)
+		}
+	}
+	b.sensitive = s.concealArguments(target, args) || b.sensitive
+	if validator, ok := target.Interface().(step.Validator); ok {
+		for _, found := range validator.Validate() {
+			at := block
+			if attr := attrs[found.Arg]; attr != nil {
+				at = attr.Expr.Range()
+			}
+			if !slices.Contains(b.unsettled, found.Arg) {
+				b.diags = append(b.diags, mistake(at, "Invalid "+found.Arg, "%s", found.Reason)...)
+			}
+		}
+	}
+	return b
+}
+
+// concealArguments makes secrets of the arguments whose secret tag names a flag that is set.
+func (s *Scope) concealArguments(target reflect.Value, args []Argument) (concealed bool) {
+	for _, arg := range args {
+		flag := slices.IndexFunc(args, func(other Argument) bool { return other.Name == arg.secretIf })
+		if flag < 0 || !target.FieldByIndex(args[flag].field).Bool() {
+			continue
+		}
+		concealed = true
+		if value := reflect.Indirect(target.FieldByIndex(arg.field)); value.IsValid() {
+			s.world.Secrets.Add(value.String())
+		}
+	}
+	return concealed
+}
+
+// argument evaluates one argument into target.
+func (s *Scope) argument(arg Argument, attr *hclsyntax.Attribute, target reflect.Value) (given, sensitive bool, err error) {
+	var value cty.Value
+	var diags hcl.Diagnostics
+	var builder *scriptBuilder
+	if arg.goType == scriptType {
+		builder = s.newScriptBuilder()
+		value, diags = builder.evaluate(attr.Expr)
+	} else {
+		value, diags = s.evaluate(attr.Expr)
+	}
+	value, marks := value.UnmarkDeep()
+	sensitive = len(marks) > 0 || builder != nil && builder.sensitive
+	at := attr.Expr.Range()
+	switch {
+	case diags.HasErrors():
+		return false, sensitive, diags
+	case value.IsNull() && arg.Required:
+		return false, sensitive, mistake(at, "Missing argument", "%q must not be null.", arg.Name)
+	case value.IsNull():
+		return false, sensitive, nil
+	case builder != nil:
+		var built step.Script
+		built, err = builder.build(value, attr)
+		target.Set(reflect.ValueOf(built))
+		return true, sensitive, err
+	}
+	if err = s.assign(value, target); err != nil && !errors.Is(err, ErrNotKnownYet) {
+		return false, sensitive, mistake(at, "Wrong type", "%q %v.", arg.Name, err)
+	}
+	if err == nil && len(arg.OneOf) > 0 && !slices.Contains(arg.OneOf, target.String()) {
+		err = mistake(at, "Invalid "+arg.Name, "%q must be one of %s. %s",
+			arg.Name, strings.Join(arg.OneOf, ", "), didYouMean(target.String(), arg.OneOf))
+	}
+	return true, sensitive, err
+}
+
+// assign converts value and stores it. Its error completes a sentence about the argument.
+func (s *Scope) assign(value cty.Value, target reflect.Value) error {
+	want := typeOf(target.Type())
+	if target.Type() == durationType {
+		want = cty.String
+	}
+	converted, err := convert.Convert(value, want)
+	switch {
+	case err != nil && want.IsListType() && value.Type().IsPrimitiveType():
+		return fmt.Errorf("must be a list of %ss: put the value in [ ]", want.ElementType().FriendlyName())
+	case err != nil:
+		return fmt.Errorf("must be a %s, not this %s", want.FriendlyName(), value.Type().FriendlyName())
+	case !converted.IsWhollyKnown():
+		return ErrNotKnownYet
+	case target.Type() == durationType:
+		duration, err := time.ParseDuration(converted.AsString())
+		if err != nil || duration < 0 {
+			return errors.New(`must be a duration with a unit, such as "30s", "5m" or "1h30m"`)
+		}
+		target.SetInt(int64(duration))
+	case target.Type() == localPathType:
+		target.SetString(resolvePath(s.dir, converted.AsString()))
+	default:
+		if err := gocty.FromCtyValue(converted, target.Addr().Interface()); err != nil {
+			return fmt.Errorf("must be a %s: %w", want.FriendlyName(), err)
+		}
+	}
+	return nil
+}

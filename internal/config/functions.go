@@ -1,0 +1,119 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/belay-run/belay/internal/config/functions"
+)
+
+// functions returns the context that holds the functions of the files in dir.
+func (l *Loader) functions(dir string) *hcl.EvalContext {
+	if ctx, ok := l.contexts.Load(dir); ok {
+		return ctx.(*hcl.EvalContext)
+	}
+	all := l.templateFunctions(dir)
+	all["templatefile"] = l.templateFile(dir, nil, nil)
+	ctx := &hcl.EvalContext{Functions: all}
+	l.contexts.Store(dir, ctx)
+	return ctx
+}
+
+// FunctionNames returns the names of the functions that expressions can call.
+func FunctionNames() []string { return sortedKeys(new(Loader).functions("").Functions) }
+
+// templateFunctions lacks templatefile, so that a template cannot include itself.
+func (l *Loader) templateFunctions(dir string) map[string]function.Function {
+	all := functions.Pure()
+	all[rawFunction] = functions.OfText(func(text string) (string, error) { return text, nil })
+	all["file"] = function.New(&function.Spec{
+		Params: []function.Parameter{{Name: "path", Type: cty.String}},
+		Type:   function.StaticReturnType(cty.String),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			text, err := l.Inputs.file(resolvePath(dir, args[0].AsString()))
+			return l.markSecrets(cty.StringVal(text)), err
+		},
+	})
+	all["env"] = function.New(&function.Spec{
+		Params:   []function.Parameter{{Name: "name", Type: cty.String}},
+		VarParam: &function.Parameter{Name: "default", Type: cty.String, AllowNull: true},
+		Type:     function.StaticReturnType(cty.String),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			name := args[0].AsString()
+			value, set, err := l.Inputs.env(name)
+			if err != nil || set {
+				return l.markSecrets(cty.StringVal(value)), err
+			} else if len(args) > 1 {
+				return args[1], nil
+			}
+			return cty.NilVal, fmt.Errorf("%s is not set; set it, or give a default: env(%q, \"\")", name, name)
+		},
+	})
+	all["sensitive"] = function.New(&function.Spec{
+		Params: []function.Parameter{{Name: "value", Type: cty.DynamicPseudoType, AllowMarked: true, AllowUnknown: true, AllowNull: true, AllowDynamicType: true}},
+		Type:   func(args []cty.Value) (cty.Type, error) { return args[0].Type(), nil },
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			marked := args[0].Mark(sensitiveMark)
+			l.conceal(marked)
+			return marked, nil
+		},
+	})
+	return all
+}
+
+// templateFile returns the function templatefile. A script's rewrites the template first, and
+// gives it the extra functions that the rewritten template calls.
+func (l *Loader) templateFile(
+	dir string,
+	rewrite func(template hclsyntax.Expression, text []byte) hclsyntax.Expression,
+	extra map[string]function.Function,
+) function.Function {
+	return function.New(&function.Spec{
+		Params: []function.Parameter{
+			{Name: "path", Type: cty.String},
+			{Name: "vars", Type: cty.DynamicPseudoType, AllowMarked: true},
+		},
+		Type: function.StaticReturnType(cty.String),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			vars, marks := args[1].Unmark()
+			if !vars.Type().IsObjectType() && !vars.Type().IsMapType() {
+				return cty.NilVal, function.NewArgErrorf(1, "give the template's values as { name = value }")
+			}
+			path := resolvePath(dir, args[0].AsString())
+			text, err := l.Inputs.file(path)
+			if err != nil {
+				return cty.NilVal, err
+			}
+			tokens, _ := hclsyntax.LexTemplate([]byte(text), path, hcl.InitialPos)
+			if diags := screen(tokens); diags != nil {
+				return cty.NilVal, diags
+			}
+			template, diags := hclsyntax.ParseTemplate([]byte(text), path, hcl.InitialPos)
+			if diags.HasErrors() {
+				return cty.NilVal, diags
+			}
+			if rewrite != nil {
+				template = rewrite(template, []byte(text))
+			}
+			ctx := &hcl.EvalContext{Variables: map[string]cty.Value{}, Functions: l.templateFunctions(dir)}
+			maps.Copy(ctx.Functions, extra)
+			for name, value := range vars.AsValueMap() {
+				ctx.Variables[name] = value.WithMarks(marks)
+			}
+			// The outer template makes a string of a file that is only "${number}".
+			value, diags := (&hclsyntax.TemplateExpr{Parts: []hclsyntax.Expression{template}}).Value(ctx)
+			if diags.HasErrors() {
+				return cty.NilVal, diags
+			}
+			if value.ContainsMarked() {
+				l.concealDerived(template, ctx)
+			}
+			return value, nil
+		},
+	})
+}

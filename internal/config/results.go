@@ -1,0 +1,280 @@
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/secret"
+)
+
+// Result is how a step or a check ended on one host, for one item.
+type Result struct {
+	Host, Item string
+	Status     journal.Status
+	// Outputs lacks what is not to be had. Using such an output is a mistake and not a null,
+	// which a condition could take for an answer.
+	Outputs map[string]cty.Value
+}
+
+// summaryAttributes are those that every step and check has, besides its kind's outputs.
+var summaryAttributes = []string{"status", "changed", "hosts", "each"}
+
+// results holds the results of one runbook, or of one batch of a group.
+type results struct {
+	parent  *results
+	entries map[reference]*entry
+}
+
+type entry struct {
+	results []Result
+	// undecided says that a plan could not tell where or whether the block would run.
+	undecided bool
+
+	once   sync.Once
+	shared map[string]cty.Value // the attributes that are the same for every subject
+	byHost map[string]Result
+}
+
+// Record adds results of a block. It must not be called while the scope, or a copy, evaluates.
+func (s *Scope) Record(block Block, more ...Result) { s.results.add(referenceTo(block), more, false) }
+
+// RecordUndecided notes that a plan can say nothing of a block's results.
+func (s *Scope) RecordUndecided(block Block) { s.results.add(referenceTo(block), nil, true) }
+
+func (r *results) add(ref reference, more []Result, undecided bool) {
+	if r.entries == nil {
+		r.entries = map[reference]*entry{}
+	}
+	next := &entry{results: more, undecided: undecided}
+	if old := r.entries[ref]; old != nil {
+		next.results, next.undecided = append(old.results, more...), undecided || old.undecided
+	}
+	r.entries[ref] = next
+}
+
+// Nested returns a scope whose results stay its own until [Scope.Merge], and hide those of the
+// same blocks in s. So one batch of a group does not see what the same steps did on another.
+func (s Scope) Nested() *Scope {
+	s.results = &results{parent: s.results}
+	return &s
+}
+
+// Merge hands the results of a nested scope to the one that it came from.
+func (s *Scope) Merge() {
+	for ref, e := range s.results.entries {
+		s.results.parent.add(ref, e.results, e.undecided)
+	}
+}
+
+func (r *results) find(ref reference) *entry {
+	for ; r != nil; r = r.parent {
+		if e := r.entries[ref]; e != nil {
+			return e
+		}
+	}
+	return &entry{}
+}
+
+// result returns the value of step.NAME or check.NAME.
+func (s *Scope) result(ref reference, at hcl.Range) (cty.Value, hcl.Diagnostics) {
+	block := s.runbook.named[ref]
+	if block == nil {
+		return cty.NilVal, s.unknownBlock(ref, at)
+	}
+	if head := block.Header(); head.position >= s.position {
+		return cty.NilVal, mistake(at, "Reference to a later "+ref.root,
+			"%s.%s (line %d) has not run yet when this is needed. Blocks run in file order, and guards before them all.",
+			ref.root, ref.name, head.Range.Start.Line)
+	}
+	e := s.results.find(ref)
+	if s.offline || e.undecided {
+		return unknownResult(block), nil
+	}
+	e.once.Do(func() { e.summarise(block.Header().Repeats()) })
+	attributes := maps.Clone(e.shared)
+	if own, ok := e.byHost[s.hostName]; ok {
+		maps.Copy(attributes, own.Outputs)
+		maps.Copy(attributes, e.shared)
+	}
+	return cty.ObjectVal(attributes), nil
+}
+
+func (s *Scope) unknownBlock(ref reference, at hcl.Range) hcl.Diagnostics {
+	var names []string
+	hint := ""
+	for other := range s.runbook.named {
+		if other.root == ref.root {
+			names = append(names, other.name)
+		} else if other.name == ref.name {
+			hint = fmt.Sprintf("Did you mean %s.%s?", other.root, other.name)
+		}
+	}
+	if hint == "" {
+		hint = Suggest(ref.name, names)
+	}
+	return mistake(at, "Unknown "+ref.root, "The runbook has no %s %q. %s", ref.root, ref.name, hint)
+}
+
+func (e *entry) summarise(repeats bool) {
+	host, item := func(r Result) string { return r.Host }, func(r Result) string { return r.Item }
+	e.shared = summary(e.results, !repeats)
+	e.shared["hosts"] = divide(e.results, host, func(part []Result) map[string]cty.Value {
+		attributes := summary(part, !repeats)
+		if repeats {
+			attributes["each"] = divide(part, item, func(one []Result) map[string]cty.Value { return summary(one, true) })
+		}
+		return attributes
+	})
+	if repeats {
+		e.shared["each"] = divide(e.results, item, func(part []Result) map[string]cty.Value {
+			attributes := summary(part, true)
+			attributes["hosts"] = divide(part, host, func(one []Result) map[string]cty.Value { return summary(one, true) })
+			return attributes
+		})
+		return
+	}
+	e.byHost = map[string]Result{}
+	for _, result := range e.results {
+		e.byHost[result.Host] = result
+	}
+}
+
+func divide(all []Result, key func(Result) string, describe func([]Result) map[string]cty.Value) cty.Value {
+	parts := map[string][]Result{}
+	for _, result := range all {
+		parts[key(result)] = append(parts[key(result)], result)
+	}
+	values := map[string]cty.Value{}
+	for name, part := range parts {
+		values[name] = cty.ObjectVal(describe(part))
+	}
+	return cty.ObjectVal(values)
+}
+
+// Worst returns the status that stands for several.
+func Worst(results []Result) journal.Status {
+	rising := []journal.Status{
+		journal.Skipped, journal.OK, journal.WouldChange, journal.Changed,
+		journal.Unknown, journal.Paused, journal.Interrupted, journal.Failed,
+	}
+	worst := 0
+	for _, result := range results {
+		worst = max(worst, slices.Index(rising, result.Status))
+	}
+	return rising[worst]
+}
+
+// summary returns the status of some results, and their outputs if there is only one.
+func summary(results []Result, withOutputs bool) map[string]cty.Value {
+	attributes := map[string]cty.Value{}
+	if len(results) == 1 && withOutputs {
+		maps.Copy(attributes, results[0].Outputs)
+	}
+	status := Worst(results)
+	if status == journal.WouldChange {
+		status = journal.Changed
+	}
+	attributes["status"] = cty.StringVal(string(status))
+	attributes["changed"] = cty.BoolVal(slices.ContainsFunc(results, func(r Result) bool {
+		return r.Status == journal.Changed || r.Status == journal.WouldChange
+	}))
+	return attributes
+}
+
+// unknownResult has the shape of a block's result, so that references can be checked offline.
+func unknownResult(block Block) cty.Value {
+	outputs, ok := UnknownOutputs(block)
+	if !ok {
+		return cty.DynamicVal
+	}
+	outputs["status"], outputs["changed"] = cty.UnknownVal(cty.String), cty.UnknownVal(cty.Bool)
+	one := cty.ObjectVal(outputs).Type()
+	with := func(name string) cty.Value {
+		types := maps.Clone(one.AttributeTypes())
+		types[name] = cty.Map(one)
+		return cty.UnknownVal(cty.Map(cty.Object(types)))
+	}
+	if !block.Header().Repeats() {
+		outputs["hosts"] = cty.UnknownVal(cty.Map(one))
+		return cty.ObjectVal(outputs)
+	}
+	return cty.ObjectVal(map[string]cty.Value{
+		"status": outputs["status"], "changed": outputs["changed"], "hosts": with("each"), "each": with("hosts"),
+	})
+}
+
+// UnknownOutputs returns the outputs of a block that has not run. It reports false for a block
+// with a mistake that hides what they are.
+func UnknownOutputs(block Block) (map[string]cty.Value, bool) {
+	outputs := map[string]cty.Value{}
+	if include, ok := block.(*Include); ok {
+		if include.Runbook == nil || include.Runbook.broken {
+			return nil, false
+		}
+		for _, output := range include.Runbook.Outputs {
+			outputs[output.Name] = cty.DynamicVal
+		}
+		return outputs, true
+	}
+	call := callOf(block)
+	if call.unknown {
+		return nil, false
+	}
+	for _, output := range Outputs(call.Kind) {
+		outputs[output.Name] = cty.UnknownVal(output.valueType)
+	}
+	return outputs, true
+}
+
+// whyMissing says why a block lacks an output that its kind has, or returns "".
+func (s *Scope) whyMissing(ref reference, output string) string {
+	if s.runbook == nil || s.runbook.named[ref] == nil {
+		return ""
+	}
+	block := s.runbook.named[ref]
+	if outputs, _ := UnknownOutputs(block); outputs[output].Type() == cty.NilType {
+		return ""
+	}
+	e, name := s.results.find(ref), ref.root+"."+ref.name
+	_, own := e.byHost[s.hostName]
+	switch status := Worst(e.results); {
+	case block.Header().Repeats():
+		return fmt.Sprintf("it has for_each. Write %s.each[KEY].%s.", name, output)
+	case len(e.results) > 1 && !own:
+		return fmt.Sprintf(`it ran on %d hosts. Write %s.hosts["NAME"].%s.`, len(e.results), name, output)
+	case len(e.results) == 1 && (status == journal.OK || status == journal.Changed):
+		return "it is not on the record, as it held a secret or was lost with its host. Give the value another way, in an edited runbook."
+	}
+	return fmt.Sprintf("it was skipped or did not succeed. Test %s.status first, or use try().", name)
+}
+
+// DecodeOutputs turns what a kind returned into values. With withheld, data comes from a journal
+// that took secrets out of it, and the outputs that still lack theirs are left out.
+func (w *World) DecodeOutputs(kind step.Kind, data json.RawMessage, withheld bool) map[string]cty.Value {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(data, &fields) != nil || fields == nil {
+		return nil
+	}
+	values := map[string]cty.Value{}
+	for _, output := range Outputs(kind) {
+		field := fields[output.Name]
+		if withheld && strings.Contains(string(field), strings.TrimSuffix(secret.Mask, "]")) {
+			continue
+		}
+		value, err := FromJSON(field)
+		if err != nil || value.IsNull() {
+			value = zeroOf(output.valueType)
+		}
+		values[output.Name] = w.markSecrets(value)
+	}
+	return values
+}

@@ -1,0 +1,56 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
+
+// roots is a set of the names that differ from one subject or item to the next.
+type roots uint8
+
+const (
+	usesHost roots = 1 << iota
+	usesEach
+	usesOwnResult
+)
+
+// rootsOf returns those that expr refers to, itself or through locals.
+func (rb *Runbook) rootsOf(expr hclsyntax.Expression, seen map[string]bool) roots {
+	var found roots
+	for _, traversal := range expr.Variables() {
+		switch name := stepName(traversal, 1); traversal.RootName() {
+		case rootHost:
+			found |= usesHost
+		case rootEach:
+			found |= usesEach
+		case rootStep, rootCheck:
+			// Of a step that ran on several hosts, a plain output is the subject's own.
+			if !slices.Contains(summaryAttributes, stepName(traversal, 2)) {
+				found |= usesOwnResult
+			}
+		case rootLocal:
+			if attr := rb.locals[name]; attr != nil && !seen[name] {
+				seen[name] = true
+				found |= rb.rootsOf(attr.Expr, seen)
+			}
+		}
+	}
+	return found
+}
+
+// rootsIn returns the roots that the arguments of body and of its blocks refer to.
+func (rb *Runbook) rootsIn(body *hclsyntax.Body) roots {
+	var found roots
+	for _, attr := range body.Attributes {
+		found |= rb.rootsOf(attr.Expr, map[string]bool{})
+	}
+	for _, block := range body.Blocks {
+		found |= rb.rootsIn(block.Body)
+	}
+	return found
+}
+
+func (s *Scope) refersTo(attr *hclsyntax.Attribute, wanted roots) bool {
+	return attr != nil && s.runbook.rootsOf(attr.Expr, map[string]bool{})&wanted != 0
+}

@@ -1,0 +1,166 @@
+package config
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// Subjects are the hosts that a block names.
+type Subjects struct {
+	Hosts []string
+	// Any says that the first of Hosts that answers is wanted, and not all of them.
+	Any bool
+}
+
+// Subjects evaluates on or on_any, of which the block must have one.
+func (s *Scope) Subjects(h *Head) (Subjects, error) {
+	attr := h.on
+	if attr == nil {
+		attr = h.onAny
+	}
+	at := attr.Expr.Range()
+	value, diags := s.evaluate(attr.Expr)
+	if diags.HasErrors() {
+		return Subjects{}, diags
+	}
+	value, _ = value.UnmarkDeep()
+	if value.Type() == cty.String && !value.IsNull() {
+		value = cty.ListVal([]cty.Value{value})
+	}
+	value, err := convert.Convert(value, cty.List(cty.String))
+	switch {
+	case err != nil:
+		return Subjects{}, mistake(at, "Wrong type", "%q takes a host's name, a group's name or a list of them.", attr.Name)
+	case value.IsNull():
+		return Subjects{}, mistake(at, "Missing argument", "%q must not be null. An empty list skips the block.", attr.Name)
+	case !value.IsKnown() || s.world.Inventory == nil:
+		return Subjects{}, ErrNotKnownYet
+	}
+	var names []string
+	for _, name := range value.AsValueSlice() {
+		if name.IsKnown() && !name.IsNull() && name.AsString() != "" {
+			names = append(names, name.AsString())
+		}
+	}
+	hosts, unknown := s.world.Inventory.Expand(names)
+	for _, name := range unknown {
+		diags = append(diags, s.unknownHost(name, at)...)
+	}
+	if h.on != nil {
+		s.world.Inventory.Sort(hosts)
+	}
+	return Subjects{Hosts: hosts, Any: h.on == nil}, outcome(diags, value.IsWhollyKnown())
+}
+
+// DefaultSubjects returns where a block runs when it names no subject. cluster is that of
+// the hosts that the run is working on, and may be empty.
+func (s *Scope) DefaultSubjects(block Block, cluster string) (Subjects, error) {
+	call := callOf(block)
+	inv, group := s.world.Inventory, call.Kind.Group
+	if group == "" {
+		return Subjects{Hosts: []string{step.Local}}, nil
+	} else if inv == nil {
+		return Subjects{}, ErrNotKnownYet
+	}
+	hosts := inv.Groups()[group]
+	if cluster == "" {
+		cluster = s.world.Cluster
+	}
+	if clusters := inv.Clusters(hosts); cluster == "" && len(clusters) > 1 {
+		return Subjects{}, mistake(call.at, "Which cluster?",
+			"The group %q spans the clusters %s. Choose one with --cluster, or give the block a subject.",
+			group, strings.Join(clusters, " and "))
+	}
+	if hosts = s.world.inCluster(hosts, cluster); len(hosts) == 0 {
+		return Subjects{}, mistake(call.at, "No host to run on",
+			`The kind %q runs on a host of the group %q, and there is none. Add one, or give "on".`, call.Kind.Name, group)
+	}
+	return Subjects{Hosts: hosts, Any: true}, nil
+}
+
+// SubjectsDependOnHost reports whether a block in a group names other hosts for each host of the batch.
+func (s *Scope) SubjectsDependOnHost(h *Head) bool {
+	return s.refersTo(h.on, usesHost|usesOwnResult) || s.refersTo(h.onAny, usesHost|usesOwnResult)
+}
+
+func (s *Scope) unknownHost(name string, at hcl.Range) hcl.Diagnostics {
+	inv := s.world.Inventory
+	if inv.Path == "" {
+		return mistake(at, "Unknown host "+strconv.Quote(name),
+			"There is no inventory: %s is not in this folder. Name one with -i.", DefaultInventory)
+	}
+	return mistake(at, "Unknown host "+strconv.Quote(name), "The inventory has no such host or group. %s", Suggest(name, inv.Names()))
+}
+
+// Narrow applies --limit and --cluster. They leave helpers and the operator's machine alone.
+func (w *World) Narrow(subjects Subjects) []string {
+	if w.Inventory == nil {
+		return subjects.Hosts
+	}
+	return slices.DeleteFunc(w.inCluster(subjects.Hosts, w.Cluster), func(name string) bool {
+		return w.Limit != nil && !w.Limit[name] && !subjects.Any && name != step.Local
+	})
+}
+
+// inCluster returns hosts without those of other clusters. With no cluster it returns them all.
+func (w *World) inCluster(hosts []string, cluster string) []string {
+	return slices.DeleteFunc(slices.Clone(hosts), func(name string) bool {
+		host, _ := w.Inventory.Host(name)
+		return cluster != "" && host.Cluster != "" && host.Cluster != cluster
+	})
+}
+
+// Item is one turn of a for_each.
+type Item struct {
+	Key   string
+	Value cty.Value
+}
+
+// Repeats reports whether the block has for_each.
+func (h *Head) Repeats() bool { return h.forEach != nil }
+
+// ItemsDependOnHost reports whether each subject has items of its own.
+func (s *Scope) ItemsDependOnHost(h *Head) bool { return s.refersTo(h.forEach, usesHost) }
+
+// Items evaluates for_each. A map is taken in the order of its keys and a list in its own. In a
+// list, a string or a number is its own key, and anything else goes by its index.
+func (s *Scope) Items(h *Head) ([]Item, error) {
+	at := h.forEach.Expr.Range()
+	value, diags := s.evaluate(h.forEach.Expr)
+	switch kind := value.Type(); {
+	case diags.HasErrors():
+		return nil, diags
+	case value.ContainsMarked():
+		return nil, mistake(at, "Sensitive for_each", "Items are shown and recorded. Loop over names, and look the secret up by each.key.")
+	case kind.IsPrimitiveType() || value.IsNull():
+		return nil, mistake(at, "Wrong type", "for_each takes a list, a set or a map.")
+	case !value.IsWhollyKnown():
+		return nil, ErrNotKnownYet
+	case value.LengthInt() > maxItems:
+		return nil, mistake(at, "Too many items", "for_each has %d items, and the limit is %d.", value.LengthInt(), maxItems)
+	}
+	isMap := value.Type().IsMapType() || value.Type().IsObjectType()
+	items := make([]Item, 0, value.LengthInt())
+	seen := map[string]bool{}
+	for key, element := range value.Elements() {
+		item := Item{Key: strconv.Itoa(len(items)), Value: element}
+		if isMap {
+			item.Key = key.AsString()
+		} else if text, err := convert.Convert(element, cty.String); err == nil && !text.IsNull() {
+			item.Key = text.AsString()
+		}
+		if seen[item.Key] {
+			return nil, mistake(at, "Duplicate item", "for_each has %q twice. Use distinct() if that is to be expected.", item.Key)
+		}
+		seen[item.Key] = true
+		items = append(items, item)
+	}
+	return items, nil
+}

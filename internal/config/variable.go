@@ -1,0 +1,256 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+)
+
+// Variable is an input of a runbook.
+type Variable struct {
+	Name, Description string
+	Type              cty.Type
+	Sensitive         bool
+
+	at           hcl.Range
+	defaultValue *hclsyntax.Attribute
+	defaults     *typeexpr.Defaults // of optional attributes
+	notNull      bool
+	rules        []rule
+}
+
+type rule struct{ condition, message *hclsyntax.Attribute }
+
+// Required reports whether the variable has no default.
+func (v *Variable) Required() bool { return v.defaultValue == nil }
+
+// DefaultText returns the default as the runbook writes it, or "" if there is none to show.
+func (l *Loader) DefaultText(v *Variable) string {
+	if v.Required() || v.Sensitive {
+		return ""
+	}
+	at := v.defaultValue.Expr.Range()
+	return strings.Join(strings.Fields(string(at.SliceBytes(l.Text(at.Filename)))), " ")
+}
+
+func (d *decoder) variable(block *hclsyntax.Block) {
+	if !d.labelled(block, "NAME") || !d.name(block, "variable") {
+		return
+	}
+	attrs := block.Body.Attributes
+	d.only(block.Body, "A variable", []string{"type", "default", "description", "sensitive", "nullable"}, []string{"validation"})
+	v := &Variable{
+		Name: block.Labels[0], Description: d.text(attrs["description"]), Type: cty.DynamicPseudoType,
+		Sensitive: d.flag(attrs["sensitive"]), at: block.DefRange(), defaultValue: attrs["default"],
+		notNull: attrs["nullable"] != nil && !d.flag(attrs["nullable"]),
+	}
+	if attr := attrs["type"]; attr != nil {
+		var diags hcl.Diagnostics
+		v.Type, v.defaults, diags = typeexpr.TypeConstraintWithDefaults(attr.Expr)
+		d.diags = append(d.diags, diags...)
+	}
+	for _, validation := range block.Body.Blocks {
+		if validation.Type != "validation" || !d.labelled(validation) {
+			continue
+		}
+		d.only(validation.Body, "A validation", []string{"condition", "error_message"}, nil)
+		r := rule{validation.Body.Attributes["condition"], validation.Body.Attributes["error_message"]}
+		if r.condition == nil || r.message == nil {
+			d.report(validation.DefRange(), "Missing argument", `A validation needs "condition" and "error_message".`)
+			continue
+		}
+		v.rules = append(v.rules, r)
+	}
+	d.rb.Variables = append(d.rb.Variables, v)
+
+	// A secret default stands in the file, which is recorded, even when it is not used.
+	if !v.Required() && v.Sensitive {
+		if value, diags := v.defaultValue.Expr.Value(nil); !diags.HasErrors() {
+			d.loader.conceal(value.Mark(sensitiveMark))
+		}
+	}
+}
+
+// Origin says where a variable's value came from.
+type Origin string
+
+// The origins, from the weakest to the strongest.
+const (
+	FromDefault     Origin = "default"
+	FromInventory   Origin = "inventory"
+	FromEnvironment Origin = "environment"
+	FromFile        Origin = "file"
+	FromFlag        Origin = "flag"
+	FromPrompt      Origin = "prompt"
+	fromInclude     Origin = "vars"
+)
+
+// Given is a value offered for a variable.
+type Given struct {
+	From Origin
+	File string // with FromFile
+
+	Value cty.Value // cty.NilVal if there is only Typed
+	Typed string    // as a person typed it, to be read by the variable's type
+	at    hcl.Range
+}
+
+// Bound is the variables of a runbook.
+type Bound struct {
+	// Values has every variable. One that is missing or wrong is unknown.
+	Values  map[string]cty.Value
+	Sources map[string]Given
+	Missing []*Variable
+}
+
+// Bind gives each variable its value: the one given, else the site's, else its default.
+// A missing value is no mistake here, since the caller may ask for it or do without.
+func (w *World) Bind(rb *Runbook, given map[string]Given) (Bound, hcl.Diagnostics) {
+	bound := Bound{Values: map[string]cty.Value{}, Sources: map[string]Given{}}
+	var all hcl.Diagnostics
+	for _, v := range rb.Variables {
+		source, found, diags := w.choose(rb, v, given)
+		value := cty.UnknownVal(v.Type.WithoutOptionalAttributesDeep())
+		if !found {
+			bound.Missing = append(bound.Missing, v)
+		} else if !diags.HasErrors() {
+			value, diags = w.accept(v, source)
+		}
+		if v.Sensitive {
+			value = value.Mark(sensitiveMark)
+			w.concealVariable(v.Name, value)
+		}
+		bound.Values[v.Name], bound.Sources[v.Name] = value, source
+		all = append(all, diags...)
+	}
+	for name, source := range given {
+		if _, declared := bound.Values[name]; !declared && source.From != FromEnvironment && !rb.broken {
+			all = append(all, mistake(source.at, fmt.Sprintf("Unknown variable %q", name), "The runbook %s has no such variable. %s",
+				rb.Name, Suggest(name, sortedKeys(bound.Values)))...)
+		}
+	}
+	scope := w.NewScope(rb, bound.Values)
+	for _, v := range rb.Variables {
+		all = append(all, scope.checkRules(v, bound.Sources[v.Name])...)
+	}
+	return bound, all
+}
+
+func (w *World) choose(rb *Runbook, v *Variable, given map[string]Given) (Given, bool, hcl.Diagnostics) {
+	source, found := given[v.Name]
+	if !found && w.Inventory != nil {
+		source = Given{From: FromInventory}
+		source.Value, found = w.Inventory.Vars[v.Name]
+	}
+	// A null from another runbook means "not given", as it does in an argument.
+	null := source.Value.Type() != cty.NilType && source.Value.IsNull()
+	if found && (!null || !v.notNull && source.From != fromInclude) || v.Required() {
+		return source, found, nil
+	}
+	value, diags := (&Scope{world: w, dir: rb.dir}).evaluate(v.defaultValue.Expr)
+	return Given{From: FromDefault, Value: value, at: v.defaultValue.Expr.Range()}, true, diags
+}
+
+// accept converts a value to the variable's type.
+func (w *World) accept(v *Variable, source Given) (cty.Value, hcl.Diagnostics) {
+	value, unknown := source.Value, cty.UnknownVal(v.Type.WithoutOptionalAttributesDeep())
+	var err error
+	if value.Type() == cty.NilType {
+		value, err = readTyped(source.Typed, v.Type)
+	}
+	if err == nil {
+		if v.defaults != nil {
+			value = v.defaults.Apply(value)
+		}
+		value, err = convert.Convert(value, v.Type)
+	}
+	switch at := cmp.Or(source.at, v.at); {
+	case err != nil && v.Sensitive: // the reason could quote the secret
+		return unknown, mistake(at, "Wrong type for "+v.Name, "The value from %s is not a %s.", source.describe(v), TypeString(v.Type))
+	case err != nil:
+		return unknown, mistake(at, "Wrong type for "+v.Name, "The value from %s is not a %s: %v.", source.describe(v), TypeString(v.Type), err)
+	case value.IsNull() && v.notNull:
+		return unknown, mistake(at, "Null value for "+v.Name, "The variable is not nullable.")
+	}
+	return w.markSecrets(value), nil
+}
+
+func (g Given) describe(v *Variable) string {
+	switch g.From {
+	case FromEnvironment:
+		return EnvPrefix + v.Name
+	case FromFlag:
+		return "--var"
+	case FromFile:
+		return g.File
+	}
+	return "the " + string(g.From)
+}
+
+func (s *Scope) checkRules(v *Variable, source Given) hcl.Diagnostics {
+	var diags hcl.Diagnostics
+	for _, r := range v.rules {
+		holds, err := s.truth(r.condition)
+		if diags = append(diags, Diagnostics(err)...); err != nil || holds {
+			continue
+		}
+		message, more := s.evaluate(r.message.Expr)
+		diags = append(diags, more...)
+		if text, err := convert.Convert(printable(message), cty.String); err == nil && !text.IsNull() {
+			diags = append(diags, mistake(r.condition.Expr.Range(), "Invalid value for "+v.Name, "%s The value from %s is %s.",
+				text.AsString(), source.describe(v), Show(s.vars[v.Name]))...)
+		}
+	}
+	return diags
+}
+
+// MissingError reports a variable that has no value.
+func (v *Variable) MissingError() hcl.Diagnostics {
+	how := fmt.Sprintf("Give it with --var %s=VALUE, in a --var-file, or as %s%s.", v.Name, EnvPrefix, v.Name)
+	if v.Sensitive {
+		how = fmt.Sprintf("It is a secret: give it as %s%s, or in a --var-file.", EnvPrefix, v.Name)
+	}
+	return mistake(v.at, "No value for "+v.Name, "%s %s", v.Description, how)
+}
+
+// Enter returns the scope of an included runbook.
+func (s *Scope) Enter(include *Include) (*Scope, error) {
+	given := map[string]Given{}
+	at, known := include.Range, true
+	if include.vars != nil {
+		at = include.vars.Expr.Range()
+		vars, diags := s.evaluate(include.vars.Expr)
+		vars, marks := vars.Unmark()
+		isMap := vars.Type().IsObjectType() || vars.Type().IsMapType()
+		switch {
+		case diags.HasErrors():
+			return nil, diags
+		case !isMap && vars.Type() != cty.DynamicPseudoType || vars.IsNull():
+			return nil, mistake(at, "Wrong type", `"vars" must be a map: { name = value }.`)
+		case vars.IsKnown():
+			for name, value := range vars.AsValueMap() {
+				given[name] = Given{From: fromInclude, Value: value.WithMarks(marks), at: at}
+			}
+		default:
+			known = false
+		}
+	}
+	if !known {
+		return nil, ErrNotKnownYet
+	}
+	bound, diags := s.world.Bind(include.Runbook, given)
+	for _, v := range bound.Missing {
+		if s.world.Inventory != nil { // or else the site may have it
+			diags = append(diags, mistake(at, "No value for "+v.Name, "The runbook %s needs it in vars. %s", include.Runbook.Name, v.Description)...)
+		}
+	}
+	inner := s.world.NewScope(include.Runbook, bound.Values)
+	inner.offline = s.offline
+	return inner, outcome(diags, true)
+}

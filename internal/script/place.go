@@ -1,0 +1,104 @@
+package script
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// place is the kind of spot in a script where a value stands.
+type place int
+
+const (
+	nowhere place = iota // no text can stand there
+	bare
+	inSingleQuotes
+	inDoubleQuotes // or in a here-document, where references work alike
+	inArithmetic
+	inComment
+)
+
+type findings struct {
+	places         map[int]place      // by the value's index
+	quotedHeredocs []*syntax.Redirect // those that hold a value
+}
+
+func survey(file *syntax.File) findings {
+	found := findings{places: map[int]place{}}
+	var path []syntax.Node
+	note := func(text string, where place) {
+		for _, match := range placeholder.FindAllStringSubmatch(text, -1) {
+			if index, err := strconv.Atoi(match[3]); err == nil {
+				found.places[index] = where
+			}
+		}
+	}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		if node == nil {
+			path = path[:len(path)-1]
+			return true
+		}
+		path = append(path, node)
+		switch node := node.(type) {
+		case *syntax.Comment:
+			note(node.Text, inComment)
+		case *syntax.SglQuoted:
+			if placeOf(path) == bare {
+				note(node.Value, inSingleQuotes)
+			}
+		case *syntax.Lit:
+			note(node.Value, placeOf(path))
+		case *syntax.Redirect:
+			if node.Hdoc != nil && isQuoted(node.Word) && strings.Contains(node.Hdoc.Lit(), placeholderStart) {
+				found.quotedHeredocs = append(found.quotedHeredocs, node)
+			}
+		}
+		return true
+	})
+	return found
+}
+
+// placeOf judges the last node of path by those around it, out to the nearest command.
+func placeOf(path []syntax.Node) place {
+	if _, inWord := path[len(path)-2].(*syntax.Word); !inWord {
+		if _, quoted := path[len(path)-2].(*syntax.DblQuoted); !quoted {
+			return nowhere
+		}
+	}
+	where := nowhere
+	settle := func(p place) {
+		if where == nowhere {
+			where = p
+		}
+	}
+	for i, node := range slices.Backward(path) {
+		switch node := node.(type) {
+		case *syntax.ArithmExp:
+			return inArithmetic
+		case *syntax.DblQuoted:
+			settle(inDoubleQuotes)
+		case *syntax.ParamExp:
+			settle(bare) // quoting starts afresh inside ${name#…}, and keeps a pattern literal
+		case *syntax.Redirect:
+			switch {
+			case node.Op != syntax.Hdoc && node.Op != syntax.DashHdoc:
+			case path[i+1] == node.Word:
+				return nowhere
+			default:
+				settle(inDoubleQuotes)
+			}
+		case *syntax.Stmt:
+			settle(bare)
+			return where
+		}
+	}
+	return where
+}
+
+// isQuoted reports whether a here-document's delimiter turns expansion off.
+func isQuoted(delimiter *syntax.Word) bool {
+	plain := delimiter.Lit()
+	return plain == "" || strings.Contains(plain, `\`)
+}
