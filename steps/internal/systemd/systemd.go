@@ -16,6 +16,12 @@ type Unit struct {
 	Active    string // active, reloading, inactive, failed, activating, deactivating
 	Sub       string // running, exited, dead, auto-restart and so on
 	FileState string // enabled, disabled, static, masked, generated and so on; may be empty
+
+	Type        string // of a service: simple, oneshot, notify and so on
+	Invocation  string // new at each start
+	CanReload   bool
+	Outdated    bool   // its files have changed since systemd read them
+	TriggeredBy string // the sockets, timers and paths that start it
 }
 
 // Exists reports whether systemd knows the unit.
@@ -39,7 +45,7 @@ type State struct {
 // The folder is the test that sd_booted(3) makes.
 const showScript = `[ -d /run/systemd/system ] || exit 0
 echo booted
-[ $# -eq 0 ] || systemctl show -p Id,LoadState,ActiveState,SubState,UnitFileState -- "$@"`
+[ $# -eq 0 ] || systemctl show -p Id,LoadState,ActiveState,SubState,UnitFileState,Type,InvocationID,CanReload,NeedDaemonReload,TriggeredBy -- "$@"`
 
 // Show returns the state of the named units in one round trip. A name is not a pattern.
 func Show(ctx context.Context, r step.Reader, units ...string) (State, error) {
@@ -75,6 +81,8 @@ func parse(output string, units []string) (State, error) {
 		state.Units[units[i]] = Unit{
 			ID: values["Id"], Load: values["LoadState"], Active: values["ActiveState"],
 			Sub: values["SubState"], FileState: values["UnitFileState"],
+			Type: values["Type"], Invocation: values["InvocationID"], TriggeredBy: values["TriggeredBy"],
+			CanReload: values["CanReload"] == "yes", Outdated: values["NeedDaemonReload"] == "yes",
 		}
 	}
 	return state, nil

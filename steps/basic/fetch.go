@@ -1,0 +1,241 @@
+package basic
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+func fetchKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "fetch",
+		Summary: "Bring a file or a command's output to the operator's machine",
+		Details: `The copy gets mode 0600, and missing folders are made with mode 0700. The content may be of any size and is never recorded. A copy that is up to date is left alone.
+
+With several hosts, put ${host.name} in to. Where the path does not name its host, a hidden file beside the copy notes where it came from, and another host may not replace it.
+
+run must change nothing: it runs under plan too, and more than once. Output of 1 MiB or more passes through a temporary file on the host.`,
+		Example: `step "fetch" "log" {
+  on  = "agents"
+  run = "journalctl -u rke2-agent --since -1h"
+  to  = "logs/${host.name}.log"
+}`,
+	}, fetch{})
+}
+
+type fetch struct {
+	Path   *string        `arg:"path" doc:"The absolute path of a file on the host."`
+	Run    *step.Script   `arg:"run" doc:"A read-only command whose standard output to fetch. It must exit 0."`
+	To     step.LocalPath `arg:"to,required" doc:"The file to write on the operator's machine."`
+	Secret bool           `arg:"sensitive" doc:"The content is a secret: not even its size and hash are recorded."`
+}
+
+type fetchOutputs struct {
+	Path   string `json:"path" doc:"The absolute path of the copy."`
+	Size   int64  `json:"size" doc:"Its size in bytes; 0 for a secret."`
+	SHA256 string `json:"sha256" doc:"Its hash in hex; empty for a secret."`
+}
+
+type fetchPlan struct {
+	To    string `json:"to"`              // where links end
+	Large bool   `json:"large,omitempty"` // the command prints more than a query returns
+}
+
+type fetchFinding = step.Finding[fetchPlan, fetchOutputs]
+
+func (f fetch) Validate() []step.Mistake {
+	var found mistakes
+	switch {
+	case f.Path != nil && f.Run != nil:
+		found.add("run", "Give path or run, not both.")
+	case f.Path == nil && f.Run == nil:
+		found.add("path", "Say what to fetch: a file with path, or a command's output with run.")
+	case f.Path != nil && !path.IsAbs(*f.Path):
+		found.add("path", "Give an absolute path, such as \"/var/log/syslog\".")
+	}
+	return found
+}
+
+func (f fetch) Inspect(ctx context.Context, r step.Reader) (fetchFinding, error) {
+	f.Secret = f.Secret || r.Sensitive()
+	to := string(f.To)
+	have, err := r.On(step.Local).Stat(ctx, step.FileRef{Path: to, Secret: f.Secret})
+	if err != nil {
+		return fetchFinding{}, err
+	}
+	found := fetchFinding{Plan: fetchPlan{To: target(to, have)}, Outputs: f.outputs(have)}
+	if have.Type == step.Directory || have.Type == step.Special {
+		found.Refuse(to+" is not a regular file", "Give to the name of the file to write, not that of its folder.")
+		return found, nil
+	}
+
+	var source step.FileInfo
+	var what string
+	if f.Path != nil {
+		what = *f.Path
+		source, err = r.Stat(ctx, step.FileRef{Path: *f.Path, Secret: f.Secret})
+	} else {
+		var output []byte
+		what = "the output of " + f.Run.Display
+		output, found.Plan.Large, err = f.output(ctx, r)
+		source = describeContent(output)
+	}
+	switch {
+	case err != nil:
+		return found, err
+	case source.Type == step.Absent:
+		found.Refuse(what+" does not exist", "")
+	case source.Type != step.Regular:
+		found.Refuse(what+" is not a regular file", "To fetch a folder, pack it: run = \"tar -cz "+step.Quote(what)+"\"")
+	case found.Plan.Large || source.SHA256 != have.SHA256:
+		found.Change("save %s as %s", what, to)
+		// A log has grown by the time of a second look.
+		found.OneOff = true
+		err = f.inspectOrigin(ctx, r, &found.Report)
+	}
+	return found, err
+}
+
+func (f fetch) Apply(ctx context.Context, w step.Writer, plan fetchPlan) (fetchOutputs, error) {
+	f.Secret = f.Secret || w.Sensitive()
+	if err := f.claim(ctx, w); err != nil {
+		return fetchOutputs{}, err
+	}
+	if err := f.transfer(ctx, w, plan); err != nil {
+		return fetchOutputs{}, err
+	}
+	saved, err := w.On(step.Local).Stat(ctx, step.FileRef{Path: plan.To, Secret: f.Secret})
+	return f.outputs(saved), err
+}
+
+func (f fetch) outputs(saved step.FileInfo) fetchOutputs {
+	if f.Secret {
+		return fetchOutputs{Path: string(f.To)}
+	}
+	return fetchOutputs{Path: string(f.To), Size: saved.Size, SHA256: saved.SHA256}
+}
+
+// outputScript cuts the output of the script $1 at $2 bytes. The pipe would lose the script's
+// status, so that ends the errors.
+const outputScript = `{ (eval "set --; $1"); printf '\n%s' $? >&2; } | head -c "$2"`
+
+// output runs the command, and reports whether it printed too much to return.
+func (f fetch) output(ctx context.Context, r step.Reader) (output []byte, large bool, err error) {
+	c := step.Sh(outputScript, f.Run.Source, strconv.Itoa(step.MaxOutput))
+	c.Secret = true
+	result, err := r.Query(ctx, c)
+	if err != nil || len(result.Stdout) == step.MaxOutput {
+		return nil, err == nil, err
+	}
+	if result.ExitCode == 0 {
+		stderr := string(result.Stderr)
+		last := strings.LastIndexByte(stderr, '\n')
+		if result.ExitCode, err = strconv.Atoi(stderr[last+1:]); err != nil {
+			return nil, false, fmt.Errorf("cannot tell how %s ended: %w", f.Run.Display, err)
+		}
+		result.Stderr = result.Stderr[:max(last, 0)]
+	}
+	return result.Stdout, false, step.Result{ExitCode: result.ExitCode, Stderr: result.Stderr}.Err(f.Run.Display)
+}
+
+// spoolScript saves the output of the script $1 in a private file, and prints its name.
+const spoolScript = `spool=$(mktemp) || exit
+(eval "set --; $1") >"$spool" && printf %s "$spool" && exit
+status=$?
+rm -f "$spool"
+exit $status`
+
+func (f fetch) transfer(ctx context.Context, w step.Writer, plan fetchPlan) error {
+	save := func(content []byte, from string) error {
+		write := step.FileWrite{Path: plan.To, Content: content, Mode: new(uint32(0o600)), Secret: true}
+		if from != "" {
+			write.From = &step.FileSource{Host: w.Host().Name, Path: from}
+		}
+		return w.To(step.Local).WriteFile(ctx, "save "+plan.To, write)
+	}
+	if f.Path != nil {
+		return save(nil, *f.Path)
+	}
+	if !plan.Large {
+		output, large, err := f.output(ctx, w)
+		if err != nil {
+			return err
+		}
+		if !large {
+			return save(output, "")
+		}
+	}
+
+	c := step.Sh(spoolScript, f.Run.Source)
+	c.Repeatable = true
+	result, err := w.Run(ctx, "collect the output", c)
+	if err != nil {
+		return err
+	}
+	if err := result.Err(f.Run.Display); err != nil {
+		return err
+	}
+	// After a failure the file stays, because a resumed run will ask for it again.
+	if err := save(nil, result.Text()); err != nil {
+		return err
+	}
+	return runRepeatable(ctx, w, "remove the collected output", step.Exec("rm", "-f", "--", result.Text()))
+}
+
+// originNote returns the file that says which host the copy came from. It returns "" if the
+// copy's own path does.
+func (f fetch) originNote(host string) string {
+	if regexp.MustCompile(`[^[:alnum:]]` + regexp.QuoteMeta(host) + `($|[^[:alnum:]])`).MatchString(string(f.To)) {
+		return ""
+	}
+	folder, name := path.Split(string(f.To))
+	return folder + "." + name + ".from"
+}
+
+func (f fetch) taken(by, note string) step.Problem {
+	return step.Problem{
+		Reason: fmt.Sprintf("%s belongs to the host %s", f.To, by),
+		Fix:    "Give each host a file of its own, with ${host.name} in to. To replace it instead: " + step.Quote("rm", note),
+	}
+}
+
+func (f fetch) inspectOrigin(ctx context.Context, r step.Reader, report *step.Report) error {
+	note := f.originNote(r.Host().Name)
+	if note == "" {
+		return nil
+	}
+	noted, err := r.On(step.Local).ReadFile(ctx, step.FileRef{Path: note})
+	if origin := strings.TrimSpace(string(noted.Content)); origin != "" && origin != r.Host().Name {
+		report.Refusals = append(report.Refusals, f.taken(origin, note))
+	}
+	return err
+}
+
+// claimScript makes the folder $1, and prints whose name is in the note $2 after trying to put
+// $3 there. Of hosts that try at once, noclobber lets one succeed.
+const claimScript = `umask 077
+mkdir -p "$1" || exit
+[ -n "$2" ] || exit 0
+(set -C; printf '%s\n' "$3" >"$2") || [ -e "$2" ] || exit
+cat "$2"`
+
+// claim makes the copy's folder, and fails if the copy is another host's.
+func (f fetch) claim(ctx context.Context, w step.Writer) error {
+	host := w.Host().Name
+	note := f.originNote(host)
+	c := step.Sh(claimScript, path.Dir(string(f.To)), note, host)
+	c.Repeatable = true
+	result, err := w.To(step.Local).Run(ctx, "make room for "+string(f.To), c)
+	if err != nil {
+		return err
+	}
+	if result.ExitCode == 0 && note != "" && result.Text() != host {
+		return new(f.taken(result.Text(), note))
+	}
+	return result.Err("the command to make room for " + string(f.To))
+}

@@ -1,0 +1,230 @@
+package basic
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/edit"
+)
+
+func fileKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "file",
+		Summary: "Write or remove a file, or set its mode and owner",
+		Details: `A file is replaced in one step, and keeps its mode and owner unless they are given. A new file gets mode 0644, or 0600 if it is secret. Its folder must exist. A symbolic link is written through; absent removes the link and not its target. With neither content nor source, the file must exist already.
+
+The change is shown as a diff unless the file is binary, over 1 MiB or secret. A file is secret if sensitive is set or an argument derives from a secret, and also when it is removed and not everybody could read it.
+
+For belay rollback, the old content of a secret or large file is copied to /var/lib/belay/undo on the host (~/.local/state/belay/undo without root), where only its owner can read it. Rollback removes the copy. A file over 256 MiB is not copied, and cannot be brought back.`,
+		Example: `step "file" "forwarding" {
+  on      = "agents"
+  path    = "/etc/sysctl.d/90-forward.conf"
+  content = "net.ipv4.ip_forward = 1\n"
+  mode    = "0644"
+}`,
+	}, file{})
+}
+
+type file struct {
+	Path    string          `arg:"path,required" doc:"The absolute path on the host."`
+	Content *string         `arg:"content" secret:"sensitive" doc:"What the file holds."`
+	Source  *step.LocalPath `arg:"source" doc:"A file on the operator's machine to copy, of any size."`
+	Mode    *string         `arg:"mode" doc:"The permissions in octal, such as \"0644\"."`
+	Owner   string          `arg:"owner" doc:"The owner, as \"user\" or \"user:group\". Numbers work too."`
+	Group   string          `arg:"group" doc:"The group."`
+	Absent  bool            `arg:"absent" doc:"Remove the file."`
+	Secret  bool            `arg:"sensitive" doc:"The content, old and new, is a secret: neither it nor its hash is shown or recorded."`
+}
+
+type fileOutputs struct {
+	Exists bool   `json:"exists" doc:"Whether the path leads to anything."`
+	Path   string `json:"path" doc:"The path at which symbolic links end."`
+	Mode   string `json:"mode" doc:"The permissions, such as \"0644\"."`
+	Owner  string `json:"owner" doc:"The owner."`
+	Group  string `json:"group" doc:"The group."`
+	Size   int64  `json:"size" doc:"The size in bytes; 0 for a secret file."`
+	SHA256 string `json:"sha256" doc:"The content's hash in hex; empty for a secret file."`
+}
+
+// A filePlan has one of its fields set.
+type filePlan struct {
+	Edit   *edit.Edit    `json:"edit,omitempty"`   // the content is small and may be recorded
+	Swap   *swap         `json:"swap,omitempty"`   // it is not
+	Access *accessChange `json:"access,omitempty"` // it stays as it is
+}
+
+type fileFinding = step.Finding[filePlan, fileOutputs]
+
+var (
+	octalMode   = regexp.MustCompile(`^0?[0-7]{3,4}$`)
+	accountName = regexp.MustCompile(`^[^-:\s][^:\s]*$`)
+)
+
+func (f file) Validate() []step.Mistake {
+	var found mistakes
+	if !path.IsAbs(f.Path) || strings.HasSuffix(f.Path, "/") {
+		found.add("path", "Give the absolute path of a file, such as \"/etc/motd\".")
+	}
+	if f.Content != nil && f.Source != nil {
+		found.add("source", "Give content or source, not both.")
+	}
+	if f.Absent && (f.hasContent() || f.Mode != nil || f.Owner != "" || f.Group != "") {
+		found.add("absent", "A file that is removed takes no content, source, mode, owner or group.")
+	}
+	if f.Mode != nil && !octalMode.MatchString(*f.Mode) {
+		found.add("mode", "Write the mode as three or four octal digits in quotes, such as \"0644\".")
+	}
+	user, group, both := strings.Cut(f.Owner, ":")
+	if f.Owner != "" && (!accountName.MatchString(user) || both && !accountName.MatchString(group)) {
+		found.add("owner", "Write the owner as \"user\" or \"user:group\".")
+	}
+	if f.Group != "" && !accountName.MatchString(f.Group) {
+		found.add("group", "Write the name or the number of one group.")
+	}
+	if f.Group != "" && both {
+		found.add("group", "The owner names a group already. Give it in one place.")
+	}
+	return found
+}
+
+func (f file) hasContent() bool { return f.Content != nil || f.Source != nil }
+
+// access returns the mode and owner that were asked for.
+func (f file) access() access {
+	wanted := access{Group: f.Group}
+	if user, group, both := strings.Cut(f.Owner, ":"); both {
+		wanted.Owner, wanted.Group = user, group
+	} else {
+		wanted.Owner = user
+	}
+	if f.Mode != nil {
+		bits, _ := strconv.ParseUint(*f.Mode, 8, 12) // Validate has seen it
+		wanted.Mode = new(uint32(bits))
+	}
+	return wanted
+}
+
+func (f file) Inspect(ctx context.Context, r step.Reader) (fileFinding, error) {
+	f.Secret = f.Secret || r.Sensitive()
+	now, err := r.Stat(ctx, step.FileRef{Path: f.Path, Secret: f.Secret})
+	if err != nil {
+		return fileFinding{}, err
+	}
+	found := fileFinding{Outputs: f.outputs(now)}
+	switch {
+	case f.Absent && now.Link != "":
+		err = f.planRemoval(ctx, r, &found, now)
+	case now.Type == step.Directory:
+		found.Refuse(f.Path+" is a directory", "Name a file. To change or remove a directory, use a command step.")
+	case now.Type == step.Special:
+		found.Refuse(f.Path+" is a device, socket or pipe", "Name a regular file, or use a command step.")
+	case f.Absent && now.Type == step.Absent:
+	case f.Absent:
+		err = f.planRemoval(ctx, r, &found, now)
+	case now.Link != "" && now.Target == "":
+		found.Refuse(fmt.Sprintf("%s is a link to %s, which leads nowhere", f.Path, now.Link),
+			"Make the folder that it points into, or remove the link first with absent = true.")
+	case f.hasContent():
+		err = f.planContent(ctx, r, &found, now)
+	case now.Type == step.Absent:
+		found.Refuse(f.Path+" does not exist", "To create it, give content or source.")
+	default:
+		err = f.planAccess(ctx, r, &found, now)
+	}
+	return found, err
+}
+
+func (f file) Apply(ctx context.Context, w step.Writer, plan filePlan) (fileOutputs, error) {
+	f.Secret = f.Secret || w.Sensitive()
+	var err error
+	switch {
+	case plan.Edit != nil && f.Absent:
+		err = plan.Edit.Apply(ctx, w, "remove "+plan.Edit.Path)
+	case plan.Edit != nil:
+		err = plan.Edit.Apply(ctx, w, "write "+plan.Edit.Path)
+	case plan.Swap != nil:
+		err = f.applySwap(ctx, w, *plan.Swap)
+	default:
+		_, err = plan.Access.Apply(ctx, w, step.None{})
+	}
+	if err != nil {
+		return fileOutputs{}, err
+	}
+	now, err := w.Stat(ctx, step.FileRef{Path: f.Path, Secret: f.Secret})
+	return f.outputs(now), err
+}
+
+func (f file) applySwap(ctx context.Context, w step.Writer, s swap) error {
+	var content step.FileWrite
+	var wanted step.FileInfo
+	if !f.Absent {
+		var err error
+		if wanted, err = f.wanted(ctx, w); err != nil {
+			return err
+		}
+		if wanted.Type != step.Regular || !s.Secret && wanted.SHA256 != s.To.SHA256 {
+			return changedSinceInspected("the new content of " + s.Path)
+		}
+		if f.Source != nil {
+			content.From = &step.FileSource{Host: step.Local, Path: string(*f.Source)}
+		} else {
+			content.Content = step.Bytes(*f.Content)
+		}
+	}
+	return s.apply(ctx, w, content, wanted.SHA256)
+}
+
+func (file) Undo(plan filePlan) (step.Task, error) {
+	switch {
+	case plan.Edit != nil:
+		return step.NewTask(edit.Undo{*plan.Edit}), nil
+	case plan.Swap != nil:
+		return plan.Swap.undo()
+	default:
+		return step.NewTask(plan.Access.reverse()), nil
+	}
+}
+
+// wanted describes the content that the file is to have.
+func (f file) wanted(ctx context.Context, r step.Reader) (step.FileInfo, error) {
+	if f.Source != nil {
+		return r.On(step.Local).Stat(ctx, step.FileRef{Path: string(*f.Source), Secret: f.Secret})
+	}
+	return describeContent([]byte(*f.Content)), nil
+}
+
+func describeContent(content []byte) step.FileInfo {
+	return step.FileInfo{Type: step.Regular, Size: int64(len(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256(content))}
+}
+
+// target returns the path at which the links from path end.
+func target(path string, info step.FileInfo) string {
+	if info.Link != "" && info.Target != "" {
+		return info.Target
+	}
+	return path
+}
+
+func (f file) outputs(now step.FileInfo) fileOutputs {
+	outputs := fileOutputs{Exists: now.Type != step.Absent, Path: target(f.Path, now)}
+	if outputs.Exists {
+		outputs.Mode, outputs.Owner, outputs.Group = fmt.Sprintf("%04o", now.Mode), now.Owner, now.Group
+	}
+	if !f.Secret {
+		outputs.Size, outputs.SHA256 = now.Size, now.SHA256
+	}
+	return outputs
+}
+
+func changedSinceInspected(what string) error {
+	return &step.Problem{
+		Reason: what + " has changed since it was inspected",
+		Fix:    "Find out what changed it, then run the step again.",
+	}
+}

@@ -1,0 +1,126 @@
+package basic
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// access is a file's mode and owner. What is left out matches any file.
+type access struct {
+	Mode  *uint32 `json:"mode,omitempty"`
+	Owner string  `json:"owner,omitempty"` // a name or a number
+	Group string  `json:"group,omitempty"`
+}
+
+func accessOf(info step.FileInfo) access {
+	if info.Type != step.Regular {
+		return access{}
+	}
+	return access{Mode: &info.Mode, Owner: info.Owner, Group: info.Group}
+}
+
+// or fills what a leaves out from rest.
+func (a access) or(rest access) access {
+	return access{Mode: cmp.Or(a.Mode, rest.Mode), Owner: cmp.Or(a.Owner, rest.Owner), Group: cmp.Or(a.Group, rest.Group)}
+}
+
+// unmet returns the part of a that the file does not have.
+func (a access) unmet(info step.FileInfo) access {
+	if info.Type != step.Regular {
+		return a
+	}
+	if a.Mode != nil && *a.Mode == info.Mode {
+		a.Mode = nil
+	}
+	if a.Owner == info.Owner || a.Owner == strconv.Itoa(info.UID) {
+		a.Owner = ""
+	}
+	if a.Group == info.Group || a.Group == strconv.Itoa(info.GID) {
+		a.Group = ""
+	}
+	return a
+}
+
+// changes says what the file lacks: "mode 0600 (now 0644), owner ops (now root)".
+// It is empty if the file lacks nothing.
+func (a access) changes(info step.FileInfo) string {
+	var parts []string
+	add := func(what, wanted, now string) {
+		switch {
+		case wanted == "":
+		case info.Type == step.Regular:
+			parts = append(parts, fmt.Sprintf("%s %s (now %s)", what, wanted, now))
+		default:
+			parts = append(parts, what+" "+wanted)
+		}
+	}
+	unmet := a.unmet(info)
+	add("mode", unmet.octal(), accessOf(info).octal())
+	add("owner", unmet.Owner, info.Owner)
+	add("group", unmet.Group, info.Group)
+	return strings.Join(parts, ", ")
+}
+
+func (a access) octal() string {
+	if a.Mode == nil {
+		return ""
+	}
+	return fmt.Sprintf("%04o", *a.Mode)
+}
+
+// An accessChange sets a file's mode and owner in place. Its reverse is its own undoing.
+type accessChange struct {
+	Path string `json:"path"`
+	From access `json:"from"`
+	To   access `json:"to"`
+}
+
+func (c accessChange) reverse() accessChange {
+	return accessChange{Path: c.Path, From: c.To, To: c.From}
+}
+
+// look also reports whether the file is as the change found it, left it, or between the two.
+func (c accessChange) look(ctx context.Context, r step.Reader) (now step.FileInfo, expected bool, err error) {
+	now, err = r.Stat(ctx, step.FileRef{Path: c.Path, Secret: true})
+	from, to := c.From.unmet(now), c.To.unmet(now)
+	expected = now.Type == step.Regular && now.Link == "" &&
+		(from.Mode == nil || to.Mode == nil) &&
+		(from.Owner == "" || to.Owner == "") &&
+		(from.Group == "" || to.Group == "")
+	return now, expected, err
+}
+
+func (c accessChange) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.None, step.None], error) {
+	var found step.Finding[step.None, step.None]
+	now, expected, err := c.look(ctx, r)
+	switch changes := c.To.changes(now); {
+	case err != nil:
+	case !expected:
+		found.Refuse("the mode or owner of "+c.Path+" has changed since belay set it",
+			fmt.Sprintf("Put it back by hand. It had mode %s and owner %s:%s.", c.To.octal(), c.To.Owner, c.To.Group))
+	case changes != "":
+		found.Change("give %s %s", c.Path, changes)
+	}
+	return found, err
+}
+
+func (c accessChange) Apply(ctx context.Context, w step.Writer, _ step.None) (step.None, error) {
+	_, expected, err := c.look(ctx, w)
+	if err != nil {
+		return step.None{}, err
+	}
+	if !expected {
+		return step.None{}, changedSinceInspected(c.Path)
+	}
+	// chmod comes last, because chown clears the set-id bits.
+	script := step.Quote("chmod", c.To.octal(), c.Path)
+	if c.To.Owner != c.From.Owner || c.To.Group != c.From.Group {
+		script = step.Quote("chown", c.To.Owner+":"+c.To.Group, c.Path) + " && " + script
+	}
+	return step.None{}, runRepeatable(ctx, w, "set the mode and owner of "+c.Path, step.Sh(script))
+}

@@ -1,0 +1,155 @@
+package basic
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/edit"
+)
+
+// planContent plans to give the file its content, and with it its mode and owner.
+func (f file) planContent(ctx context.Context, r step.Reader, found *fileFinding, now step.FileInfo) error {
+	wanted, err := f.wanted(ctx, r)
+	switch {
+	case err != nil:
+		return err
+	case wanted.Type != step.Regular:
+		found.Refuse(fmt.Sprintf("the source %s is missing or not a regular file", *f.Source),
+			"Name a file on this machine. A relative path starts at the runbook's folder.")
+		return nil
+	case now.Type == step.Regular && now.SHA256 == wanted.SHA256:
+		return f.planAccess(ctx, r, found, now)
+	}
+
+	at := target(f.Path, now)
+	if err := f.findObstacles(ctx, r, &found.Report, at, true); err != nil || len(found.Refusals) > 0 {
+		return err
+	}
+	summary := "replace " + f.shownPath(now)
+	if now.Type == step.Absent {
+		summary = "create " + f.shownPath(now)
+	}
+	if changes := f.access().changes(now); changes != "" {
+		summary += " with " + changes
+	}
+	to := f.access().or(accessOf(now))
+
+	if f.Secret || max(now.Size, wanted.Size) > step.MaxFileSize {
+		s := swap{Path: at, Secret: f.Secret, To: version{Regular: true, SHA256: wanted.SHA256, access: to}}
+		now.Link = "" // what is replaced is the link's target
+		return s.plan(ctx, r, found, summary, now)
+	}
+	content, err := f.readContent(ctx, r)
+	if err != nil {
+		return err
+	}
+	state := edit.State{Regular: true, Content: content, Mode: to.Mode, Owner: to.Owner, Group: to.Group}
+	return planEdit(ctx, r, found, summary, edit.Edit{Path: at, To: state})
+}
+
+func (f file) readContent(ctx context.Context, r step.Reader) ([]byte, error) {
+	if f.Source == nil {
+		return []byte(*f.Content), nil
+	}
+	source, err := r.On(step.Local).ReadFile(ctx, step.FileRef{Path: string(*f.Source)})
+	return source.Content, err
+}
+
+func (f file) planRemoval(ctx context.Context, r step.Reader, found *fileFinding, now step.FileInfo) error {
+	if err := f.findObstacles(ctx, r, &found.Report, f.Path, true); err != nil || len(found.Refusals) > 0 {
+		return err
+	}
+	// Nobody expects that removing a key prints it.
+	const readableByAll = 0o004
+	secret := f.Secret || now.Mode&readableByAll == 0
+	switch {
+	case now.Link != "":
+		return swap{Path: f.Path}.plan(ctx, r, found, fmt.Sprintf("remove the link %s to %s", f.Path, now.Link), now)
+	case secret || now.Size > step.MaxFileSize:
+		return swap{Path: f.Path, Secret: secret}.plan(ctx, r, found, "remove "+f.Path, now)
+	}
+	return planEdit(ctx, r, found, "remove "+f.Path, edit.Edit{Path: f.Path})
+}
+
+// planEdit completes e with what is there now.
+func planEdit(ctx context.Context, r step.Reader, found *fileFinding, summary string, e edit.Edit) (err error) {
+	if e.From, err = edit.Read(ctx, r, step.FileRef{Path: e.Path}); err != nil {
+		return err
+	}
+	change := e.Change(summary)
+	// NUL is valid UTF-8, but no text holds it.
+	if slices.Contains(e.From.Content, 0) || slices.Contains(e.To.Content, 0) {
+		change.Diff = ""
+	}
+	found.Plan.Edit, found.Changes = &e, append(found.Changes, change)
+	return nil
+}
+
+// planAccess plans to set the mode and owner of a file whose content is right.
+func (f file) planAccess(ctx context.Context, r step.Reader, found *fileFinding, now step.FileInfo) error {
+	changes := f.access().changes(now)
+	if changes == "" {
+		return nil
+	}
+	at := target(f.Path, now)
+	found.Change("give %s %s", f.shownPath(now), changes)
+	found.Plan.Access = &accessChange{Path: at, From: accessOf(now), To: f.access().or(accessOf(now))}
+	return f.findObstacles(ctx, r, &found.Report, at, false)
+}
+
+func (f file) shownPath(now step.FileInfo) string {
+	if now.Link == "" {
+		return f.Path
+	}
+	return fmt.Sprintf("%s (through the link %s)", now.Target, f.Path)
+}
+
+// obstaclesScript takes a folder, a user and a group, any of which may be empty.
+// Where there is no getent, the group is left for chown to judge.
+const obstaclesScript = `
+if [ -z "$1" ]; then :; elif [ ! -d "$1" ]; then echo folder; elif [ ! -w "$1" ]; then echo write; fi
+[ -z "$2" ] || id -u -- "$2" >/dev/null 2>&1 || echo user
+[ -z "$3" ] || getent group "$3" >/dev/null 2>&1 || [ $? -ne 2 ] || echo group`
+
+// findObstacles refuses what would make the change to the file at fail. inFolder says that the
+// change is one to the file's folder, as creating, replacing and removing are.
+func (f file) findObstacles(ctx context.Context, r step.Reader, report *step.Report, at string, inFolder bool) error {
+	pinnable, folder := []string{at}, ""
+	if inFolder {
+		folder = path.Dir(at)
+		pinnable = append(pinnable, folder)
+	}
+	pinned, err := edit.Immutable(ctx, r, pinnable...)
+	if report.Refusals = append(report.Refusals, pinned...); err != nil || len(pinned) > 0 {
+		return err
+	}
+
+	wanted := f.access()
+	obstacles, err := query(ctx, r, "the look at "+at, step.Sh(obstaclesScript, folder, named(wanted.Owner), named(wanted.Group)))
+	for obstacle := range strings.FieldsSeq(obstacles) {
+		switch obstacle {
+		case "folder":
+			report.Refuse("the folder "+folder+" does not exist", "Make it in an earlier step: "+step.Quote("mkdir", "-p", folder))
+		case "write":
+			report.Refuse("the folder "+folder+" cannot be written to", useSudo+" If that is so already, see whether it is mounted read-only.")
+		case "user":
+			report.Refuse("there is no user "+wanted.Owner, "Correct the owner, or add the user in an earlier step.")
+		case "group":
+			report.Refuse("there is no group "+wanted.Group, "Correct the group, or add it in an earlier step.")
+		}
+	}
+	return err
+}
+
+// named returns account if it is a name. A number needs no entry on the host.
+func named(account string) string {
+	if _, err := strconv.Atoi(account); err == nil {
+		return ""
+	}
+	return account
+}

@@ -1,0 +1,191 @@
+package basic
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// maxCopySize bounds the copy kept for rollback, which must not fill a root disk.
+const maxCopySize = 256 << 20
+
+// A version is what is at a path itself, known by its hash: a regular file, a symbolic link,
+// or, in the zero value, nothing.
+type version struct {
+	Link    string `json:"link,omitempty"`
+	Regular bool   `json:"regular,omitempty"`
+	SHA256  string `json:"sha256,omitempty"`
+	access
+}
+
+func (v version) absent() bool { return !v.Regular && v.Link == "" }
+
+func (v version) matches(info step.FileInfo) bool {
+	switch {
+	case v.Link != "" || info.Link != "":
+		return v.Link == info.Link
+	case !v.Regular:
+		return info.Type == step.Absent
+	}
+	return info.Type == step.Regular && v.SHA256 == info.SHA256 && v.unmet(info) == access{}
+}
+
+// A swap replaces or removes a file whose content stays out of the plan. What rollback needs
+// is kept in a folder on the host: the old content and, for a secret, the two hashes.
+type swap struct {
+	Path   string  `json:"path"`
+	From   version `json:"from"`
+	To     version `json:"to"`
+	Secret bool    `json:"secret,omitempty"` // From and To are stored without their hashes
+
+	Folder string `json:"folder,omitempty"` // empty if nothing is kept
+	Copied bool   `json:"copied,omitempty"` // Folder holds the old content
+	// Stamp changes whenever the file does, and says nothing of its content.
+	Stamp string `json:"stamp,omitempty"`
+}
+
+func (s swap) copyPath() string   { return path.Join(s.Folder, "before") }
+func (s swap) hashesPath() string { return path.Join(s.Folder, "hashes") }
+
+// The second stat is BSD's.
+const stampFunction = `
+stamp() { [ ! -e "$1" ] || TZ=UTC0 stat -c '%i %z' "$1" 2>/dev/null || stat -f '%i %Fc' "$1"; }
+`
+
+const surveyScript = stampFunction + `
+if [ "$(id -u)" = 0 ]; then state=/var/lib; else state=$HOME/.local/state; fi
+printf '%s\n' "${XDG_STATE_HOME:-$state}/belay/undo"
+stamp "$1"`
+
+// survey returns the host's folder for what rollback needs, and the file's stamp.
+func (s swap) survey(ctx context.Context, r step.Reader) (undoFolder, stamp string, err error) {
+	text, err := query(ctx, r, "stat "+s.Path, step.Sh(surveyScript, s.Path))
+	undoFolder, stamp, _ = strings.Cut(text, "\n")
+	return undoFolder, stamp, err
+}
+
+// plan completes s with what is there now.
+func (s swap) plan(ctx context.Context, r step.Reader, found *fileFinding, summary string, now step.FileInfo) error {
+	if s.From.Link = now.Link; now.Link == "" && now.Type == step.Regular {
+		s.From = version{Regular: true, SHA256: now.SHA256, access: accessOf(now)}
+		if s.Copied = now.Size <= maxCopySize; !s.Copied {
+			found.Warn("%s is too large to keep a copy of, so rollback cannot bring it back", s.Path)
+		}
+	}
+	if s.Secret {
+		s.From.SHA256, s.To.SHA256 = "", ""
+		summary += "; its content is secret"
+	}
+	if s.Secret || s.Copied {
+		undoFolder, stamp, err := s.survey(ctx, r)
+		if err != nil {
+			return err
+		}
+		// Several inventory names may be one machine, and several steps may share an instant.
+		unique := sha256.Sum256([]byte(r.Host().Name + "\x00" + s.Path + "\x00" + stamp))
+		s.Folder = path.Join(undoFolder, fmt.Sprintf("%s-%x", r.Now().UTC().Format("20060102T150405.000"), unique[:6]))
+		s.Stamp = stamp
+		if s.Copied {
+			summary += "; keep a private copy in " + undoFolder
+		}
+	}
+	found.Change("%s", summary)
+	found.Plan.Swap = &s
+	return nil
+}
+
+// keepScript takes the file, its stamp, the folder and whether to copy, and reads the hashes.
+// It leaves no half of a copy behind, as when the disk is full.
+const keepScript = stampFunction + `
+[ "$(stamp "$1")" = "$2" ] || exit 3
+umask 077
+mkdir -p "$3" && { [ "$4" = false ] || cat <"$1" >"$3/before"; } && cat >"$3/hashes" && exit
+rm -f "$3/before" "$3/hashes"
+exit 1`
+
+const stampDiffers = 3
+
+// keep saves what rollback needs.
+func (s swap) keep(ctx context.Context, w step.Writer) error {
+	c := step.Sh(keepScript, s.Path, s.Stamp, s.Folder, fmt.Sprint(s.Copied))
+	c.Stdin, c.Secret, c.Repeatable = step.Bytes(s.From.SHA256+":"+s.To.SHA256), s.Secret, true
+	result, err := w.Run(ctx, "prepare the rollback of "+s.Path, c)
+	switch {
+	case err != nil:
+		return err
+	case result.ExitCode == stampDiffers:
+		return changedSinceInspected(s.Path)
+	case result.ExitCode != 0:
+		return &step.Problem{
+			Reason: fmt.Sprintf("%s was left as it is, because what rollback needs could not be saved", s.Path),
+			Output: result.Output(),
+			Fix:    "Make room in " + path.Dir(s.Folder) + ", or make it writable.",
+		}
+	}
+	return nil
+}
+
+// withKeptHashes returns s with the hashes that keep saved, and whether they are still there.
+func (s swap) withKeptHashes(ctx context.Context, r step.Reader) (swap, bool, error) {
+	hashes, err := r.ReadFile(ctx, step.FileRef{Path: s.hashesPath(), Secret: s.Secret})
+	from, to, kept := strings.Cut(string(hashes.Content), ":")
+	if kept {
+		s.From.SHA256, s.To.SHA256 = from, to
+	}
+	return s, kept, err
+}
+
+func (s swap) stat(ctx context.Context, r step.Reader, path string) (step.FileInfo, error) {
+	return r.Stat(ctx, step.FileRef{Path: path, Secret: s.Secret})
+}
+
+// apply makes the swap. content says where the new content is, and hash is its hash.
+func (s swap) apply(ctx context.Context, w step.Writer, content step.FileWrite, hash string) error {
+	if s.Secret {
+		// These count only the first time, when the stamp vouches for the file. Entered again,
+		// keep does not run, and the hashes of that first time are read back.
+		now, err := s.stat(ctx, w, s.Path)
+		if err != nil {
+			return err
+		}
+		s.From.SHA256, s.To.SHA256 = now.SHA256, hash
+	}
+	if s.Folder != "" {
+		if err := s.keep(ctx, w); err != nil {
+			return err
+		}
+		saved, kept, err := s.withKeptHashes(ctx, w)
+		if err != nil {
+			return err
+		}
+		if !kept {
+			return changedSinceInspected(s.Folder)
+		}
+		if s = saved; s.To.SHA256 != hash {
+			return changedSinceInspected("the new content of " + s.Path)
+		}
+	}
+	return s.put(ctx, w, s.To, content)
+}
+
+// put makes the file the version v, if it is at one of the swap's two ends.
+func (s swap) put(ctx context.Context, w step.Writer, v version, content step.FileWrite) error {
+	now, err := s.stat(ctx, w, s.Path)
+	switch {
+	case err != nil:
+		return err
+	case !s.From.matches(now) && !s.To.matches(now):
+		return changedSinceInspected(s.Path)
+	case v.absent():
+		return runRepeatable(ctx, w, "remove "+s.Path, step.Exec("rm", "-f", "--", s.Path))
+	case v.Link != "":
+		return runRepeatable(ctx, w, "link "+s.Path, step.Exec("ln", "-sfn", "--", v.Link, s.Path))
+	}
+	content.Path, content.Secret = s.Path, s.Secret
+	content.Mode, content.Owner, content.Group = v.Mode, v.Owner, v.Group
+	return w.WriteFile(ctx, "write "+s.Path, content)
+}

@@ -1,0 +1,111 @@
+package basic
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/edit"
+)
+
+func (s swap) undo() (step.Task, error) {
+	if s.From.Regular && !s.Copied {
+		return step.Task{}, fmt.Errorf("%s was too large to keep a copy of", s.Path)
+	}
+	return step.NewTask(swapUndo{s}), nil
+}
+
+// swapUndo takes a swap back, and empties its folder. The empty folder stays: without the
+// hashes of a secret, nothing else tells a file that was put back from one whose copy was lost.
+type swapUndo struct{ swap swap }
+
+type swapUndoPlan struct {
+	Restore bool `json:"restore"` // if not, only the folder is left to empty
+}
+
+type swapUndoFinding = step.Finding[swapUndoPlan, step.None]
+
+// withHashes returns the swap with its hashes, and whether its folder still holds them.
+func (u swapUndo) withHashes(ctx context.Context, r step.Reader) (swap, bool, error) {
+	if u.swap.Folder == "" {
+		return u.swap, false, nil
+	}
+	return u.swap.withKeptHashes(ctx, r)
+}
+
+func (u swapUndo) Inspect(ctx context.Context, r step.Reader) (swapUndoFinding, error) {
+	var found swapUndoFinding
+	s, kept, err := u.withHashes(ctx, r)
+	if err != nil {
+		return found, err
+	}
+	now, err := s.stat(ctx, r, s.Path)
+	switch {
+	case err != nil:
+	case s.From.matches(now) && kept:
+		found.Change("remove what was kept of %s in %s", s.Path, s.Folder)
+	case s.From.matches(now):
+	case s.Folder != "" && !kept:
+		err = u.inspectUnkept(ctx, r, &found.Report)
+	case s.To.matches(now):
+		found.Plan.Restore = true
+		err = inspectRestore(ctx, r, &found.Report, s)
+	case s.Copied:
+		found.Refuse(s.Path+" has changed since belay wrote it", "Put it back by hand. Its old content is in "+s.copyPath()+".")
+	default:
+		found.Refuse(s.Path+" has changed since belay wrote it", "Put it back by hand, keeping what is still wanted.")
+	}
+	return found, err
+}
+
+// inspectUnkept refuses unless the swap was never made or has been taken back.
+func (u swapUndo) inspectUnkept(ctx context.Context, r step.Reader, report *step.Report) error {
+	s := u.swap
+	folder, err := s.stat(ctx, r, s.Folder)
+	if err != nil || folder.Type == step.Directory {
+		return err
+	}
+	_, stamp, err := s.survey(ctx, r)
+	if err == nil && stamp != s.Stamp {
+		report.Refuse(fmt.Sprintf("%s has changed, and what rollback needs is not in %s", s.Path, s.Folder), "Put the file back by hand.")
+	}
+	return err
+}
+
+func inspectRestore(ctx context.Context, r step.Reader, report *step.Report, s swap) error {
+	if s.From.absent() {
+		report.Change("take away %s", s.Path)
+	} else {
+		report.Change("restore %s", s.Path)
+	}
+	if s.Copied {
+		saved, err := s.stat(ctx, r, s.copyPath())
+		if err != nil {
+			return err
+		}
+		if saved.SHA256 != s.From.SHA256 {
+			report.Refuse(fmt.Sprintf("%s, the copy of %s, is missing or damaged", s.copyPath(), s.Path), "Put the file back by hand.")
+		}
+	}
+	pinned, err := edit.Immutable(ctx, r, s.Path)
+	report.Refusals = append(report.Refusals, pinned...)
+	return err
+}
+
+func (u swapUndo) Apply(ctx context.Context, w step.Writer, plan swapUndoPlan) (step.None, error) {
+	s, kept, err := u.withHashes(ctx, w)
+	if err != nil {
+		return step.None{}, err
+	}
+	// The folder is emptied last, so if it is empty, an earlier entry has restored the file.
+	if plan.Restore && (kept || s.Folder == "") {
+		source := step.FileWrite{From: &step.FileSource{Host: w.Host().Name, Path: s.copyPath()}}
+		if err := s.put(ctx, w, s.From, source); err != nil {
+			return step.None{}, err
+		}
+	}
+	if s.Folder == "" {
+		return step.None{}, nil
+	}
+	return step.None{}, runRepeatable(ctx, w, "remove what was kept of "+s.Path, step.Exec("rm", "-f", "--", s.hashesPath(), s.copyPath()))
+}

@@ -1,0 +1,208 @@
+package basic
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/packages"
+)
+
+func packageKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "package",
+		Summary: "Install or remove packages with apt, dnf or zypper",
+		Details: `A package that is installed is left at its version unless version is given. Before installing, the indexes are refreshed; a repository that fails to refresh does not stop the step. Nothing is asked, changed configuration files are kept, and belay waits for another package manager to finish.
+
+Removing a package or changing its version risks an outage, so it asks first. Every other package that would be removed is named, and none is removed that was not named. Rollback does not cover packages.`,
+		Example: `step "package" "longhorn_needs" {
+  on    = "agents"
+  names = ["open-iscsi", "nfs-common"]
+}`,
+	}, packageSet{State: "present"})
+}
+
+type packageSet struct {
+	Name    *string   `arg:"name" doc:"One package."`
+	Names   *[]string `arg:"names" doc:"Several packages."`
+	State   string    `arg:"state" oneof:"present absent" doc:"Whether they should be installed."`
+	Version string    `arg:"version" doc:"The exact version of the package name, as its manager prints it. It may be older than the installed one."`
+}
+
+type packageOutputs struct {
+	Manager  string            `json:"manager" doc:"apt, dnf or zypper."`
+	Versions map[string]string `json:"versions" doc:"The version of each named package that is installed."`
+}
+
+type packagePlan struct {
+	Manager packages.Manager `json:"manager"`
+	Request packages.Request `json:"request"`
+	// Removals are all the packages that may be removed.
+	Removals []string `json:"removals,omitempty"`
+}
+
+type packageFinding = step.Finding[packagePlan, packageOutputs]
+
+// No name may pass for an option, a pattern or a file. To apt, a final - means "remove".
+var (
+	packageName    = regexp.MustCompile(`^[[:alnum:]]([\w+.-]*[\w+])?$`)
+	packageFile    = regexp.MustCompile(`\.(deb|rpm)$`)
+	packageVersion = regexp.MustCompile(`^[[:alnum:]]([\w+.:~^-]*[\w+~])?$`)
+)
+
+func (p packageSet) names() []string {
+	switch {
+	case p.Name != nil:
+		return []string{*p.Name}
+	case p.Names != nil:
+		return slices.Compact(slices.Sorted(slices.Values(*p.Names)))
+	}
+	return nil
+}
+
+func (p packageSet) removes() bool { return p.State == "absent" }
+
+func (p packageSet) Validate() []step.Mistake {
+	var found mistakes
+	arg := "name"
+	switch {
+	case p.Name != nil && p.Names != nil:
+		found.add("names", "Give name or names, not both.")
+	case p.Name == nil && p.Names == nil:
+		found.add("name", "Say which package with name, or which ones with names.")
+	case p.Names != nil:
+		arg = "names"
+	}
+	for _, name := range p.names() {
+		if !packageName.MatchString(name) || packageFile.MatchString(name) {
+			found.add(arg, "%q is not the name of a package. Give a plain name, such as \"nfs-common\".", name)
+		}
+	}
+	switch {
+	case p.Version == "":
+	case p.Names != nil || p.removes():
+		found.add("version", "A version goes with one package to install: give it with name.")
+	case !packageVersion.MatchString(p.Version):
+		found.add("version", "Give one exact version, such as \"1:2.6.2-4\".")
+	}
+	return found
+}
+
+// look finds the packages that are not as they should be.
+func (p packageSet) look(ctx context.Context, r step.Reader) (packageFinding, error) {
+	manager, installed, err := packages.List(ctx, r, p.names())
+	found := packageFinding{
+		Plan:    packagePlan{Manager: manager, Request: packages.Request{Remove: p.removes(), Version: p.Version}},
+		Outputs: packageOutputs{Manager: string(manager), Versions: map[string]string{}},
+	}
+	for _, name := range p.names() {
+		have, there := installed[name]
+		if there && !have.Broken {
+			found.Outputs.Versions[name] = have.Version()
+		}
+		switch {
+		case p.removes() && there:
+			found.Change("remove %s %s", name, have.Version())
+			found.Risk = step.Outage
+		case p.removes():
+			continue
+		case !there || have.Broken:
+			found.Change("install %s", strings.TrimSpace(name+" "+p.Version))
+		case p.Version != "" && !manager.Has(have, p.Version):
+			found.Change("take %s from %s to %s", name, have.Version(), p.Version)
+			found.Risk = step.Outage
+		default:
+			continue
+		}
+		found.Plan.Request.Names = append(found.Plan.Request.Names, name)
+	}
+	return found, err
+}
+
+// Check needs no root, as it does not ask what a change would take.
+func (p packageSet) Check(ctx context.Context, r step.Reader) (packageFinding, error) {
+	return p.look(ctx, r)
+}
+
+func (p packageSet) Inspect(ctx context.Context, r step.Reader) (packageFinding, error) {
+	found, err := p.look(ctx, r)
+	if err != nil || found.Satisfied() {
+		return found, err
+	}
+	if err := requireRoot(ctx, r, &found.Report, "changing packages"); err != nil || len(found.Refusals) > 0 {
+		return found, err
+	}
+	plan := &found.Plan
+	rehearsal, needed := plan.Manager.Rehearsal(plan.Request)
+	if !needed {
+		return found, nil
+	}
+	result, err := r.Query(ctx, rehearsal)
+	if err != nil {
+		return found, err
+	}
+	// An installation may fail here for want of fresh indexes. Apply rehearses it again.
+	if plan.Removals, err = plan.Manager.Removals(result); err != nil && p.removes() {
+		return found, err
+	}
+	if others := without(plan.Removals, plan.Request.Names); len(others) > 0 {
+		found.Change("also remove %s, which cannot stay", strings.Join(others, ", "))
+		found.Risk = step.Outage
+	}
+	return found, nil
+}
+
+func without(names, these []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(these, name) })
+}
+
+func (p packageSet) Apply(ctx context.Context, w step.Writer, plan packagePlan) (packageOutputs, error) {
+	if !p.removes() {
+		// One dead repository fails the refresh, and the package may well be in another.
+		if _, err := w.Run(ctx, "refresh the package indexes", plan.Manager.Refresh()); err != nil {
+			return packageOutputs{}, err
+		}
+	}
+	if err := plan.rehearse(ctx, w); err != nil {
+		return packageOutputs{}, err
+	}
+	name := "install " + strings.Join(plan.Request.Names, ", ")
+	if p.removes() {
+		name = "remove " + strings.Join(plan.Request.Names, ", ")
+	}
+	if err := runRepeatable(ctx, w, name, plan.Manager.Change(plan.Request, len(plan.Removals) > 0)); err != nil {
+		return packageOutputs{}, err
+	}
+	found, err := p.look(ctx, w)
+	if err == nil && !found.Satisfied() {
+		err = &step.Problem{
+			Reason: fmt.Sprintf("%s reported success, but did not %s", plan.Manager, found.Changes[0].Summary),
+			Fix:    "If the name is one that other packages provide, name one of those.",
+		}
+	}
+	return found.Outputs, err
+}
+
+// rehearse fails if the change would now remove more than the plan showed. It is made as a
+// write so that a resumed run has its result, and does not ask a manager that is at work.
+func (p packagePlan) rehearse(ctx context.Context, w step.Writer) error {
+	rehearsal, needed := p.Manager.Rehearsal(p.Request)
+	if !needed {
+		return nil
+	}
+	result, err := w.Run(ctx, "rehearse the change", rehearsal)
+	if err != nil {
+		return err
+	}
+	removals, err := p.Manager.Removals(result)
+	if unseen := without(removals, p.Removals); len(unseen) > 0 {
+		return &step.Problem{
+			Reason: "the change would now also remove " + strings.Join(unseen, ", ") + ", so it was not made",
+			Fix:    "Run the step again to see and approve that.",
+		}
+	}
+	return err
+}

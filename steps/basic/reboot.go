@@ -1,0 +1,126 @@
+package basic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+func rebootKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "reboot",
+		Summary: "Reboot a host and wait until it is back",
+		Details: `A new boot id proves the reboot. belay then gives systemd up to two minutes to finish starting; use an after check to wait for a particular service. A run that is resumed does not reboot the host a second time.`,
+		Example: `step "reboot" "new_kernel" {
+  on     = "agents"
+  batch  = 1
+  within = "15m"
+}`,
+	}, reboot{Within: 10 * time.Minute})
+}
+
+type reboot struct {
+	Within time.Duration `arg:"within" doc:"How long to wait for the host to come back."`
+}
+
+type rebootPlan struct {
+	BootID string `json:"boot_id"` // of the boot to end
+}
+
+type rebootOutputs struct {
+	BootID string `json:"boot_id" doc:"The id of the host's current boot."`
+}
+
+const (
+	readBootID  = "cat /proc/sys/kernel/random/boot_id"
+	readStartup = "if [ -d /run/systemd/system ]; then systemctl is-system-running; else echo running; fi"
+	// rebootScript ends only the boot that was inspected.
+	rebootScript = `id=$(` + readBootID + `) || exit
+[ "$id" != "$1" ] || reboot`
+
+	rebootPollInterval = time.Second
+	rebootLookTimeout  = 30 * time.Second
+	startupGrace       = 2 * time.Minute
+)
+
+func (b reboot) Validate() []step.Mistake { return validateWithin(b.Within) }
+
+func validateWithin(within time.Duration) mistakes {
+	var found mistakes
+	if within <= 0 {
+		found.add("within", "Give a time above zero, such as \"30s\" or \"10m\".")
+	}
+	return found
+}
+
+func (reboot) Inspect(ctx context.Context, r step.Reader) (step.Finding[rebootPlan, rebootOutputs], error) {
+	var found step.Finding[rebootPlan, rebootOutputs]
+	if r.Host().Name == step.Local {
+		found.Refuse("belay does not reboot the machine that it runs on", "Name the host to reboot with on.")
+		return found, nil
+	}
+	id, err := query(ctx, r, readBootID, step.Sh(readBootID))
+	if err != nil {
+		return found, err
+	}
+	found.Plan.BootID, found.Outputs.BootID = id, id
+	found.Risk, found.OneOff = step.Outage, true
+	found.Change("reboot %s", r.Host().Name)
+	err = requireRoot(ctx, r, &found.Report, "rebooting")
+	return found, err
+}
+
+func (b reboot) Apply(ctx context.Context, w step.Writer, plan rebootPlan) (rebootOutputs, error) {
+	// The shutdown may take the answer with it, or kill the command that asked for it.
+	const killedBySignal = 128
+	result, err := w.Run(ctx, "reboot", step.Sh(rebootScript, plan.BootID))
+	switch {
+	case errors.Is(err, step.ErrOutcomeUnknown), errors.Is(err, step.ErrUnreachable):
+	case err != nil:
+		return rebootOutputs{}, err
+	case result.ExitCode > 0 && result.ExitCode < killedBySignal:
+		return rebootOutputs{}, result.Err("reboot")
+	}
+
+	var id string
+	back, err := w.Poll(ctx, rebootPollInterval, b.Within, func() (bool, error) {
+		id, err = askWhileRebooting(ctx, w, readBootID)
+		return id != "" && id != plan.BootID, err
+	})
+	if err != nil {
+		return rebootOutputs{}, err
+	}
+	if !back {
+		return rebootOutputs{}, b.notBack(w.Host().Name, id != "")
+	}
+	_, err = w.Poll(ctx, rebootPollInterval, startupGrace, func() (bool, error) {
+		state, err := askWhileRebooting(ctx, w, readStartup)
+		return state != "" && state != "initializing" && state != "starting", err
+	})
+	return rebootOutputs{BootID: id}, err
+}
+
+// askWhileRebooting returns what script printed, or "" if the host is in no state to answer.
+func askWhileRebooting(ctx context.Context, r step.Reader, script string) (string, error) {
+	result, err := r.Query(ctx, step.Command{Script: script, Timeout: rebootLookTimeout})
+	if ctx.Err() == nil && (errors.Is(err, step.ErrUnreachable) || errors.Is(err, step.ErrTimeout)) {
+		return "", nil
+	}
+	return result.Text(), err
+}
+
+func (b reboot) notBack(host string, answers bool) error {
+	if answers {
+		return &step.Problem{
+			Reason: fmt.Sprintf("%s has not rebooted after %s: it answers with its old boot id", host, b.Within),
+			Fix:    "See what holds up the shutdown: systemctl list-jobs",
+		}
+	}
+	return &step.Problem{
+		Reason: fmt.Sprintf("%s has not come back within %s", host, b.Within),
+		Fix:    "Look at its console.",
+	}
+}

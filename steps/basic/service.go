@@ -1,0 +1,284 @@
+package basic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/systemd"
+)
+
+func serviceKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "service",
+		Summary: "Start, stop, restart, reload, enable or mask a systemd unit",
+		Details: `What is not given is left as it is; with only a name, the unit must be running. Stopping and restarting risk an outage, so they ask first. A unit that has been started must stay up for the settle time. If its files have changed, systemd reads them again first.
+
+belay rollback puts back whether the unit ran, was enabled and was masked. It cannot take back a restart or a reload.`,
+		Example: `step "service" "agent" {
+  on      = "agents"
+  name    = "rke2-agent"
+  state   = "running"
+  enabled = true
+}`,
+	}, service{Settle: time.Second})
+}
+
+type service struct {
+	Name    string        `arg:"name,required" doc:"The unit. Without a suffix it is a service."`
+	State   string        `arg:"state" oneof:"running stopped restarted reloaded" doc:"What the unit should be doing now."`
+	Enabled *bool         `arg:"enabled" doc:"Whether it starts at boot."`
+	Masked  *bool         `arg:"masked" doc:"Whether it is barred from starting at all."`
+	Settle  time.Duration `arg:"settle" doc:"How long a unit must stay up to count as started."`
+}
+
+// The values of a service's state.
+const (
+	running   = "running"
+	stopped   = "stopped"
+	restarted = "restarted"
+	reloaded  = "reloaded"
+)
+
+type serviceOutputs struct {
+	Unit     string `json:"unit" doc:"The unit's full name."`
+	Running  bool   `json:"running" doc:"Whether it is running."`
+	Enabled  bool   `json:"enabled" doc:"Whether it starts at boot."`
+	Masked   bool   `json:"masked" doc:"Whether it is masked."`
+	State    string `json:"state" doc:"Its state in systemd's words: active, inactive, failed, activating and so on."`
+	SubState string `json:"sub_state" doc:"The finer state: running, exited, dead, auto-restart and so on."`
+}
+
+// A verb is a command of systemctl.
+type verb string
+
+const (
+	unmask       verb = "unmask"
+	daemonReload verb = "daemon-reload"
+	enable       verb = "enable"
+	disable      verb = "disable"
+	start        verb = "start"
+	stop         verb = "stop"
+	restart      verb = "restart"
+	reload       verb = "reload"
+	mask         verb = "mask"
+)
+
+type servicePlan struct {
+	Unit       string `json:"unit"`
+	Verbs      []verb `json:"verbs"` // in order
+	WasRunning bool   `json:"was_running"`
+	MaskInRun  bool   `json:"mask_in_run,omitempty"` // it is masked only until the next boot
+}
+
+func (p servicePlan) has(verbs ...verb) bool {
+	return slices.ContainsFunc(p.Verbs, func(v verb) bool { return slices.Contains(verbs, v) })
+}
+
+type serviceFinding = step.Finding[servicePlan, serviceOutputs]
+
+var unitName = regexp.MustCompile(`^[\w:.\\][\w:.\\@-]*$`)
+
+func isTrue(b *bool) bool  { return b != nil && *b }
+func isFalse(b *bool) bool { return b != nil && !*b }
+
+func (s service) Validate() []step.Mistake {
+	var found mistakes
+	if !unitName.MatchString(s.Name) {
+		found.add("name", "Give the name of one unit, such as \"rke2-agent\" or \"fstrim.timer\".")
+	}
+	if isTrue(s.Masked) && s.mustBeStartable() {
+		found.add("masked", "A masked unit can be neither started nor enabled.")
+	}
+	if s.Settle < 0 {
+		found.add("settle", "Give a time such as \"5s\", or \"0s\" not to wait.")
+	}
+	return found
+}
+
+func (s service) mustBeStartable() bool {
+	return s.State != "" && s.State != stopped || isTrue(s.Enabled)
+}
+
+func (s service) Inspect(ctx context.Context, r step.Reader) (serviceFinding, error) {
+	if s.State == "" && s.Enabled == nil && s.Masked == nil {
+		s.State = running
+	}
+	unit, err := showUnit(ctx, r, s.Name)
+	if err != nil {
+		return serviceFinding{}, err
+	}
+	found := serviceFinding{Outputs: unitOutputs(unit)}
+	found.Summary = fmt.Sprintf("%s is %s (%s)", unit.ID, unit.Active, unit.Sub)
+	if s.refuse(&found.Report, unit); len(found.Refusals) > 0 {
+		return found, nil
+	}
+
+	found.Plan = servicePlan{Unit: unit.ID, Verbs: s.verbs(unit), WasRunning: unit.Running(), MaskInRun: unit.FileState == "masked-runtime"}
+	for _, v := range found.Plan.Verbs {
+		found.Change("%s", v.describe(unit.ID))
+	}
+	found.OneOff = found.Plan.has(restart, reload)
+	if found.Plan.has(stop, restart) {
+		found.Risk = step.Outage
+	}
+	if found.Plan.has(stop) && unit.TriggeredBy != "" {
+		found.Warn("%s can start %s again", unit.TriggeredBy, unit.ID)
+	}
+	if found.Plan.has(stop, disable, mask) && (unit.ID == "ssh.service" || unit.ID == "sshd.service") {
+		found.Warn("without %s, neither belay nor you may be able to log in again", unit.ID)
+	}
+	if isFalse(s.Enabled) && (unit.FileState == "static" || unit.FileState == "generated") {
+		found.Warn("%s is %s and may start at boot all the same; masked = true prevents that", unit.ID, unit.FileState)
+	}
+	return found, nil
+}
+
+func (s service) refuse(report *step.Report, unit systemd.Unit) {
+	switch {
+	case !unit.Exists() && (!unit.Running() || s.State != stopped):
+		report.Refuse("there is no unit "+unit.ID, "Look for its name: systemctl list-unit-files")
+	case unit.Masked() && s.mustBeStartable() && !isFalse(s.Masked):
+		report.Refuse(unit.ID+" is masked", "Somebody barred it on purpose. If that no longer holds, set masked = false.")
+	case s.State == reloaded && !unit.Running():
+		report.Refuse(unit.ID+" is not running, so it cannot be reloaded", `Use state = "restarted", which also starts it.`)
+	case s.State == reloaded && !unit.CanReload:
+		report.Refuse(unit.ID+" has no way to reload", `Use state = "restarted".`)
+	}
+	if isTrue(s.Enabled) && slices.Contains([]string{"static", "generated", "transient", "indirect"}, unit.FileState) {
+		report.Refuse(fmt.Sprintf("%s cannot be enabled: it is %s", unit.ID, unit.FileState), "Leave out enabled, or enable the unit that starts it.")
+	}
+	// Disabling removes the alias, and the step would not find its unit again.
+	if isFalse(s.Enabled) && unit.Enabled() && unit.ID != s.Name && unit.ID != s.Name+".service" {
+		report.Refuse(s.Name+" is only another name for "+unit.ID, fmt.Sprintf("Write name = %q.", unit.ID))
+	}
+}
+
+// verbs returns what it takes to bring unit to the state that s asks for.
+func (s service) verbs(unit systemd.Unit) []verb {
+	starts := s.State == running && !unit.Running()
+	var verbs []verb
+	for _, candidate := range []struct {
+		verb   verb
+		needed bool
+	}{
+		{unmask, isFalse(s.Masked) && unit.Masked()},
+		{daemonReload, unit.Outdated && (starts || s.State == restarted || s.State == reloaded)},
+		{enable, isTrue(s.Enabled) && !unit.Enabled()},
+		// A mask hides whether the unit is enabled.
+		{disable, isFalse(s.Enabled) && (unit.Enabled() || unit.Masked() && isFalse(s.Masked))},
+		{start, starts},
+		{stop, s.State == stopped && unit.Active != "inactive" && unit.Active != "failed"},
+		{restart, s.State == restarted},
+		{reload, s.State == reloaded},
+		{mask, isTrue(s.Masked) && !unit.Masked()},
+	} {
+		if candidate.needed {
+			verbs = append(verbs, candidate.verb)
+		}
+	}
+	return verbs
+}
+
+func (v verb) describe(unit string) string {
+	if v == daemonReload {
+		return "have systemd read the changed files of " + unit
+	}
+	return string(v) + " " + unit
+}
+
+func (p servicePlan) command(v verb) step.Command {
+	c := step.Exec("systemctl", string(v), "--", p.Unit)
+	switch {
+	case v == daemonReload:
+		c = step.Exec("systemctl", string(v))
+	case v == unmask && p.MaskInRun:
+		c = step.Exec("systemctl", string(v), "--runtime", "--", p.Unit)
+	}
+	c.Repeatable = v != restart
+	return c
+}
+
+func (s service) Apply(ctx context.Context, w step.Writer, plan servicePlan) (serviceOutputs, error) {
+	for _, v := range plan.Verbs {
+		result, err := w.Run(ctx, v.describe(plan.Unit), plan.command(v))
+		if err != nil {
+			return serviceOutputs{}, err
+		}
+		if result.ExitCode != 0 {
+			return serviceOutputs{}, unitFailure(ctx, w, plan.Unit, fmt.Sprintf("systemctl could not %s %s", v, plan.Unit), result.Output())
+		}
+	}
+	unit, err := showUnit(ctx, w, plan.Unit)
+	// A restarted oneshot has done its work and ended, or systemctl would have failed.
+	if err == nil && plan.has(start, restart, reload) && (unit.Type != "oneshot" || s.State != restarted) {
+		err = s.watch(ctx, w, unit)
+	}
+	return unitOutputs(unit), err
+}
+
+// watch fails unless the unit that was just started stays up. systemctl is content once a simple
+// service has forked, and one that crashes and is restarted looks alive most of the time.
+func (s service) watch(ctx context.Context, r step.Reader, started systemd.Unit) error {
+	now := started
+	died, err := r.Poll(ctx, 250*time.Millisecond, s.Settle, func() (died bool, err error) {
+		now, err = showUnit(ctx, r, started.ID)
+		return !now.Running() || now.Invocation != started.Invocation, err
+	})
+	switch {
+	case err != nil || !died:
+		return err
+	case now.Running():
+		return unitFailure(ctx, r, now.ID, now.ID+" did not stay up: systemd has had to restart it", "")
+	}
+	return unitFailure(ctx, r, now.ID, fmt.Sprintf("%s did not stay up: it is %s (%s)", now.ID, now.Active, now.Sub), "")
+}
+
+// unitFailure explains a failure with the unit's last lines in the journal, if they can be read.
+func unitFailure(ctx context.Context, r step.Reader, unit, reason, output string) error {
+	if log, err := query(ctx, r, "journalctl", step.Exec("journalctl", "--no-pager", "-q", "-n", "15", "-u", unit)); err == nil {
+		output = step.Result{Stdout: step.Bytes(output), Stderr: step.Bytes(log)}.Output()
+	}
+	return &step.Problem{Reason: reason, Output: output, Fix: "Read more of its log: " + step.Quote("journalctl", "-e", "-u", unit)}
+}
+
+// Undo needs no test for later changes: each thing has two states, so whoever has changed one
+// since has put it back.
+func (s service) Undo(plan servicePlan) (step.Task, error) {
+	back := service{Name: plan.Unit, Settle: s.Settle}
+	switch {
+	case plan.has(stop) && plan.WasRunning:
+		back.State = running
+	case plan.has(start, restart) && !plan.WasRunning:
+		back.State = stopped
+	}
+	if plan.has(enable) || plan.has(disable) && !plan.has(unmask) {
+		back.Enabled = new(plan.has(disable))
+	}
+	if plan.has(mask, unmask) {
+		back.Masked = new(plan.has(unmask))
+	}
+	if back.State == "" && back.Enabled == nil && back.Masked == nil {
+		return step.Task{}, fmt.Errorf("nothing that was done to %s can be taken back; restart it if it should read restored files", plan.Unit)
+	}
+	return step.NewTask(back), nil
+}
+
+func showUnit(ctx context.Context, r step.Reader, name string) (systemd.Unit, error) {
+	state, err := systemd.Show(ctx, r, name)
+	if err == nil && !state.Booted {
+		err = errors.New("the host does not run systemd; manage its services with a command step")
+	}
+	return state.Units[name], err
+}
+
+func unitOutputs(unit systemd.Unit) serviceOutputs {
+	return serviceOutputs{
+		Unit: unit.ID, Running: unit.Running(), Enabled: unit.Enabled(), Masked: unit.Masked(),
+		State: unit.Active, SubState: unit.Sub,
+	}
+}

@@ -1,0 +1,167 @@
+package packages
+
+import (
+	"encoding/xml"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// Request is an installation or a removal. It survives JSON.
+type Request struct {
+	Remove  bool     `json:"remove,omitempty"`
+	Names   []string `json:"names"`
+	Version string   `json:"version,omitempty"` // of the one package to install
+}
+
+// lockWait is how many seconds to wait for another package manager. dnf waits unasked.
+const lockWait = "600"
+
+// command returns a call of the manager that asks nothing. Each is harmless to repeat.
+func (m Manager) command(args ...string) step.Command {
+	var c step.Command
+	switch m {
+	case Apt:
+		c = step.Exec(append([]string{
+			"apt-get", "-q", "-o", "DPkg::Lock::Timeout=" + lockWait,
+			"-o", "APT::Cmd::Pattern-Only=true", // or an unknown name with a dot is a regular expression
+			"-o", "APT::Get::AutomaticRemove=false",
+		}, args...)...)
+		// Left to itself, needrestart restarts services that nobody asked about.
+		c.Env = map[string]string{"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_MODE": "l"}
+	case DNF:
+		c = step.Exec(append([]string{"dnf", "--setopt=clean_requirements_on_remove=False"}, args...)...)
+	case Zypper:
+		c = step.Exec(append([]string{"zypper", "--non-interactive"}, args...)...)
+		c.Env = map[string]string{"ZYPP_LOCK_TIMEOUT": lockWait}
+	}
+	c.Repeatable = true
+	return c
+}
+
+// words returns the manager's subcommand for r, with its operands.
+func (m Manager) words(r Request) []string {
+	verb, operands := "install", r.Names
+	var options []string
+	switch {
+	case r.Remove:
+		verb = "remove"
+	case r.Version == "":
+	case m == Apt:
+		options, operands = []string{"--allow-downgrades"}, []string{r.Names[0] + "=" + r.Version}
+	case m == DNF:
+		operands = []string{r.Names[0] + "-" + r.Version}
+	case m == Zypper:
+		options, operands = []string{"--oldpackage"}, []string{r.Names[0] + "=" + r.Version}
+	}
+	return slices.Concat([]string{verb}, options, operands)
+}
+
+// Refresh returns the command that brings the indexes up to date.
+func (m Manager) Refresh() step.Command {
+	c := m.command(map[Manager][]string{Apt: {"update"}, DNF: {"-y", "makecache", "--refresh"}, Zypper: {"refresh"}}[m]...)
+	c.Show = true
+	return c
+}
+
+// Change returns the command that carries out r. Unless mayRemove is set, an installation fails
+// sooner than remove a package.
+func (m Manager) Change(r Request, mayRemove bool) step.Command {
+	var options []string
+	switch m {
+	case Apt:
+		options = []string{"-y", "-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold", "-o", "Dpkg::Use-Pty=0"}
+		if !mayRemove {
+			options = append(options, "--no-remove")
+		}
+	case DNF:
+		options = []string{"-y"}
+	case Zypper:
+	}
+	c := m.command(append(options, m.words(r)...)...)
+	if m == Zypper {
+		// These say that a reboot is due, that zypper was updated, and that a repository was skipped.
+		c.Script += "\nstatus=$?\ncase $status in 102 | 103 | 106) exit 0 ;; esac\nexit $status"
+	}
+	c.Show = true
+	return c
+}
+
+// Rehearsal returns the command that tells [Manager.Removals] what r would remove, and changes
+// no package. None is needed for dnf or zypper to install: on a conflict, they fail.
+func (m Manager) Rehearsal(r Request) (c step.Command, needed bool) {
+	switch {
+	case m == Apt:
+		// Even a simulation writes its caches and a log unless they have no name.
+		unwritten := []string{"-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=", "-o", "Dir::Log::Planner="}
+		return m.command(slices.Concat(unwritten, []string{"-s"}, m.words(r))...), true
+	case !r.Remove:
+		return step.Command{}, false
+	case m == DNF:
+		return m.command(slices.Concat([]string{"--assumeno", "--disablerepo=*"}, m.words(r))...), true
+	}
+	return m.command(slices.Concat([]string{"--xmlout", "--no-refresh", "remove", "--dry-run"}, r.Names)...), true
+}
+
+// Removals returns the packages that a rehearsal would remove, sorted.
+func (m Manager) Removals(rehearsal step.Result) ([]string, error) {
+	var names []string
+	understood := rehearsal.ExitCode == 0
+	switch m {
+	case Apt:
+		names = aptRemovals(rehearsal.Text())
+	case DNF:
+		// It exits 1 for having been told no.
+		names = dnfRemovals(rehearsal.Text())
+		understood = understood || len(names) > 0
+	case Zypper:
+		var err error
+		names, err = zypperRemovals(rehearsal.Stdout)
+		understood = understood && err == nil
+	}
+	if !understood {
+		return nil, &step.Problem{Reason: string(m) + " cannot make this change", Output: rehearsal.Output()}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+// aptRemovals reads lines such as "Remv demo-app [1.0]".
+func aptRemovals(output string) (names []string) {
+	for line := range strings.Lines(output) {
+		if fields := strings.Fields(line); len(fields) > 1 && (fields[0] == "Remv" || fields[0] == "Purg") {
+			names = append(names, fields[1])
+		}
+	}
+	return names
+}
+
+// dnfRemovals reads the rows under "Removing:" and "Removing dependent packages:". A row starts
+// with one space, and the rest of a row that did not fit with more.
+func dnfRemovals(output string) (names []string) {
+	removing := false
+	for line := range strings.Lines(output) {
+		row, indented := strings.CutPrefix(line, " ")
+		switch name, _, _ := strings.Cut(strings.TrimSuffix(row, "\n"), " "); {
+		case !indented:
+			removing = strings.HasPrefix(line, "Removing")
+		case removing && name != "":
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func zypperRemovals(output []byte) (names []string, err error) {
+	var stream struct {
+		Removed []struct {
+			Name string `xml:"name,attr"`
+		} `xml:"install-summary>to-remove>solvable"`
+	}
+	err = xml.Unmarshal(output, &stream)
+	for _, removed := range stream.Removed {
+		names = append(names, removed.Name)
+	}
+	return names, err
+}
