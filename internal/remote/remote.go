@@ -44,6 +44,15 @@ type Options struct {
 	AcceptNew bool
 	// ConnectTimeout bounds each phase of connecting, but not the wait for a person.
 	ConnectTimeout time.Duration
+	// Keepalive is how often a link is tested. One that is silent three times running is lost.
+	Keepalive time.Duration
+	// ReconnectFor is how long Run tries to get back to its job before the outcome is unknown.
+	ReconnectFor time.Duration
+	// Lease is how long a host stays locked for a run that has gone silent, in whole seconds.
+	Lease time.Duration
+	// HostDir is the folder on each host that holds jobs and leases, in place of the usual ones.
+	// Runs keep each other out only if they agree on it.
+	HostDir string
 
 	// Prompter asks the operator. Nil means that nobody is there.
 	Prompter Prompter
@@ -96,7 +105,8 @@ type Machine interface {
 	// It fails with a *BusyError while another run holds the lease.
 	Claim(ctx context.Context, sudo bool) (Ticket, error)
 	// Run runs a command that changes something, at most once for a ticket. The caller
-	// stores the ticket durably first.
+	// stores the ticket durably first. It too fails with a *BusyError, and has started
+	// nothing, if another run took the lease while the link was down.
 	Run(ctx context.Context, t Ticket, c Exec) (Outcome, error)
 	// WriteFile is Run for putting a file in place.
 	WriteFile(ctx context.Context, t Ticket, f Upload) error

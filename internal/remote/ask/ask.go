@@ -1,0 +1,176 @@
+// Package ask puts the questions of connecting to the operator: one at a time, and each only once.
+package ask
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// Why there is no answer.
+var (
+	ErrNobody  = errors.New("nobody is there to ask")
+	ErrRefused = errors.New("every password that was given has been refused")
+)
+
+// tries is how often one host may make the operator type a password. Some lock the account after that.
+const tries = 3
+
+// Prompter reaches the operator.
+type Prompter interface {
+	Confirm(ctx context.Context, question string) (bool, error)
+	Secret(ctx context.Context, prompt string) (string, error)
+}
+
+// Operator is the person at the keyboard, and what they have said so far.
+type Operator struct {
+	prompter Prompter
+	onSecret func(string)
+	turn     chan struct{}
+	left     atomic.Bool
+
+	mu    sync.Mutex
+	given map[string][]string // by realm, oldest first
+	locks map[Lock]*history
+}
+
+// Lock is something that takes a password. A password that was given for one Lock is tried on the
+// others of its Realm before the operator is asked again.
+type Lock struct{ Realm, Name string }
+
+type history struct {
+	current string
+	refused []string
+	asked   int
+}
+
+// New returns an Operator. prompter is nil if nobody is there. onSecret is told each secret.
+func New(prompter Prompter, onSecret func(string)) *Operator {
+	return &Operator{
+		prompter: prompter, onSecret: onSecret, turn: make(chan struct{}, 1),
+		given: map[string][]string{}, locks: map[Lock]*history{},
+	}
+}
+
+// Present reports whether there is anybody to ask.
+func (o *Operator) Present() bool { return o.prompter != nil && !o.left.Load() }
+
+// Leave stops all further questions. Earlier answers still count.
+func (o *Operator) Leave() { o.left.Store(true) }
+
+// take waits until no other question is open.
+func (o *Operator) take(ctx context.Context) (release func(), err error) {
+	select {
+	case o.turn <- struct{}{}:
+		return func() { <-o.turn }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Confirm asks for a yes or a no.
+func (o *Operator) Confirm(ctx context.Context, question string) (bool, error) {
+	if !o.Present() {
+		return false, ErrNobody
+	}
+	release, err := o.take(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer release()
+	return o.prompter.Confirm(ctx, question)
+}
+
+// Code asks for a secret that is good only once.
+func (o *Operator) Code(ctx context.Context, prompt string) (string, error) {
+	release, err := o.take(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	return o.secret(ctx, prompt)
+}
+
+func (o *Operator) secret(ctx context.Context, prompt string) (string, error) {
+	if !o.Present() {
+		return "", ErrNobody
+	}
+	secret, err := o.prompter.Secret(ctx, prompt)
+	if err == nil && secret != "" {
+		o.onSecret(secret)
+	}
+	return secret, err
+}
+
+// Password returns a password that lock has not refused, and asks only if it knows of none.
+func (o *Operator) Password(ctx context.Context, lock Lock, prompt string) (string, error) {
+	if password, ok := o.recall(lock); ok {
+		return password, nil
+	}
+	release, err := o.take(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	for {
+		// The question before this one may have brought the answer.
+		if password, ok := o.recall(lock); ok {
+			return password, nil
+		}
+		o.mu.Lock()
+		h := o.history(lock)
+		spent := h.asked >= tries || len(h.refused) > 0 && !o.Present()
+		o.mu.Unlock()
+		if spent {
+			return "", ErrRefused
+		}
+		password, err := o.secret(ctx, prompt)
+		if err != nil {
+			return "", err
+		}
+		o.mu.Lock()
+		h.asked++
+		// Typed again, it gets another try: it may have been a second factor that was wrong.
+		h.refused = slices.DeleteFunc(h.refused, func(p string) bool { return p == password })
+		o.given[lock.Realm] = append(o.given[lock.Realm], password)
+		o.mu.Unlock()
+	}
+}
+
+// Know adds a password that came from elsewhere.
+func (o *Operator) Know(realm, password string) {
+	o.onSecret(password)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.given[realm] = append(o.given[realm], password)
+}
+
+// Refused notes that lock did not take password, which is then not tried there unless it is typed again.
+func (o *Operator) Refused(lock Lock, password string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	h := o.history(lock)
+	h.refused = append(h.refused, password)
+}
+
+func (o *Operator) recall(lock Lock) (string, bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	h := o.history(lock)
+	for _, password := range slices.Backward(append(slices.Clone(o.given[lock.Realm]), h.current)) {
+		if password != "" && !slices.Contains(h.refused, password) {
+			h.current = password
+			return password, true
+		}
+	}
+	return "", false
+}
+
+func (o *Operator) history(lock Lock) *history {
+	if o.locks[lock] == nil {
+		o.locks[lock] = &history{}
+	}
+	return o.locks[lock]
+}

@@ -1,0 +1,203 @@
+package link
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/remote/hostkey"
+	"github.com/belay-run/belay/internal/remote/sshconfig"
+)
+
+// sshd drops connections at random while ten have yet to log in (MaxStartups).
+const (
+	maxHandshakes = 8
+	maxDrops      = 6
+)
+
+// endpoint is one sshd, which may have many names.
+type endpoint struct {
+	address string
+	via     *Host
+}
+
+func (n *Network) gate(e endpoint) chan struct{} {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.gates == nil {
+		n.gates = map[endpoint]chan struct{}{}
+	}
+	if n.gates[e] == nil {
+		n.gates[e] = make(chan struct{}, maxHandshakes)
+	}
+	return n.gates[e]
+}
+
+func (h *Host) connect(ctx context.Context) (*Conn, error) {
+	if err := h.checkRoute(ctx); err != nil {
+		return nil, err
+	}
+	c, via, err := h.resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var jump *Conn
+	if via != nil {
+		if jump, err = via.Connect(ctx); err != nil {
+			return nil, fmt.Errorf("jump host %s: %w", via.host.Name, err)
+		}
+	}
+
+	gate := h.network.gate(endpoint{c.Address(), via})
+	select {
+	case gate <- struct{}{}:
+		defer func() { <-gate }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	for drops := 0; ; drops++ {
+		h.network.Log.WithField("host", c.Name).Debugf("connecting to %s", c.Account())
+		s := &handshake{network: h.network, config: c, timeout: max(h.network.Timeout, c.Timeout)}
+		conn, err := s.run(ctx, jump)
+		if err == nil || drops == maxDrops || !s.worthRepeating(err) {
+			return conn, err
+		}
+		select {
+		case <-time.After(rand.N(100 * time.Millisecond << drops)):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
+}
+
+// handshake is one try at connecting and logging in.
+type handshake struct {
+	network *Network
+	config  *sshconfig.Config
+	timeout time.Duration
+	wire    *wire
+
+	mu       sync.Mutex
+	clock    *time.Timer
+	longWait bool // for a person
+}
+
+func (s *handshake) Lost() bool { return s.wire.lost() }
+
+func (s *handshake) Pause() (resume func()) {
+	s.clock.Stop()
+	began := time.Now()
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.longWait = s.longWait || time.Since(began) > s.timeout
+		s.clock.Reset(s.timeout)
+	}
+}
+
+// worthRepeating reports whether the server was too busy, or tired of waiting for an answer that
+// is now known.
+func (s *handshake) worthRepeating(err error) bool {
+	if _, untrusted := errors.AsType[*hostkey.Error](err); untrusted || s.wire == nil {
+		return false
+	}
+	if _, refused := errors.AsType[*step.Problem](err); refused {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	greeting := s.wire.greeting()
+	return s.longWait || bytes.HasPrefix(greeting, []byte("Exceeded MaxStartups")) || bytes.HasPrefix(greeting, []byte("Not allowed at this time"))
+}
+
+func (s *handshake) run(ctx context.Context, jump *Conn) (*Conn, error) {
+	c := s.config
+	algorithms, err := s.network.HostKeys.Algorithms(c)
+	if err != nil {
+		return nil, err
+	}
+	raw, err := s.dial(ctx, jump)
+	if err != nil {
+		return nil, err
+	}
+	s.wire = newWire(raw)
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	keep := context.AfterFunc(ctx, s.wire.cut)
+	s.clock = time.AfterFunc(s.timeout, func() { cancel(s.silence()) })
+	defer s.clock.Stop()
+
+	var trusted ssh.PublicKey
+	attempt := s.network.Keyring.Begin(ctx, c, s)
+	conn, channels, requests, err := ssh.NewClientConn(s.wire, c.Address(), &ssh.ClientConfig{
+		User:              c.User,
+		AuthCallback:      attempt.Next,
+		HostKeyAlgorithms: algorithms,
+		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+			if trusted != nil {
+				// The session's keys are being renewed.
+				return ssh.FixedHostKey(trusted)("", nil, key)
+			}
+			trusted = key
+			resume := s.Pause()
+			defer resume()
+			return s.network.HostKeys.Verify(ctx, c, key)
+		},
+	})
+	if untrusted, ok := errors.AsType[*hostkey.Error](err); ok {
+		return nil, untrusted
+	}
+	if !keep() {
+		return nil, context.Cause(ctx)
+	}
+	if err != nil {
+		return nil, s.explain(attempt.Explain(err), raw)
+	}
+	return newConn(ssh.NewClient(conn, channels, requests), s.wire, c, s.network.Keepalive), nil
+}
+
+func (s *handshake) silence() error {
+	return fmt.Errorf("%s did not answer within %s", s.config.Address(), s.timeout)
+}
+
+func (s *handshake) explain(err error, raw net.Conn) error {
+	if _, ok := errors.AsType[*step.Problem](err); ok {
+		return err
+	}
+	if proxy, ok := raw.(*proxyConn); ok && len(s.wire.greeting()) == 0 {
+		return &step.Problem{
+			Reason: "the ProxyCommand for " + s.config.Name + " ended without connecting",
+			Output: proxy.complaint(),
+			Fix:    "see whether this works: " + step.Quote("ssh", s.config.Name),
+		}
+	}
+	return fmt.Errorf("%s: %w", s.config.Address(), err)
+}
+
+func (s *handshake) dial(ctx context.Context, jump *Conn) (conn net.Conn, err error) {
+	limited, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	switch c := s.config; {
+	case jump != nil:
+		if conn, err = jump.Dial(limited, c.Address()); err != nil {
+			err = fmt.Errorf("jump host %s cannot connect to %s: %w", jump.Config.Name, c.Address(), err)
+		}
+	case c.ProxyCommand != "":
+		conn, err = startProxy(c.ProxyCommand)
+	default:
+		conn, err = s.network.Dial(limited, c.Network, c.Address())
+	}
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		err = s.silence()
+	}
+	return conn, err
+}

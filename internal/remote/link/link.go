@@ -1,0 +1,204 @@
+// Package link makes and keeps SSH connections: one to each host, through jump hosts that are shared.
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/belay-run/belay/internal/remote/hostkey"
+	"github.com/belay-run/belay/internal/remote/login"
+	"github.com/belay-run/belay/internal/remote/sshconfig"
+)
+
+// maxJumps ends a chain of jump hosts that leads back to itself.
+const maxJumps = 10
+
+var errClosed = errors.New("belay has closed its connections")
+
+// Network is the hosts that one run reaches.
+type Network struct {
+	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
+	Config   sshconfig.Source
+	HostKeys *hostkey.Verifier
+	Keyring  *login.Keyring
+	Log      logrus.FieldLogger
+
+	// Timeout bounds each phase of connecting, unless ssh's ConnectTimeout is longer.
+	Timeout   time.Duration
+	Keepalive time.Duration
+
+	mu     sync.Mutex
+	hosts  map[route]*Host
+	gates  map[endpoint]chan struct{}
+	closed bool
+}
+
+type route struct {
+	host sshconfig.Host
+	via  *Host
+}
+
+// Host returns the one Host for h. If via is not nil, it takes the place of any configured proxy.
+func (n *Network) Host(h sshconfig.Host, via *Host) *Host {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	r := route{h, via}
+	if n.hosts == nil {
+		n.hosts = map[route]*Host{}
+	}
+	if n.hosts[r] == nil {
+		n.hosts[r] = &Host{network: n, route: r}
+	}
+	return n.hosts[r]
+}
+
+// Close drops every connection, and lets no new one be made.
+func (n *Network) Close() {
+	n.mu.Lock()
+	n.closed = true
+	hosts := slices.Collect(maps.Values(n.hosts))
+	n.mu.Unlock()
+	for _, h := range hosts {
+		h.close()
+	}
+}
+
+func (n *Network) isClosed() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.closed
+}
+
+// Host is a machine to connect to.
+type Host struct {
+	network *Network
+	route
+
+	mu      sync.Mutex
+	config  *sshconfig.Config
+	conn    *Conn
+	attempt *attempt
+}
+
+// attempt is shared by all who want a connection while it lasts, so that a host that is down costs
+// them one timeout. Its failure is not remembered: the host may be back a moment later.
+type attempt struct {
+	waiting int
+	cancel  context.CancelFunc
+	done    chan struct{}
+	conn    *Conn
+	err     error
+}
+
+// Connected reports whether there is a connection that is not known to be lost.
+func (h *Host) Connected() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.conn != nil && !h.conn.Lost()
+}
+
+// Connect returns the connection to the host, and makes one if there is none.
+func (h *Host) Connect(ctx context.Context) (*Conn, error) {
+	h.mu.Lock()
+	if conn := h.conn; conn != nil && !conn.Lost() {
+		h.mu.Unlock()
+		return conn, nil
+	}
+	if h.attempt == nil {
+		h.attempt = h.begin(context.WithoutCancel(ctx))
+	}
+	a := h.attempt
+	a.waiting++
+	h.mu.Unlock()
+
+	select {
+	case <-a.done:
+		return a.conn, a.err
+	case <-ctx.Done():
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if a.waiting--; a.waiting == 0 && h.attempt == a {
+			h.attempt = nil
+			a.cancel()
+		}
+		return nil, fmt.Errorf("still connecting: %w", ctx.Err())
+	}
+}
+
+func (h *Host) begin(ctx context.Context) *attempt {
+	ctx, cancel := context.WithCancel(ctx)
+	a := &attempt{cancel: cancel, done: make(chan struct{}), err: errClosed}
+	go func() {
+		defer close(a.done)
+		defer cancel()
+		if !h.network.isClosed() {
+			a.conn, a.err = h.connect(ctx)
+		}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		switch {
+		case h.attempt == a:
+			h.conn, h.attempt = a.conn, nil
+		case a.conn != nil:
+			a.conn.Close()
+		}
+	}()
+	return a
+}
+
+func (h *Host) close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.attempt != nil {
+		h.attempt.cancel()
+		h.attempt = nil
+	}
+	if h.conn != nil {
+		h.conn.Close()
+	}
+}
+
+// resolve returns the host's configuration, and the jump host that it is reached through, if any.
+func (h *Host) resolve(ctx context.Context) (*sshconfig.Config, *Host, error) {
+	h.mu.Lock()
+	c := h.config
+	h.mu.Unlock()
+	if c == nil {
+		// "Match exec" may run anything.
+		ctx, cancel := context.WithTimeout(ctx, max(h.network.Timeout, time.Minute))
+		defer cancel()
+		var err error
+		if c, err = h.network.Config.Resolve(ctx, h.host); err != nil {
+			return nil, nil, err
+		}
+		h.mu.Lock()
+		h.config = c
+		h.mu.Unlock()
+	}
+	via := h.via
+	if via == nil {
+		for _, jump := range c.Jumps {
+			via = h.network.Host(jump, via)
+		}
+	}
+	return c, via, nil
+}
+
+// checkRoute fails for a host whose jump hosts never end. Connecting would wait for itself.
+func (h *Host) checkRoute(ctx context.Context) (err error) {
+	hop := h
+	for range maxJumps + 1 {
+		if _, hop, err = hop.resolve(ctx); hop == nil {
+			return err
+		}
+	}
+	return fmt.Errorf("more than %d jump hosts lead to %s: look for a ProxyJump that applies to the jump host itself", maxJumps, h.host.Name)
+}

@@ -1,0 +1,72 @@
+package link
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// wire carries an SSH connection. It reads ahead, so that it notices a loss even while nobody is
+// reading, and it can be cut at once, which a channel through a silent jump host cannot.
+type wire struct {
+	net.Conn
+	reader *io.PipeReader
+	heard  atomic.Bool // since the keepalive last looked
+	first  atomic.Pointer[[]byte]
+	done   chan struct{}
+	cut    func()
+}
+
+func newWire(conn net.Conn) *wire {
+	reader, writer := io.Pipe()
+	w := &wire{Conn: conn, reader: reader, done: make(chan struct{})}
+	w.cut = sync.OnceFunc(func() {
+		close(w.done)
+		_ = writer.Close()
+		go func() { _ = conn.Close() }()
+	})
+	go func() {
+		defer w.cut()
+		buffer := make([]byte, 64<<10)
+		for {
+			n, err := conn.Read(buffer)
+			if n > 0 && w.first.Load() == nil {
+				w.first.Store(new(bytes.Clone(buffer[:n])))
+			}
+			w.heard.Store(true)
+			if n > 0 {
+				_, _ = writer.Write(buffer[:n]) // it fails only once conn is being closed
+			}
+			if err != nil {
+				return
+			}
+		}
+	}()
+	return w
+}
+
+func (w *wire) Read(buffer []byte) (int, error) { return w.reader.Read(buffer) }
+
+func (w *wire) Close() error {
+	w.cut()
+	return nil
+}
+
+func (w *wire) lost() bool {
+	select {
+	case <-w.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// greeting returns the first thing that the server said.
+func (w *wire) greeting() []byte {
+	if first := w.first.Load(); first != nil {
+		return *first
+	}
+	return nil
+}

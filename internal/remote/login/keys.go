@@ -1,0 +1,204 @@
+package login
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
+
+	"github.com/belay-run/belay/internal/remote/ask"
+)
+
+// agentPatience bounds the listing of an agent's keys: a forwarded agent outlives its link.
+const agentPatience = 5 * time.Second
+
+// signers returns the keys to offer, the likeliest first, because each one counts against the
+// server's MaxAuthTries: the inventory's, the agent's that are configured, the agent's others, and
+// then the files that the agent does not hold.
+func (l *Login) signers() []ssh.Signer {
+	held := l.agentKeys()
+	var named, preferred, files []ssh.Signer
+	certificates := slices.Clone(l.config.CertificateFiles)
+	for _, file := range slices.Concat([]string{l.config.NamedIdentity}, l.config.IdentityFiles) {
+		if file == "" {
+			continue
+		}
+		certificates = append(certificates, strings.TrimSuffix(file, ".pub")+"-cert.pub")
+		signers, inAgent := l.identity(file, held)
+		switch {
+		case file == l.config.NamedIdentity:
+			named = append(named, signers...)
+		case inAgent:
+			preferred = append(preferred, signers...)
+		default:
+			files = append(files, signers...)
+		}
+	}
+	if l.config.IdentitiesOnly {
+		held = nil
+	}
+
+	var offered []ssh.Signer
+	for _, signer := range slices.Concat(named, preferred, held, files) {
+		for _, s := range append(certify(signer, certificates), signer) {
+			if !slices.ContainsFunc(offered, func(o ssh.Signer) bool { return same(o.PublicKey(), s.PublicKey()) }) {
+				offered = append(offered, s)
+			}
+		}
+	}
+	return offered
+}
+
+func same(a, b ssh.PublicKey) bool { return bytes.Equal(a.Marshal(), b.Marshal()) }
+
+func (l *Login) agentKeys() []ssh.Signer {
+	if l.config.Agent == "" {
+		return nil
+	}
+	var held []ssh.Signer
+	conn, err := new(net.Dialer).DialContext(l.ctx, "unix", l.config.Agent)
+	if err == nil {
+		context.AfterFunc(l.ctx, func() { _ = conn.Close() })
+		_ = conn.SetDeadline(time.Now().Add(agentPatience))
+		held, err = agent.NewClient(conn).Signers()
+		// Signing may wait for a touch or a confirmation.
+		_ = conn.SetDeadline(time.Time{})
+	}
+	if err != nil {
+		l.note("the agent does not answer: %v", err)
+	}
+	for i, signer := range held {
+		held[i] = deferredSigner{signer.PublicKey(), l, func() (ssh.Signer, error) { return signer, nil }}
+	}
+	return held
+}
+
+// identity returns the signers for an IdentityFile, which may also be the public half of a key that
+// the agent holds.
+func (l *Login) identity(file string, held []ssh.Signer) (signers []ssh.Signer, inAgent bool) {
+	pem, err := os.ReadFile(file)
+	var signer ssh.Signer
+	if err == nil {
+		signer, err = ssh.ParsePrivateKey(pem)
+	}
+	locked, encrypted := errors.AsType[*ssh.PassphraseMissingError](err)
+
+	var public ssh.PublicKey
+	switch {
+	case err == nil:
+		public = signer.PublicKey()
+	case encrypted && locked.PublicKey != nil:
+		public = locked.PublicKey
+	default:
+		public = readPublic(strings.TrimSuffix(file, ".pub") + ".pub")
+	}
+	for _, s := range held {
+		if public != nil && same(bare(s.PublicKey()), public) {
+			signers = append(signers, s)
+		}
+	}
+	inAgent = len(signers) > 0
+
+	switch {
+	case err == nil:
+		signers = append([]ssh.Signer{signer}, signers...)
+	case inAgent:
+	case encrypted && public != nil && l.operator.Present():
+		// The passphrase is asked for only if the host would take the key.
+		signers = append(signers, deferredSigner{public, l, func() (ssh.Signer, error) { return l.unlock(file, pem) }})
+	case encrypted:
+		resume := l.handshake.Pause()
+		defer resume()
+		if signer, err := l.unlock(file, pem); err == nil {
+			signers = append(signers, signer)
+		}
+	case file == l.config.NamedIdentity || !errors.Is(err, fs.ErrNotExist):
+		l.note("cannot use the key %s: %v", file, err)
+	}
+	return signers, inAgent
+}
+
+func (l *Login) unlock(file string, pem []byte) (ssh.Signer, error) {
+	if signer, ok := l.keyring.unlocked.Load(file); ok {
+		return signer.(ssh.Signer), nil
+	}
+	lock := ask.Lock{Realm: "key " + file}
+	for {
+		passphrase, err := l.operator.Password(l.ctx, lock, "Passphrase for "+file)
+		if err != nil {
+			l.note("the key %s needs its passphrase, and %v", file, err)
+			return nil, err
+		}
+		if signer, err := ssh.ParsePrivateKeyWithPassphrase(pem, []byte(passphrase)); err == nil {
+			l.keyring.unlocked.Store(file, signer)
+			return signer, nil
+		}
+		l.operator.Refused(lock, passphrase)
+	}
+}
+
+// readPublic returns nil if the file holds no key.
+func readPublic(file string) ssh.PublicKey {
+	data, _ := os.ReadFile(file)
+	key, _, _, _, _ := ssh.ParseAuthorizedKey(data)
+	return key
+}
+
+// bare returns the key that a certificate is for. An agent's keys are opaque until parsed again.
+func bare(key ssh.PublicKey) ssh.PublicKey {
+	parsed, _ := ssh.ParsePublicKey(key.Marshal())
+	if certificate, ok := parsed.(*ssh.Certificate); ok {
+		return certificate.Key
+	}
+	return key
+}
+
+// certify pairs signer with those of the certificates that are for its key.
+func certify(signer ssh.Signer, files []string) []ssh.Signer {
+	var certified []ssh.Signer
+	for _, file := range files {
+		if certificate, ok := readPublic(file).(*ssh.Certificate); ok {
+			if s, err := ssh.NewCertSigner(certificate, signer); err == nil {
+				certified = append(certified, s)
+			}
+		}
+	}
+	return certified
+}
+
+// deferredSigner is a key whose use may take a person's attention.
+type deferredSigner struct {
+	public ssh.PublicKey
+	login  *Login
+	load   func() (ssh.Signer, error)
+}
+
+func (d deferredSigner) PublicKey() ssh.PublicKey { return d.public }
+
+func (d deferredSigner) Sign(rand io.Reader, data []byte) (*ssh.Signature, error) {
+	return d.SignWithAlgorithm(rand, data, "")
+}
+
+func (d deferredSigner) SignWithAlgorithm(rand io.Reader, data []byte, algorithm string) (*ssh.Signature, error) {
+	resume := d.login.handshake.Pause()
+	defer resume()
+	signer, err := d.load()
+	if err != nil {
+		return nil, err
+	}
+	s, ok := signer.(ssh.AlgorithmSigner)
+	if !ok {
+		return nil, fmt.Errorf("a key of type %s cannot sign with %s", d.public.Type(), algorithm)
+	}
+	return s.SignWithAlgorithm(rand, data, algorithm)
+}

@@ -1,0 +1,145 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/remote/shell"
+)
+
+// killGrace is how long past its deadline a command is waited for, while it is being killed.
+const killGrace = 5 * time.Second
+
+// Query implements [Machine].
+func (m *machine) Query(ctx context.Context, c Exec) (Outcome, error) {
+	out := newCaptures(c.Live)
+	var code int
+	err := repeat(func() (err error) {
+		out.restart()
+		code, err = m.query(ctx, c, &out.stdout, &out.stderr)
+		return err
+	})
+	return out.outcome(code), err
+}
+
+// query makes one try at running a command, and returns its exit status.
+func (m *machine) query(ctx context.Context, c Exec, stdout, stderr io.Writer) (int, error) {
+	program, err := shell.Program(c.Script, c.Env, c.Stdin)
+	if err != nil {
+		return 0, err
+	}
+	if err := ctx.Err(); err != nil {
+		return 0, interruption(ctx)
+	}
+	s, err := m.side(ctx, c.Sudo)
+	if err != nil {
+		return 0, unreachable(err)
+	}
+	if m.commands.take(ctx) != nil {
+		return 0, interruption(ctx)
+	}
+	defer m.commands.give()
+	sh, err := s.take(ctx)
+	if err != nil {
+		return 0, unreachable(err)
+	}
+	if sh.resident {
+		return s.queryOn(ctx, sh, program, stdout, stderr)
+	}
+	return s.attach(ctx, sh, program, stdout, stderr, false)
+}
+
+func (s *side) queryOn(ctx context.Context, sh *session, program string, stdout, stderr io.Writer) (int, error) {
+	request := "query " + step.Quote(program)
+	if !sh.queries {
+		request, sh.queries = queryFunctions+request, true
+	}
+	x := sh.Ask(request, stdout, stderr)
+	reply, err := x.Wait(ctx)
+	if err == nil {
+		s.put(sh)
+		return exitStatus(reply)
+	}
+	if !errors.Is(err, ctx.Err()) {
+		_ = sh.Close()
+		return 0, err
+	}
+
+	// The first signal may come before the query listens for it.
+	const interval = 250 * time.Millisecond
+	for range killGrace / interval {
+		sh.Tell("cancel")
+		if _, err = waitFor(context.WithoutCancel(ctx), x, interval); !errors.Is(err, context.DeadlineExceeded) {
+			break
+		}
+	}
+	if err == nil {
+		s.put(sh)
+	} else {
+		_ = sh.Close()
+	}
+	return 0, interruption(ctx)
+}
+
+func waitFor(ctx context.Context, x *shell.Exchange, limit time.Duration) (shell.Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return x.Wait(ctx)
+}
+
+// attach runs a program on a shell that it then closes. When ctx ends the program is killed, unless
+// it changes something and ctx was merely cancelled.
+func (s *side) attach(ctx context.Context, sh *session, program string, stdout, stderr io.Writer, changes bool) (int, error) {
+	defer func() { _ = sh.Close() }()
+	x := sh.Ask("frame\nprintf %s "+step.Quote(program)+" | sh\nframe $?", stdout, stderr)
+	reply, err := x.Wait(ctx)
+	switch {
+	case err == nil:
+		return exitStatus(reply)
+	case !errors.Is(err, ctx.Err()), changes && errors.Is(err, context.Canceled):
+		return 0, err
+	}
+	if failure := s.kill(ctx, sh); failure != nil && changes {
+		return 0, fmt.Errorf("the command is past its deadline, and could not be killed: %w", failure)
+	}
+	return 0, interruption(ctx)
+}
+
+// kill ends an attached command from a second shell. The signal request of SSH is no use for that:
+// sshd ignores it for root.
+func (s *side) kill(ctx context.Context, victim *session) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killGrace)
+	defer cancel()
+	sh, err := s.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = sh.Close() }()
+	script := fmt.Sprintf("halt %d\n", victim.Group)
+	if victim.PID != victim.Group {
+		// A sudo that logs its sessions gives the shell a group of its own.
+		script += fmt.Sprintf("halt %d\n", victim.PID)
+	}
+	_, err = sh.Ask(script+"frame\nframe", io.Discard, io.Discard).Wait(ctx)
+	return err
+}
+
+func interruption(ctx context.Context) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return step.ErrTimeout
+	}
+	return ctx.Err()
+}
+
+func exitStatus(reply shell.Reply) (int, error) {
+	code, err := strconv.Atoi(reply.Trailer)
+	if err != nil {
+		return 0, fmt.Errorf("the host's sh gave %q as an exit status", reply.Trailer)
+	}
+	return code, nil
+}

@@ -1,0 +1,30 @@
+package remote
+
+import (
+	"embed"
+	"strings"
+
+	"github.com/belay-run/belay/internal/remote/shell"
+)
+
+//go:embed scripts/*.sh
+var scripts embed.FS
+
+var (
+	queryFunctions = script("query")
+	jobFunctions   = script("job", "lease")
+	statScript     = script("stat")
+	installScript  = script("install")
+)
+
+func script(names ...string) string {
+	var b strings.Builder
+	for _, name := range names {
+		text, err := scripts.ReadFile("scripts/" + name + ".sh")
+		if err != nil {
+			panic(err)
+		}
+		b.WriteString(shell.Compact(string(text)))
+	}
+	return b.String()
+}

@@ -1,0 +1,33 @@
+# shellcheck shell=sh
+# Prints four fields about the path $1, each ended by NUL: its link, where its links end, what stat
+# says, and its hash. Only stat's own word counts as proof that nothing is there.
+
+if [ -h "$1" ]; then
+	readlink "$1" || exit
+	printf '\000'
+	readlink -f "$1" 2>/dev/null
+	printf '\000'
+else
+	printf '\000\000'
+fi
+about=$(stat -L -c '%f:%u:%g:%s:%U:%G' "$1" 2>&1) || case $about in
+*'illegal option'* | *'unknown option'*) about=$(stat -L -f '%Xp:%u:%g:%z:%Su:%Sg' "$1" 2>&1) ;;
+*) false ;;
+esac || case $about in
+*': No such file or directory' | *': Not a directory') about= ;;
+*)
+	printf '%s\n' "$about" >&2
+	exit 1
+	;;
+esac
+printf '%s\000' "$about"
+if [ -f "$1" ]; then
+	if command -v sha256sum >/dev/null; then
+		sha256sum
+	elif command -v sha256 >/dev/null; then
+		sha256
+	else
+		shasum -a 256
+	fi <"$1" || exit
+fi
+printf '\000'

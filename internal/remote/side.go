@@ -1,0 +1,159 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/remote/ask"
+	"github.com/belay-run/belay/internal/remote/shell"
+)
+
+const (
+	sudoPasswordVariable = "BELAY_SUDO_PASSWORD"
+	sudoRealm            = "sudo"
+)
+
+// slowStart is how many times ConnectTimeout a shell may take to start. On a host whose DNS is
+// broken, sudo waits for every nameserver in turn.
+const slowStart = 8
+
+// side is a machine's shells of one privilege: the login user's, or root's through sudo. Calls that
+// come one after another share one shell; another is opened only while all are busy.
+type side struct {
+	m    *machine
+	sudo bool
+
+	elevating    turns // one at a time, so that a wrong password is tried only once
+	needPassword bool  // guarded by elevating
+
+	noSFTP atomic.Bool
+
+	mu   sync.Mutex
+	idle []*session
+
+	lease
+}
+
+// session is a shell and what it has been told.
+type session struct {
+	*shell.Shell
+	// resident is false for a shell that runs one command and is closed.
+	resident bool
+	queries  bool // it has queryFunctions
+	seat     *seat
+}
+
+func newSide(m *machine, sudo bool) *side {
+	return &side{m: m, sudo: sudo, elevating: make(turns, 1), lease: newLease()}
+}
+
+// take returns a shell for the caller alone, to be put back or closed.
+func (s *side) take(ctx context.Context) (*session, error) {
+	s.mu.Lock()
+	// After a loss it takes a moment for each shell to hear of it.
+	s.idle = slices.DeleteFunc(s.idle, func(sh *session) bool { return sh.Gone() })
+	if n := len(s.idle); n > 0 {
+		i := slices.IndexFunc(s.idle, func(sh *session) bool { return sh.seat != nil })
+		if i < 0 {
+			i = n - 1
+		}
+		sh := s.idle[i]
+		s.idle = slices.Delete(s.idle, i, i+1)
+		s.mu.Unlock()
+		return sh, nil
+	}
+	s.mu.Unlock()
+	return s.open(ctx)
+}
+
+func (s *side) put(sh *session) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idle = append(s.idle, sh)
+}
+
+// evict closes an idle shell, if there is one, and spares one that holds the lease if it can.
+func (s *side) evict() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.idle) == 0 {
+		return false
+	}
+	i := max(0, slices.IndexFunc(s.idle, func(sh *session) bool { return sh.seat == nil }))
+	_ = s.idle[i].Close()
+	s.idle = slices.Delete(s.idle, i, i+1)
+	return true
+}
+
+// open starts a new shell.
+func (s *side) open(ctx context.Context) (*session, error) {
+	if !s.sudo {
+		return s.start(ctx, "")
+	}
+	if err := s.elevating.take(ctx); err != nil {
+		return nil, err
+	}
+	defer s.elevating.give()
+
+	operator, lock := s.m.pool.operator, ask.Lock{Realm: sudoRealm, Name: s.m.target.Name}
+	for {
+		var password string
+		if s.needPassword {
+			var err error
+			if password, err = operator.Password(ctx, lock, "sudo password on "+lock.Name); err != nil {
+				return nil, sudoPasswordProblem(err)
+			}
+		}
+		sh, err := s.start(ctx, password)
+		switch {
+		case errors.Is(err, shell.ErrPasswordNeeded) && !s.needPassword:
+			s.needPassword = true
+		case errors.Is(err, shell.ErrWrongPassword) && s.needPassword:
+			operator.Refused(lock, password)
+		default:
+			return sh, err
+		}
+	}
+}
+
+func sudoPasswordProblem(err error) error {
+	switch {
+	case errors.Is(err, ask.ErrNobody):
+		return &step.Problem{
+			Reason: "sudo needs a password, and there is no terminal to ask on",
+			Fix:    "set " + sudoPasswordVariable + ", or run belay at a terminal",
+		}
+	case errors.Is(err, ask.ErrRefused):
+		return &step.Problem{
+			Reason: shell.ErrWrongPassword.Error(),
+			Fix:    "check the password, and " + sudoPasswordVariable + " if it is set",
+		}
+	}
+	return err
+}
+
+func (s *side) start(ctx context.Context, password string) (*session, error) {
+	pipe, err := s.m.start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	limit := slowStart * s.m.pool.options.ConnectTimeout
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	sh, err := shell.Open(limited, pipe)
+	if err == nil && s.sudo && !sh.Root {
+		err = sh.Elevate(limited, password)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("the login worked, but the shell or sudo hangs: %w", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &session{Shell: sh, resident: sh.Capable && !s.m.target.Attached}, nil
+}

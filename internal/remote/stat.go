@@ -1,0 +1,98 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// The type bits of a file's mode.
+const (
+	typeMask      = 0o170000
+	typeRegular   = 0o100000
+	typeDirectory = 0o040000
+)
+
+// Stat implements [Machine].
+func (m *machine) Stat(ctx context.Context, path string, sudo bool) (step.FileInfo, error) {
+	if path == "" {
+		return step.FileInfo{}, errNoPath
+	}
+	out, err := m.Query(ctx, Exec{Script: step.Sh(statScript, operand(path)).Script, Sudo: sudo})
+	if err != nil {
+		return step.FileInfo{}, err
+	}
+	if out.ExitCode != 0 {
+		return step.FileInfo{}, fileError("look at", path, out.Stderr)
+	}
+	info, ok := parseStat(string(out.Stdout.Head))
+	if !ok {
+		return step.FileInfo{}, fmt.Errorf("cannot look at %s: the host's stat printed %q", path, out.Stdout.Head)
+	}
+	return info, nil
+}
+
+var errNoPath = errors.New("the path is empty")
+
+// operand keeps a path from being taken for an option.
+func operand(path string) string {
+	if strings.HasPrefix(path, "-") {
+		return "./" + path
+	}
+	return path
+}
+
+// fileError reports a script of our own that failed, with the cause that ends its last complaint.
+func fileError(verb, path string, stderr Output) error {
+	said := strings.TrimSpace(string(stderr.Head))
+	cause := said[strings.LastIndexByte(said, '\n')+1:]
+	if i := strings.LastIndex(cause, ": "); i >= 0 {
+		cause = cause[i+2:]
+	}
+	problem := &step.Problem{Reason: fmt.Sprintf("cannot %s %s: %s", verb, path, strings.ToLower(cause)), Output: said}
+	if cause == "Permission denied" {
+		problem.Fix = "set sudo = true, or log in as a user who may"
+	}
+	return problem
+}
+
+// parseStat reads the output of scripts/stat.sh.
+func parseStat(out string) (info step.FileInfo, ok bool) {
+	fields := strings.Split(out, "\x00")
+	if len(fields) != 5 {
+		return info, false
+	}
+	info = step.FileInfo{Type: step.Absent, Link: strings.TrimSuffix(fields[0], "\n"), Target: strings.TrimSuffix(fields[1], "\n")}
+	if fields[2] == "" {
+		return info, true
+	}
+	about := strings.Split(fields[2], ":")
+	var mode uint32
+	if _, err := fmt.Sscanf(fields[2], "%x:%d:%d:%d:", &mode, &info.UID, &info.GID, &info.Size); err != nil || len(about) != 6 {
+		return info, false
+	}
+	info.Mode, info.Owner, info.Group = mode&0o7777, nameOr(about[4], info.UID), nameOr(about[5], info.GID)
+	switch mode & typeMask {
+	case typeRegular:
+		info.Type = step.Regular
+		info.SHA256, _, _ = strings.Cut(strings.TrimSpace(fields[3]), " ")
+		return info, len(info.SHA256) == 64
+	case typeDirectory:
+		info.Type = step.Directory
+	default:
+		info.Type = step.Special
+	}
+	info.Size = 0
+	return info, true
+}
+
+func nameOr(name string, id int) string {
+	if name == "UNKNOWN" {
+		return strconv.Itoa(id)
+	}
+	return name
+}

@@ -1,0 +1,200 @@
+package remote
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strconv"
+	"time"
+
+	"github.com/pkg/sftp"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/remote/shell"
+)
+
+// createScript makes the file private before anything is in it.
+const createScript = `umask 077; [ ! -e "$1" ] || rm -f "$1"; set -C; true >"$1"`
+
+// upload is a file on its way. It is staged beside its target, so that a rename puts it in place.
+type upload struct {
+	Upload
+	m      *machine
+	ticket Ticket
+	folder string
+	staged string
+	size   int64
+}
+
+// WriteFile implements [Machine].
+func (m *machine) WriteFile(ctx context.Context, t Ticket, f Upload) error {
+	if f.Path == "" {
+		return errNoPath
+	}
+	// Cleaning the path would be wrong where ".." follows a link.
+	folder, _ := path.Split(operand(f.Path))
+	folder = cmp.Or(folder, "./")
+	// A second try for the same ticket replaces what the first one left.
+	u := &upload{Upload: f, m: m, ticket: t, folder: folder, staged: folder + ".belay-" + cmp.Or(t.Job, newID())}
+
+	touched := false
+	out, err := m.run(ctx, t, change{sudo: f.Sudo, prepare: func(ctx context.Context) (string, error) {
+		touched = true
+		if err := repeat(func() error { return u.stage(ctx) }); err != nil {
+			return "", err
+		}
+		return u.install()
+	}})
+	if err != nil && touched && !errors.Is(err, step.ErrOutcomeUnknown) {
+		u.discard(ctx)
+	}
+	if err == nil && out.ExitCode != 0 {
+		return fileError("write", f.Path, out.Stderr)
+	}
+	return err
+}
+
+func (u *upload) install() (string, error) {
+	var mode string
+	if u.Mode != nil {
+		mode = fmt.Sprintf("%o", *u.Mode)
+	}
+	return shell.Program(step.Sh(installScript,
+		u.staged, operand(u.Path), u.folder, strconv.FormatInt(u.size, 10),
+		mode, fmt.Sprintf("%o", cmp.Or(u.NewMode, 0o644)), u.Owner, u.Group,
+	).Script, nil, nil)
+}
+
+func (u *upload) stage(ctx context.Context) error {
+	s, err := u.m.side(ctx, u.Sudo)
+	if err != nil {
+		return unreachable(err)
+	}
+	if err := u.register(ctx); err != nil {
+		return unreachable(err)
+	}
+	out := newCaptures(nil)
+	code, err := u.m.query(ctx, Exec{Script: step.Sh(createScript, u.staged).Script, Sudo: u.Sudo}, io.Discard, &out.stderr)
+	if err != nil {
+		return err
+	}
+	if code != 0 {
+		return fileError("write", u.Path, out.stderr.Output)
+	}
+	if err := s.withSFTP(ctx, u.sendSFTP); !errors.Is(err, errNoSFTP) {
+		return err
+	}
+	return u.sendThroughShell(ctx, s)
+}
+
+// register notes the staged file in the run's folder, so that it goes with the folder even if this
+// process is killed.
+func (u *upload) register(ctx context.Context) error {
+	if u.ticket.Job == "" {
+		return nil
+	}
+	s, err := u.m.owner(u.ticket)
+	if err != nil {
+		return err
+	}
+	return s.withSeat(ctx, func(sh *session) error {
+		if sh.seat.leased {
+			sh.Tell("remember " + step.Quote(u.ticket.Job, u.staged))
+		}
+		return nil
+	})
+}
+
+// send copies the content to w. A failure of w is returned as such, whatever Content makes of it.
+func (u *upload) send(w io.Writer) (source, sink error) {
+	counted := &counter{to: w}
+	// SFTP has many packets under way only within one large write.
+	buffered := bufio.NewWriterSize(counted, 1<<20)
+	if source = u.Content(buffered); source == nil {
+		_ = buffered.Flush()
+	}
+	if u.size = counted.size; counted.err != nil {
+		return nil, counted.err
+	}
+	return source, nil
+}
+
+func (u *upload) sendSFTP(c *sftp.Client) error {
+	// Not finding the file means that the server is confined to another root than the shell.
+	f, err := c.OpenFile(u.staged, os.O_WRONLY)
+	if err != nil {
+		return errNoSFTP
+	}
+	source, sink := u.send(f)
+	if source != nil {
+		return source
+	}
+	if err := cmp.Or(sink, f.Close()); err != nil {
+		// All that SFTP says of a full disk is "failure".
+		return &step.Problem{
+			Reason: fmt.Sprintf("cannot write %s: %v", u.Path, err),
+			Fix:    "see whether the disk is full: " + step.Quote("df", "-h", u.folder),
+		}
+	}
+	return nil
+}
+
+func (u *upload) sendThroughShell(ctx context.Context, s *side) error {
+	sh, err := s.open(ctx)
+	if err != nil {
+		return unreachable(err)
+	}
+	hangUp := func() { _ = sh.Close() }
+	defer hangUp()
+	defer context.AfterFunc(ctx, hangUp)()
+
+	// If cat fails, the shell must not go on to read the rest of the content as commands.
+	out := newCaptures(nil)
+	x := sh.Ask(fmt.Sprintf("frame\ncat >%s\nframe $?\nexit", step.Quote(u.staged)), io.Discard, &out.stderr)
+	var reply shell.Reply
+	if err = x.Begun(ctx); err == nil {
+		ended := make(chan error, 1)
+		go func() {
+			var err error
+			reply, err = x.Wait(ctx)
+			hangUp()
+			ended <- err
+		}()
+		if source, _ := u.send(sh); source != nil {
+			return source
+		}
+		_ = sh.CloseWrite()
+		err = <-ended
+	}
+	switch {
+	case ctx.Err() != nil:
+		return interruption(ctx)
+	case err == nil && reply.Trailer != "0":
+		return fileError("write", u.Path, out.stderr.Output)
+	}
+	return err
+}
+
+// discard removes the staged file if the host can be reached. If not, it goes with the run's folder.
+func (u *upload) discard(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	_, _ = u.m.Query(ctx, Exec{Script: step.Quote("rm", "-f", u.staged), Sudo: u.Sudo})
+}
+
+type counter struct {
+	to   io.Writer
+	size int64
+	err  error
+}
+
+func (c *counter) Write(data []byte) (n int, err error) {
+	n, c.err = c.to.Write(data)
+	c.size += int64(n)
+	return n, c.err
+}
