@@ -1,32 +1,106 @@
 package lab
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/lab/cloudinit"
 	"github.com/belay-run/belay/internal/lab/coreutils"
-	"github.com/belay-run/belay/internal/lab/kernel"
+	"github.com/belay-run/belay/internal/lab/dns"
+	"github.com/belay-run/belay/internal/lab/initsys"
 	"github.com/belay-run/belay/internal/lab/shell"
+	"github.com/belay-run/belay/internal/lab/swap"
 )
 
 // parts are the subsystems that the console reaches into.
-type parts struct{}
+type parts struct {
+	cloud    *cloudinit.Agent
+	memory   *swap.Memory
+	resolver *dns.Resolver
+}
+
+var dnsOwners = map[DNSOwner]func(*dns.Resolver){
+	PlainDNS:       (*dns.Resolver).UsePlain,
+	Dhclient:       (*dns.Resolver).UseDhclient,
+	Resolvconf:     (*dns.Resolver).UseResolvconf,
+	ResolvconfDHCP: (*dns.Resolver).UseResolvconfDHCP,
+	Resolved:       (*dns.Resolver).UseResolved,
+	Networkd:       (*dns.Resolver).UseNetworkd,
+	Netplan:        (*dns.Resolver).UseNetplan,
+	NetplanDHCP:    (*dns.Resolver).UseNetplanDHCP,
+	CloudInit:      (*dns.Resolver).UseCloudInit,
+	NetworkManager: (*dns.Resolver).UseNetworkManager,
+	Tailscale:      (*dns.Resolver).UseTailscale,
+}
+
+var swapSources = map[SwapSource]func(*swap.Memory){
+	SwapFile:          (*swap.Memory).AddFile,
+	SwapPartition:     (*swap.Memory).AddPartition,
+	SwapUnit:          (*swap.Memory).AddUnit,
+	SwapGPT:           (*swap.Memory).AddGPT,
+	SwapZramGenerator: (*swap.Memory).AddZramGenerator,
+	SwapZramTools:     (*swap.Memory).AddZramTools,
+	SwapZramConfig:    (*swap.Memory).AddZramConfig,
+	SwapDphys:         (*swap.Memory).AddDphys,
+	SwapCloudInit:     (*swap.Memory).AddCloudInit,
+	SwapRCLocal:       (*swap.Memory).AddRCLocal,
+	SwapCron:          (*swap.Memory).AddCron,
+}
+
+var (
+	ownersNeedingSystemd  = []DNSOwner{Resolved, Networkd, Netplan, NetplanDHCP, CloudInit}
+	sourcesNeedingSystemd = []SwapSource{SwapUnit, SwapGPT, SwapZramGenerator}
+)
+
+func (s HostSpec) validate() error {
+	if dnsOwners[s.DNS] == nil || s.NoSystemd && slices.Contains(ownersNeedingSystemd, s.DNS) {
+		return fmt.Errorf("DNS owner %q is unknown or needs systemd", s.DNS)
+	}
+	for _, source := range s.Swap {
+		if swapSources[source] == nil || s.NoSystemd && slices.Contains(sourcesNeedingSystemd, source) {
+			return fmt.Errorf("swap source %q is unknown or needs systemd", source)
+		}
+	}
+	return nil
+}
 
 // equip installs everything that the host's traits call for.
 func (m *Machine) equip() error {
-	k := m.kernel
+	k, spec := m.kernel, m.spec
+	if err := spec.validate(); err != nil {
+		return err
+	}
 	shell.Install(k)
 	coreutils.Install(k)
-	if m.spec.Login != Root {
+	if spec.Login != Root {
 		k.AddUser(m.user(), 1000)
-		coreutils.InstallSudo(k, m.user(), map[Login]string{SudoWithPassword: SudoPassword}[m.spec.Login])
+		coreutils.InstallSudo(k, m.user(), map[Login]string{SudoWithPassword: SudoPassword}[spec.Login])
 	}
-	k.Resolve = func(_ *kernel.Proc, name string) (string, bool) {
-		if name == Mirror {
-			return MirrorAddress, true
-		}
-		return "127.0.0.1", name == k.Name || name == "localhost"
+	system := initsys.Install(k, !spec.NoSystemd)
+	m.cloud = cloudinit.New(system)
+
+	m.memory = swap.Install(system, m.cloud, cmp.Or(spec.MemoryMiB, 4096), spec.SwappedMiB)
+	for _, source := range spec.Swap {
+		swapSources[source](m.memory)
 	}
-	k.Install(kernel.Program{Path: "/usr/sbin/reboot", Run: func(*kernel.Proc, kernel.Options) int {
-		k.Shutdown(true)
-		return 0
-	}})
+
+	initial := dns.Settings{Servers: spec.Nameservers, Search: spec.Search}
+	if len(initial.Servers) == 0 {
+		initial.Servers = []string{GoodDNS}
+	}
+	m.resolver = dns.Install(system, m.cloud, map[string]dns.Server{
+		GoodDNS: m.cluster.lookUp, SecondDNS: m.cluster.lookUp, WrongDNS: func(string) string { return "" },
+	}, initial)
+	dnsOwners[spec.DNS](m.resolver)
 	return nil
+}
+
+// lookUp is what the good nameservers know.
+func (c *Cluster) lookUp(name string) (address string) {
+	if host, ok := strings.CutSuffix(name, "."+Domain); ok {
+		return c.network.AddressOf(host)
+	}
+	return ""
 }

@@ -121,6 +121,29 @@ func (m *Machine) Reboot() { m.kernel.Boot() }
 // PowerOff stops the machine until Reboot. Its port resets every connection.
 func (m *Machine) PowerOff() { m.kernel.PowerOff() }
 
+// RenewLease has the machine's DHCP client, if it has one, renew its lease now. That
+// also happens every twelve hours of the cluster's clock.
+func (m *Machine) RenewLease() { m.resolver.RenewLease() }
+
+// NewInstance changes the instance id, so that cloud-init, if the machine has it,
+// applies its seed again at the next boot.
+func (m *Machine) NewInstance() { m.cloud.NewInstance() }
+
+// SwapAreas returns the swap areas that are in use.
+func (m *Machine) SwapAreas() []string { return m.memory.Areas() }
+
+// Nameservers returns those that a lookup may reach, looking through a local stub.
+func (m *Machine) Nameservers() []string { return m.resolver.InUse() }
+
+// Resolves reports whether a program on the machine can look a name up.
+func (m *Machine) Resolves(name string) (ok bool) {
+	m.kernel.System(func(p *kernel.Proc) int {
+		_, ok = m.kernel.Resolve(p, name)
+		return 0
+	})
+	return ok
+}
+
 // CutConnections drops the SSH connections. What they started keeps running.
 func (m *Machine) CutConnections() { m.server.Cut() }
 

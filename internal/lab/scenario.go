@@ -34,3 +34,41 @@ type Verdict struct {
 func Scenarios() []Scenario {
 	return []Scenario{swapAndDNS()}
 }
+
+// stage is something that a judge puts a host through.
+type stage struct {
+	when  string
+	apply func(*Machine)
+}
+
+// claim is something that should be true of a host. Its flaw says why it is not,
+// or nothing if it is.
+type claim struct {
+	text string
+	flaw func(*Machine) string
+}
+
+// examine takes each host through the stages. A claim fails with the first flaw seen.
+func examine(ctx context.Context, hosts []*Machine, stages []stage, claims []claim) ([]Verdict, error) {
+	var all []Verdict
+	for _, m := range hosts {
+		verdicts := make([]Verdict, len(claims))
+		for _, s := range stages {
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			s.apply(m)
+			for i, c := range claims {
+				if verdicts[i].Detail != "" {
+					continue
+				}
+				verdicts[i] = Verdict{Host: m.Name(), Claim: c.text, OK: true}
+				if flaw := c.flaw(m); flaw != "" {
+					verdicts[i].OK, verdicts[i].Detail = false, s.when+", "+flaw
+				}
+			}
+		}
+		all = append(all, verdicts...)
+	}
+	return all, nil
+}

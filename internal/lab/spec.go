@@ -55,7 +55,7 @@ const (
 	Netplan        DNSOwner = "netplan"         // systemd-resolved, with servers in netplan's YAML
 	NetplanDHCP    DNSOwner = "netplan-dhcp"    // the same, with servers from the lease
 	CloudInit      DNSOwner = "cloud-init"      // Netplan, whose file cloud-init writes for each instance
-	NetworkManager DNSOwner = "network-manager" // systemd and NetworkManager, with servers from the lease
+	NetworkManager DNSOwner = "network-manager" // NetworkManager, with servers from the lease
 	Tailscale      DNSOwner = "tailscale"       // tailscaled, which takes the file back whenever it can
 )
 

@@ -155,12 +155,13 @@ func statFields(p *proc, name string, info vfs.Info) map[byte]string {
 		}
 		return "UNKNOWN"
 	}
+	modified := info.Modified.UTC().Format("2006-01-02 15:04:05.000000000 -0700")
 	return map[byte]string{
 		'%': "%", 'n': name, 'N': quoted, 'F': kind.name, 'A': modeString(info),
 		'a': fmt.Sprintf("%o", info.Perm), 'f': fmt.Sprintf("%x", kind.bits|info.Perm),
 		'u': strconv.Itoa(info.UID), 'U': owner("passwd", info.UID), 'g': strconv.Itoa(info.GID), 'G': owner("group", info.GID),
 		's': strconv.FormatInt(info.Size, 10), 'i': strconv.Itoa(info.Inode), 'h': strconv.Itoa(info.Links),
-		'Y': strconv.FormatInt(info.Modified.Unix(), 10), 'y': info.Modified.UTC().Format("2006-01-02 15:04:05.000000000 -0700"),
+		'Y': strconv.FormatInt(info.Modified.Unix(), 10), 'y': modified, 'z': modified,
 	}
 }
 

@@ -33,7 +33,8 @@ type Machine struct {
 	Resolve func(p *Proc, name string) (address string, ok bool)
 
 	programs  map[string]Program
-	onBoot    []func(*Proc)
+	onPowerOn []func()
+	init      func(*Proc)
 	observers map[string]func() string
 
 	mu        sync.Mutex
@@ -56,7 +57,7 @@ func NewMachine(name, address string, network *Network, clock *Clock) *Machine {
 	m := &Machine{
 		Name: name, Address: address, Clock: clock, Network: network,
 		programs: map[string]Program{}, observers: map[string]func() string{},
-		procs: map[int]*Proc{}, listeners: map[int]Service{}, cancel: func() {},
+		procs: map[int]*Proc{}, listeners: map[int]Service{}, cancel: func() {}, init: func(*Proc) {},
 	}
 	m.power, m.cut = context.WithCancelCause(context.Background())
 	m.cut(SIGKILL)
@@ -96,8 +97,11 @@ func (m *Machine) Observed() map[string]string {
 	return state
 }
 
-// OnBoot adds a stage to every boot. Stages run in the order that they were added.
-func (m *Machine) OnBoot(stage func(*Proc)) { m.onBoot = append(m.onBoot, stage) }
+// OnPowerOn adds to what happens first in every boot: forgetting what was in memory.
+func (m *Machine) OnPowerOn(reset func()) { m.onPowerOn = append(m.onPowerOn, reset) }
+
+// SetInit sets what starts the machine's services.
+func (m *Machine) SetInit(init func(*Proc)) { m.init = init }
 
 // Boot starts the machine afresh, at once.
 func (m *Machine) Boot() {
@@ -111,10 +115,11 @@ func (m *Machine) Boot() {
 	power := m.power
 	m.mu.Unlock()
 	m.clearVolatile()
+	for _, reset := range m.onPowerOn {
+		reset()
+	}
 	m.System(func(p *Proc) int {
-		for _, stage := range m.onBoot {
-			stage(p)
-		}
+		m.init(p)
 		return 0
 	})
 	m.mu.Lock()

@@ -36,15 +36,23 @@ func (n *Network) join(m *Machine) {
 	n.machines = append(n.machines, m)
 }
 
-func (n *Network) find(address string) *Machine {
+func (n *Network) find(wanted func(*Machine) bool) *Machine {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, m := range n.machines {
-		if m.Address == address {
+		if wanted(m) {
 			return m
 		}
 	}
 	return nil
+}
+
+// AddressOf returns the address of the machine with a name, or nothing.
+func (n *Network) AddressOf(name string) string {
+	if m := n.find(func(m *Machine) bool { return strings.EqualFold(m.Name, name) }); m != nil {
+		return m.Address
+	}
+	return ""
 }
 
 // Listen serves a TCP port whenever the machine is up. A nil service closes it.
@@ -64,7 +72,7 @@ func (p *Proc) Dial(host string, port int) (net.Conn, error) {
 		}
 	}
 	if address, _ := netip.ParseAddr(host); !address.IsLoopback() {
-		if target = target.Network.find(host); target == nil {
+		if target = target.Network.find(func(m *Machine) bool { return m.Address == host }); target == nil {
 			return nil, ErrNoRoute
 		}
 	}

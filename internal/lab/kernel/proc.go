@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"path"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,9 +38,10 @@ type Proc struct {
 
 // Attr says how a child differs from its parent.
 type Attr struct {
-	User       *User // whom to run as
-	NewGroup   bool  // lead a new process group
-	Background bool  // the parent goes on without waiting
+	User       *User    // whom to run as
+	Args       []string // the command line to show
+	NewGroup   bool     // lead a new process group
+	Background bool     // the parent goes on without waiting
 	// Streams replace descriptors. The child takes over the caller's hold on them.
 	Streams map[int]*Stream
 }
@@ -85,6 +87,9 @@ func (p *Proc) Fork(attr Attr, main func(*Proc) int) *Proc {
 	}
 	if attr.User != nil {
 		c.Cred = attr.User.Cred
+	}
+	if attr.Args != nil {
+		c.args = attr.Args
 	}
 	if attr.Background {
 		c.awaited = make(chan struct{})
@@ -157,6 +162,12 @@ func (p *Proc) Await(child *Proc) int {
 // Run runs a command as a child and returns its status.
 func (p *Proc) Run(args ...string) int {
 	return p.Await(p.Fork(Attr{}, func(c *Proc) int { return c.Exec(args) }))
+}
+
+// Feed is Run with text on the command's standard input.
+func (p *Proc) Feed(text string, args ...string) int {
+	attr := Attr{Streams: map[int]*Stream{0: NewStream(strings.NewReader(text), nil)}}
+	return p.Await(p.Fork(attr, func(c *Proc) int { return c.Exec(args) }))
 }
 
 // Sleep lets simulated time pass, and reports whether the process lived through it.
