@@ -5,5 +5,8 @@ import "github.com/belay-run/belay/engine/step"
 
 // Kinds returns the kinds of this package.
 func Kinds() []step.Kind {
-	return nil
+	return []step.Kind{
+		step.Action(dnsSpec, dns{}),
+		step.Action(swapOffSpec, swapOff{}),
+	}
 }

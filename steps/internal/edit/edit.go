@@ -4,8 +4,6 @@ package edit
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"path"
 	"unicode/utf8"
 
@@ -109,22 +107,17 @@ func (e Edit) Apply(ctx context.Context, w step.Writer, name string) error {
 		}
 	}
 	// The write is asked for even when it looks done, so that a recorded one is picked up.
-	err = e.write(ctx, w, name, content)
-	if errors.Is(err, step.ErrOutcomeUnknown) {
-		if state, _, lookErr := e.look(ctx, w); lookErr == nil && state == done {
-			return nil
-		}
-	}
-	return err
+	return e.write(ctx, w, name, content)
 }
 
 func (e Edit) write(ctx context.Context, w step.Writer, name string, content []byte) error {
 	run := func(name string, c step.Command) error {
+		c.Repeatable = true
 		result, err := w.Run(ctx, name, c)
 		if err != nil {
 			return err
 		}
-		return result.Err(fmt.Sprintf("the command to %s", name))
+		return result.Err("the command to " + name)
 	}
 	folder := path.Dir(e.Path)
 	switch {

@@ -1,0 +1,58 @@
+description = "Set the nameservers, so that they survive a reboot and a new DHCP lease"
+
+variable "hosts" {
+  type        = list(string)
+  description = "Hosts or groups to fix"
+}
+
+variable "nameservers" {
+  type        = list(string)
+  description = "Addresses of the DNS servers; all others are removed"
+}
+
+variable "search" {
+  type        = list(string)
+  default     = null
+  description = "Search domains; left out, they stay as they are"
+}
+
+variable "probe" {
+  type        = string
+  default     = null
+  description = "A name that must resolve afterwards, or the old settings are put back"
+}
+
+variable "reboot" {
+  type        = bool
+  default     = false
+  description = "Reboot the hosts one at a time, without draining them, to prove that the change lasts"
+}
+
+step "dns" "resolvers" {
+  on          = var.hosts
+  nameservers = var.nameservers
+  search      = var.search
+  probe       = var.probe
+
+  after "command" {
+    run     = "grep ^nameserver /etc/resolv.conf"
+    wait    = "10s"
+    message = "/etc/resolv.conf cannot be read, or names no server."
+  }
+}
+
+step "reboot" "prove" {
+  description = "Reboot, and see that the nameservers stay"
+  on          = var.hosts
+  when        = var.reboot
+  batch       = 1
+
+  after "dns" {
+    nameservers = var.nameservers
+    search      = var.search
+    probe       = var.probe
+    wait        = "1m" # SSH may be up before the resolver is
+    message     = "The DNS settings did not survive the reboot."
+    fix         = "See what wrote them: ls -l /etc/resolv.conf; head /etc/resolv.conf"
+  }
+}

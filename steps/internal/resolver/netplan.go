@@ -1,0 +1,83 @@
+package resolver
+
+import (
+	"bytes"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/ini"
+	"github.com/belay-run/belay/steps/internal/netplan"
+	"github.com/belay-run/belay/steps/internal/repair"
+	"github.com/belay-run/belay/steps/internal/survey"
+)
+
+var (
+	netplanFiles   = []string{"/run/netplan/*.yaml", "/etc/netplan/*.yaml", "/lib/netplan/*.yaml"}
+	netplanNetwork = regexp.MustCompile(`^10-netplan-(.+)\.network$`)
+)
+
+// planNetplan edits the YAML behind those networks that netplan generates. Where it cannot, it
+// leaves the network to a drop-in.
+func (h *host) planNetplan(networks []*network) {
+	files := h.Files.Layered(netplanFiles...)
+	contents := make([][]byte, len(files))
+	for i, f := range files {
+		contents[i] = f.Content
+	}
+	generate := false
+	for _, n := range networks {
+		match := netplanNetwork.FindStringSubmatch(n.name)
+		if match == nil || len(n.main) == 0 {
+			continue
+		}
+		h.source("netplan")
+		results, err := setInNetplan(files, contents, match[1], n)
+		if err != nil {
+			h.Warn("netplan's files stay as they are, and a systemd-networkd drop-in overrides their DNS settings: %v", err)
+			continue
+		}
+		generated := ini.Parse(n.main...)
+		for i, result := range results {
+			contents[i] = result.Content
+			if result.Defines && fromCloudInit(files[i]) && (len(n.servers) > 0 || !bytes.Equal(result.Content, files[i].Content)) {
+				h.planCloudInit()
+			}
+		}
+		plain := *n
+		plain.advertised = false // netplan has no setting for that
+		generate = generate || !plain.serversHold(generated) || !plain.domainsHold(generated)
+		n.main = append(n.main, n.asGenerated())
+	}
+	for i, f := range files {
+		generate = h.Rewrite("edit "+f.Path, f, contents[i]) || generate
+	}
+	if generate { // unlike netplan apply, this only writes files
+		h.Add(repair.Run("run netplan generate", step.Exec("netplan", "generate")))
+	}
+}
+
+func setInNetplan(files []survey.File, contents [][]byte, escapedID string, n *network) ([]netplan.Result, error) {
+	id, err := url.PathUnescape(escapedID)
+	if err != nil {
+		return nil, err
+	}
+	results, err := netplan.Set(contents, id, netplan.DNS{Servers: n.servers, Search: n.domains})
+	for i, result := range results {
+		if !strings.HasPrefix(files[i].Path, "/etc/") && !bytes.Equal(result.Content, contents[i]) {
+			return nil, fmt.Errorf("a change to %s would not last", files[i].Path)
+		}
+	}
+	return results, err
+}
+
+// asGenerated returns what netplan's output will say differently once the YAML is edited.
+func (n *network) asGenerated() survey.File {
+	text := "[Network]\n" + assignList("DNS", n.servers) + "[DHCP]\nUseDNS=false\n"
+	if n.domains != nil {
+		text += "UseDomains=false\n[Network]\n" + assignList("Domains", *n.domains)
+	}
+	return survey.File{Content: []byte(text)}
+}

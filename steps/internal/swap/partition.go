@@ -1,0 +1,89 @@
+package swap
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/survey"
+)
+
+// systemd-gpt-auto-generator(8) turns on the partitions of this type on the root file system's
+// disk, whenever fstab names no swap.
+const swapPartitionType = "0657fd6d-a4ab-43c4-84e5-0933c84b4f4f"
+
+// From this version on the generator names a unit after a link in /dev/disk that can differ
+// at each boot. No mask can name it, but a drop-in applies to all units with a prefix.
+const (
+	unstableNamesSince  = 253
+	unstableNamesDropIn = unitDir + "dev-disk-.swap.d/zz-belay-swap-off.conf"
+	neverStart          = "# Written by belay: systemd is not to turn on swap partitions that it finds by itself.\n" +
+		"[Unit]\nConditionPathExists=!/\n"
+)
+
+func hasUnstableName(unit survey.File) bool {
+	return strings.HasPrefix(unit.Path, "/run/systemd/generator.late/dev-disk-")
+}
+
+const partitionScript = `lsblk -rno KNAME,PKNAME,PARTTYPE,MOUNTPOINT && systemctl --version`
+
+func (h *host) planPartitions(ctx context.Context, r step.Reader) error {
+	result, err := r.Query(ctx, step.Sh(partitionScript))
+	if err != nil {
+		return err
+	}
+	if result.ExitCode != 0 {
+		h.Warn("cannot look for swap partitions that systemd would turn on by itself (%s); reboot to see whether swap stays off",
+			strings.TrimSpace(string(result.Stderr)))
+		return nil
+	}
+	listing, about, _ := strings.Cut("\n"+string(result.Stdout), "\nsystemd ")
+	var version int
+	if _, err := fmt.Sscanf(about, "%d", &version); err != nil {
+		return fmt.Errorf("read the version of systemd: %w", err)
+	}
+	partitions := swapPartitions(listing)
+	for _, name := range partitions {
+		h.mask(unitName("/dev/" + name))
+	}
+	if len(partitions) > 0 && version >= unstableNamesSince || slices.ContainsFunc(h.Files.Match(generatedUnits...), hasUnstableName) {
+		if h.Put("keep systemd from turning on swap partitions", unstableNamesDropIn, []byte(neverStart)) {
+			h.source("systemd-gpt-auto-generator")
+		}
+	}
+	return nil
+}
+
+// guestDisk matches devices that hold the disks of a hypervisor's guests.
+var guestDisk = regexp.MustCompile(`^(zd|rbd|nbd|loop|dm-)[0-9]`)
+
+// swapPartitions picks from lsblk's listing the swap partitions on the root file system's disk,
+// or on any disk of the host's own if the listing does not show which that is.
+func swapPartitions(listing string) []string {
+	parents := map[string][]string{}
+	var candidates, underRoot []string
+	for line := range strings.SplitSeq(listing, "\n") {
+		columns := append(strings.Split(line, " "), "", "", "")
+		name, parent, partitionType, mountPoint := columns[0], columns[1], columns[2], columns[3]
+		parents[name] = append(parents[name], parent)
+		if strings.EqualFold(partitionType, swapPartitionType) && !guestDisk.MatchString(name) {
+			candidates = append(candidates, name)
+		}
+		if mountPoint == "/" {
+			underRoot = append(underRoot, name)
+		}
+	}
+	for i := 0; i < len(underRoot); i++ {
+		for _, parent := range parents[underRoot[i]] {
+			if parent != "" && !slices.Contains(underRoot, parent) {
+				underRoot = append(underRoot, parent)
+			}
+		}
+	}
+	return slices.DeleteFunc(candidates, func(name string) bool {
+		return len(underRoot) > 0 && !slices.Contains(underRoot, parents[name][0])
+	})
+}

@@ -1,0 +1,114 @@
+package swap
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// script is what a piece of shell has to do with swap.
+type script struct {
+	text  string
+	calls []span // commands that turn swap on
+	// hidden is set if swapon is named where it cannot be taken out: in a string, say.
+	hidden   bool
+	programs []string // absolute paths of other things that it runs
+}
+
+type span struct {
+	start, end int
+	// alone is set for a command at the top level with a line to itself. Only such a one
+	// can become a comment: an if or an && needs a command.
+	alone bool
+}
+
+var (
+	namesSwapon = regexp.MustCompile(`\bswapon\b`)
+	// An option with which swapon only lists, or only reads fstab.
+	inertOption = regexp.MustCompile(`^(-[aesv]+|--(all|summary|show(=.*)?|noheadings|raw|bytes|verbose|ifexists))$`)
+
+	wrappers = []string{"sudo", "exec", "env", "nice", "nohup", "busybox"}
+	shells   = []string{"sh", "bash", "dash", ".", "source"}
+	talkers  = []string{"echo", "printf", "logger", "which", "type", "test", "["}
+)
+
+func parseScript(text string) script {
+	s := script{text: text}
+	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
+	if err != nil {
+		s.hidden = namesSwapon.MatchString(text)
+		return s
+	}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		stmt, ok := node.(*syntax.Stmt)
+		if !ok {
+			return true
+		}
+		call, ok := stmt.Cmd.(*syntax.CallExpr)
+		if !ok || !s.read(call) {
+			return true
+		}
+		before := text[strings.LastIndex(text[:stmt.Pos().Offset()], "\n")+1 : stmt.Pos().Offset()]
+		after, _, _ := strings.Cut(text[stmt.End().Offset():], "\n")
+		after, _, _ = strings.Cut(after, "#")
+		s.calls = append(s.calls, span{
+			start: int(call.Pos().Offset()), end: int(call.End().Offset()),
+			alone: slices.Contains(file.Stmts, stmt) && stmt.Pos() == call.Pos() &&
+				stmt.Pos().Line() == stmt.End().Line() && strings.TrimSpace(before+after) == "",
+		})
+		return false
+	})
+	return s
+}
+
+// read takes note of one command, and reports whether it turns swap on.
+func (s *script) read(call *syntax.CallExpr) bool {
+	var words []string
+	for _, word := range call.Args {
+		text := strings.Trim(s.text[word.Pos().Offset():word.End().Offset()], `"'`)
+		if len(words) > 0 || !slices.Contains(wrappers, path.Base(text)) {
+			words = append(words, text)
+		}
+	}
+	if len(words) == 0 {
+		s.hidden = s.hidden || namesSwapon.MatchString(s.text[call.Pos().Offset():call.End().Offset()])
+		return false
+	}
+	program, args := path.Base(words[0]), words[1:]
+	switch {
+	case program == "swapon":
+		return slices.ContainsFunc(args, func(arg string) bool { return !inertOption.MatchString(arg) })
+	case slices.Contains(services, program):
+		return slices.ContainsFunc(args, func(arg string) bool { return arg == "swapon" || arg == "start" || arg == "restart" })
+	case slices.Contains(talkers, program):
+	case slices.Contains(shells, program) && len(args) > 1 && args[0] == "-c":
+		inner := parseScript(args[1])
+		s.hidden = s.hidden || inner.turnsSwapOn()
+		s.programs = append(s.programs, inner.programs...)
+	case slices.ContainsFunc(args, namesSwapon.MatchString):
+		s.hidden = true
+	case slices.Contains(shells, program) && len(args) > 0 && path.IsAbs(args[0]):
+		s.programs = append(s.programs, args[0])
+	case path.IsAbs(words[0]):
+		s.programs = append(s.programs, words[0])
+	}
+	return false
+}
+
+func (s script) turnsSwapOn() bool { return s.hidden || len(s.calls) > 0 }
+
+// disarmed returns the script with each call commented out, or else replaced by true.
+func (s script) disarmed() string {
+	text := s.text
+	for _, call := range slices.Backward(s.calls) {
+		if call.alone {
+			text = text[:call.start] + "#" + text[call.start:]
+		} else {
+			text = text[:call.start] + "true" + text[call.end:]
+		}
+	}
+	return text
+}
