@@ -10,6 +10,8 @@ import (
 	"github.com/belay-run/belay/internal/lab/coreutils"
 	"github.com/belay-run/belay/internal/lab/dns"
 	"github.com/belay-run/belay/internal/lab/initsys"
+	"github.com/belay-run/belay/internal/lab/kernel"
+	"github.com/belay-run/belay/internal/lab/packages"
 	"github.com/belay-run/belay/internal/lab/shell"
 	"github.com/belay-run/belay/internal/lab/swap"
 )
@@ -49,12 +51,19 @@ var swapSources = map[SwapSource]func(*swap.Memory){
 	SwapCron:          (*swap.Memory).AddCron,
 }
 
+var packageManagers = map[PackageManager]func(m *kernel.Machine, mirror string){
+	Apt: packages.InstallApt, DNF: packages.InstallDNF, Zypper: packages.InstallZypper,
+}
+
 var (
 	ownersNeedingSystemd  = []DNSOwner{Resolved, Networkd, Netplan, NetplanDHCP, CloudInit}
 	sourcesNeedingSystemd = []SwapSource{SwapUnit, SwapGPT, SwapZramGenerator}
 )
 
 func (s HostSpec) validate() error {
+	if packageManagers[s.Packages] == nil {
+		return fmt.Errorf("package manager %q is unknown", s.Packages)
+	}
 	if dnsOwners[s.DNS] == nil || s.NoSystemd && slices.Contains(ownersNeedingSystemd, s.DNS) {
 		return fmt.Errorf("DNS owner %q is unknown or needs systemd", s.DNS)
 	}
@@ -78,6 +87,7 @@ func (m *Machine) equip() error {
 		k.AddUser(m.user(), 1000)
 		coreutils.InstallSudo(k, m.user(), map[Login]string{SudoWithPassword: SudoPassword}[spec.Login])
 	}
+	packageManagers[spec.Packages](k, Mirror)
 	system := initsys.Install(k, !spec.NoSystemd)
 	m.cloud = cloudinit.New(system)
 

@@ -77,7 +77,8 @@ const (
 	SwapCron          SwapSource = "cron"           // /var/cron.swap, by @reboot in /etc/cron.d/swap
 )
 
-// PackageManager is a family of distributions.
+// PackageManager is a family of distributions. Each installs from Mirror, which has
+// demo-tool 1.0 and 2.0, demo-app (which needs demo-lib), nfs-common and open-iscsi.
 type PackageManager string
 
 // The package managers.
