@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -41,8 +42,30 @@ type Loader struct {
 // Text returns a file as it was read, or nil.
 func (l *Loader) Text(path string) []byte { return l.texts[path] }
 
+// Line returns one line of a file that was read, or "".
+func (l *Loader) Line(path string, number int) string {
+	lines := strings.SplitN(string(l.texts[path]), "\n", number+1)
+	if number < 1 || number > len(lines) {
+		return ""
+	}
+	return lines[number-1]
+}
+
 // Paths returns the paths of the runbooks that were loaded, the first one first.
 func (l *Loader) Paths() []string { return l.order }
+
+// Declares reports whether a loaded runbook has a variable of that name, and whether any has it
+// as a secret.
+func (l *Loader) Declares(name string) (declared, sensitive bool) {
+	for _, rb := range l.runbooks {
+		for _, v := range cmp.Or(rb, &Runbook{}).Variables {
+			if v.Name == name {
+				declared, sensitive = true, sensitive || v.Sensitive
+			}
+		}
+	}
+	return declared, sensitive
+}
 
 // BuiltinNames returns the names of the built-in runbooks.
 func (l *Loader) BuiltinNames() []string {

@@ -75,6 +75,23 @@ func (s *Scope) Merge() {
 	}
 }
 
+// Status returns the status that stands for all the steps of the scope's runbook so far.
+func (s *Scope) Status() journal.Status {
+	all := []Result{{Status: journal.OK}}
+	for ref, e := range s.results.entries {
+		if ref.root == rootStep {
+			all = append(all, e.results...)
+		}
+		if e.undecided {
+			all = append(all, Result{Status: journal.WouldChange})
+		}
+	}
+	if status := Worst(all); status != journal.Unknown {
+		return status
+	}
+	return journal.WouldChange
+}
+
 func (r *results) find(ref reference) *entry {
 	for ; r != nil; r = r.parent {
 		if e := r.entries[ref]; e != nil {
@@ -267,7 +284,7 @@ func (w *World) DecodeOutputs(kind step.Kind, data json.RawMessage, withheld boo
 	values := map[string]cty.Value{}
 	for _, output := range Outputs(kind) {
 		field := fields[output.Name]
-		if withheld && strings.Contains(string(field), strings.TrimSuffix(secret.Mask, "]")) {
+		if withheld && strings.Contains(string(field), secret.MaskStart) {
 			continue
 		}
 		value, err := FromJSON(field)

@@ -20,6 +20,7 @@ type World struct {
 	// Limit holds the hosts that may be subjects. Nil means all.
 	Limit map[string]bool
 
+	required      []string
 	once          sync.Once
 	hosts, groups cty.Value
 }

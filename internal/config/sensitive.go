@@ -73,6 +73,17 @@ func (l *Loader) concealDerived(expr hclsyntax.Expression, ctx *hcl.EvalContext)
 	})
 }
 
+// HoldsSecret reports whether value is, derives from or contains a secret.
+func (l *Loader) HoldsSecret(value cty.Value) bool { return l.markSecrets(value).ContainsMarked() }
+
+// ConcealGiven makes a secret of a value before the runbook that would say so has been read.
+func (l *Loader) ConcealGiven(name string, given Given) {
+	if given.Value.Type() == cty.NilType {
+		given.Value = cty.StringVal(given.Typed)
+	}
+	l.concealVariable(name, given.Value.Mark(sensitiveMark))
+}
+
 // markSecrets marks the strings of value that hold a known secret.
 func (l *Loader) markSecrets(value cty.Value) cty.Value {
 	marked, _ := cty.Transform(value, func(_ cty.Path, part cty.Value) (cty.Value, error) { // it returns no error

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -101,6 +102,23 @@ type Given struct {
 	at    hcl.Range
 }
 
+// Means reports whether the value that was typed is value.
+func (g Given) Means(value cty.Value) bool {
+	want := value.Type()
+	if want.IsTupleType() {
+		want = cty.List(cty.String)
+	}
+	typed, err := readTyped(g.Typed, want)
+	if err == nil {
+		typed, err = convert.Convert(typed, want)
+	}
+	value, convertErr := convert.Convert(value, want)
+	return err == nil && convertErr == nil && typed.RawEquals(value)
+}
+
+// Require has the named variable go without a value rather than take its default.
+func (w *World) Require(name string) { w.required = append(w.required, name) }
+
 // Bound is the variables of a runbook.
 type Bound struct {
 	// Values has every variable. One that is missing or wrong is unknown.
@@ -148,9 +166,10 @@ func (w *World) choose(rb *Runbook, v *Variable, given map[string]Given) (Given,
 		source = Given{From: FromInventory}
 		source.Value, found = w.Inventory.Vars[v.Name]
 	}
+	required := slices.Contains(w.required, v.Name) && rb.Path == w.Paths()[0]
 	// A null from another runbook means "not given", as it does in an argument.
 	null := source.Value.Type() != cty.NilType && source.Value.IsNull()
-	if found && (!null || !v.notNull && source.From != fromInclude) || v.Required() {
+	if found && (!null || !v.notNull && source.From != fromInclude) || v.Required() || required {
 		return source, found, nil
 	}
 	value, diags := (&Scope{world: w, dir: rb.dir}).evaluate(v.defaultValue.Expr)

@@ -99,9 +99,23 @@ type Input struct {
 
 // Choice freezes a decision that a resumed run must not make differently.
 type Choice struct {
-	Of    string `json:"of"` // hosts, on_any, for_each, entered or guarded
-	Value Data   `json:"value"`
+	Of    Decision `json:"of"`
+	Hosts []string `json:"hosts,omitempty"`
+	Items Data     `json:"items,omitempty"`
 }
+
+// Decision says what a [Choice] is about.
+type Decision string
+
+// The decisions.
+const (
+	ChoseBatch   Decision = "batch"    // a group began on these hosts
+	ChoseHost    Decision = "on_any"   // this host answered
+	ChoseItems   Decision = "for_each" // these are the items
+	ChoseEntered Decision = "entered"  // the checks before an included runbook held
+	ChoseLeft    Decision = "left"     // and so did those after it
+	ChoseGuarded Decision = "guarded"  // the guards held after a batch
+)
 
 // Notice is something that the operator should know, and that is no failure.
 type Notice struct {
@@ -118,6 +132,12 @@ const (
 	AskManual   Question = "manual"   // a kind's own question
 	AskWaive    Question = "waive"    // may this check fail?
 	AskSkip     Question = "skip"     // is this step to be left out?
+)
+
+// The answers to [AskOutcome].
+const (
+	OutcomeDone = "done"
+	OutcomeRedo = "redo"
 )
 
 // Answer is a decision by a person, made at a prompt or beforehand with a flag.

@@ -135,11 +135,13 @@ type Call struct {
 	Withheld bool  `json:"withheld,omitempty"`
 	Error    Text  `json:"error,omitempty"`
 	Cause    Cause `json:"cause,omitempty"`
+	// NotStarted says that a write failed before anything could have changed.
+	NotStarted bool `json:"not_started,omitempty"`
 }
 
 // Applied says that Apply returned without an error. The change is yet to be verified.
 type Applied struct {
-	Outputs Data `json:"outputs,omitempty"`
+	Outputs Data `json:"outputs,omitempty"` // absent if a write's output was lost
 }
 
 // StepFinished ends a step's work on one host, for this process.

@@ -21,6 +21,7 @@ type Summary struct {
 	Started  time.Time `json:"started,omitzero"`
 	Last     time.Time `json:"last,omitzero"` // of the last event
 	Status   RunStatus `json:"status"`
+	Changes  bool      `json:"changes,omitempty"` // known only of a run that said how it ended
 }
 
 // Unfinished reports whether there is something to resume.
@@ -75,7 +76,7 @@ func (s Store) Summary(id string) Summary {
 	if last, ok := lastEvent(file); ok {
 		summary.Last = last.Time
 		if finished, ok := last.Body.(*RunFinished); ok {
-			summary.Status = finished.Status
+			summary.Status, summary.Changes = finished.Status, finished.Changes
 			return summary
 		}
 	}

@@ -9,9 +9,10 @@ import (
 
 // A mask is "[redacted]", or "[redacted NAME]" where it stands for exactly the named secret.
 const (
-	maskStart = "[redacted"
+	// MaskStart begins every mask.
+	MaskStart = "[redacted"
 	// Mask stands for a secret that has no name.
-	Mask = maskStart + "]"
+	Mask = MaskStart + "]"
 )
 
 // Set is the secrets of one run. The zero value is empty, and it is safe for concurrent use.
@@ -70,7 +71,7 @@ func (s *Set) Restore(text string) (string, bool) {
 	var restored strings.Builder
 	whole := true
 	for {
-		before, rest, found := strings.Cut(text, maskStart)
+		before, rest, found := strings.Cut(text, MaskStart)
 		restored.WriteString(before)
 		if !found {
 			return restored.String(), whole
@@ -80,7 +81,7 @@ func (s *Set) Restore(text string) (string, bool) {
 			restored.WriteString(value)
 			text = after
 		} else {
-			restored.WriteString(maskStart)
+			restored.WriteString(MaskStart)
 			text, whole = rest, false
 		}
 	}
@@ -168,7 +169,7 @@ func replace(text string, spans []span) string {
 	done := 0
 	for _, sp := range spans {
 		masked.WriteString(text[done:sp.start])
-		masked.WriteString(strings.TrimSpace(maskStart+" "+sp.name) + "]")
+		masked.WriteString(strings.TrimSpace(MaskStart+" "+sp.name) + "]")
 		done = sp.end
 	}
 	masked.WriteString(text[done:])

@@ -1,0 +1,150 @@
+package door
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/remote"
+	"github.com/belay-run/belay/internal/secret"
+)
+
+// cutMark stands where output was left out.
+var cutMark = fmt.Sprintf("\n[belay: output cut after %d MiB]\n", step.MaxOutput>>20)
+
+// Query implements [step.Reader].
+func (d *Door) Query(ctx context.Context, c step.Command) (step.Result, error) {
+	result, err := d.execute(ctx, c, func(ctx context.Context, m remote.Machine, exec remote.Exec) (remote.Outcome, error) {
+		return m.Query(ctx, exec)
+	})
+	d.recordCommand(journal.Call{Op: "query"}, c, result, err)
+	return result, err
+}
+
+// Run implements [step.Writer].
+func (d *Door) Run(ctx context.Context, name string, c step.Command) (step.Result, error) {
+	var result step.Result
+	err := d.write(ctx, write{
+		name: name,
+		text: c.Script + string(c.Stdin),
+		send: func(ticket remote.Ticket) (err error) {
+			result, err = d.execute(ctx, c, func(ctx context.Context, m remote.Machine, exec remote.Exec) (remote.Outcome, error) {
+				return m.Run(ctx, ticket, exec)
+			})
+			return err
+		},
+		record: func(call journal.Call, err error) {
+			call.Op = "run"
+			d.recordCommand(call, c, result, err)
+		},
+		result:     &result,
+		repeatable: c.Repeatable,
+	})
+	return result, err
+}
+
+func (d *Door) recordCommand(call journal.Call, c step.Command, result step.Result, err error) {
+	if call.Withheld = c.Secret; c.Secret {
+		c = step.Command{Script: secret.Mask, Secret: true}
+		result.Stdout, result.Stderr = withhold(result.Stdout), withhold(result.Stderr)
+	}
+	record(d, call, c, result, err)
+}
+
+type runner func(context.Context, remote.Machine, remote.Exec) (remote.Outcome, error)
+
+func (d *Door) execute(ctx context.Context, c step.Command, run runner) (step.Result, error) {
+	machine, sudo, err := d.machine()
+	if err != nil {
+		return step.Result{}, err
+	} else if strings.ContainsRune(c.Script, 0) {
+		return step.Result{}, errors.New("the command holds a NUL byte, which no shell can carry")
+	}
+	if c.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.Timeout)
+		defer cancel()
+	}
+	exec := remote.Exec{Script: c.Script, Env: c.Env, Stdin: c.Stdin, Sudo: sudo}
+	live := liveOutput{door: d, streams: map[remote.Stream]*liveStream{}}
+	if c.Show && !c.Secret && !d.opts.Quiet {
+		exec.Live = live.add
+	}
+	outcome, err := run(ctx, machine, exec)
+	if exec.Live != nil && err == nil {
+		live.end(remote.Stdout, outcome.Stdout)
+		live.end(remote.Stderr, outcome.Stderr)
+	}
+	result := step.Result{ExitCode: outcome.ExitCode, Stdout: d.join(outcome.Stdout), Stderr: d.join(outcome.Stderr)}
+	switch {
+	case errors.Is(err, step.ErrTimeout) && !c.Secret:
+		output, _ := d.world.Secrets.TrimCut(result.Output(), "")
+		return result, &timeoutError{step.Problem{Reason: err.Error(), Output: output}}
+	case err == nil && !c.Show && (outcome.Stdout.Cut || outcome.Stderr.Cut):
+		return step.Result{}, fmt.Errorf("a command printed more than the limit of %d MiB", step.MaxOutput>>20)
+	}
+	return result, err
+}
+
+func (d *Door) join(output remote.Output) step.Bytes {
+	if !output.Cut {
+		return output.Head
+	}
+	head, tail := d.world.Secrets.TrimCut(string(output.Head), string(output.Tail))
+	return step.Bytes(strings.ToValidUTF8(head+cutMark+tail, "\uFFFD"))
+}
+
+// timeoutError carries what a command had printed when it was killed.
+type timeoutError struct{ step.Problem }
+
+func (e *timeoutError) Unwrap() []error { return []error{step.ErrTimeout, &e.Problem} }
+
+// liveOutput records a command's output as it comes.
+type liveOutput struct {
+	door    *Door
+	streams map[remote.Stream]*liveStream
+}
+
+type liveStream struct {
+	masker  *secret.Stream
+	partial string // the start of a character whose end has not come yet
+}
+
+func (l liveOutput) add(stream remote.Stream, chunk []byte) {
+	s := l.streams[stream]
+	if s == nil {
+		s = &liveStream{masker: l.door.world.Secrets.Stream()}
+		l.streams[stream] = s
+	}
+	text := s.partial + s.masker.Next(string(chunk))
+	whole := len(text)
+	for i := len(text) - 1; i >= max(0, len(text)-utf8.UTFMax); i-- {
+		if utf8.RuneStart(text[i]) {
+			if !utf8.FullRuneInString(text[i:]) {
+				whole = i
+			}
+			break
+		}
+	}
+	s.partial = text[whole:]
+	l.record(stream, text[:whole])
+}
+
+func (l liveOutput) end(stream remote.Stream, output remote.Output) {
+	if output.Cut {
+		_, tail := l.door.world.Secrets.TrimCut("", string(output.Tail))
+		l.record(stream, cutMark+tail)
+	} else if s := l.streams[stream]; s != nil {
+		l.record(stream, s.partial+s.masker.End())
+	}
+}
+
+func (l liveOutput) record(stream remote.Stream, text string) {
+	if text != "" {
+		l.door.world.Record(l.door.lane, &journal.Output{Stream: string(stream), Text: journal.Text(text)})
+	}
+}

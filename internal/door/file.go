@@ -1,0 +1,129 @@
+package door
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/remote"
+)
+
+// Stat implements [step.Reader].
+func (d *Door) Stat(ctx context.Context, ref step.FileRef) (step.FileInfo, error) {
+	info, err := d.stat(ctx, ref.Path)
+	d.recordFile("stat", ref, step.File{FileInfo: info}, err)
+	return info, err
+}
+
+// ReadFile implements [step.Reader].
+func (d *Door) ReadFile(ctx context.Context, ref step.FileRef) (step.File, error) {
+	file, err := d.readFile(ctx, ref.Path)
+	d.recordFile("read_file", ref, file, err)
+	return file, err
+}
+
+func (d *Door) recordFile(op string, ref step.FileRef, file step.File, err error) {
+	if ref.Secret {
+		file.Content, file.Size, file.SHA256 = withhold(file.Content), 0, ""
+	} else if d.opts.Sensitive || d.world.Secrets.Contains(string(file.Content)) {
+		file.SHA256 = "" // with the masked text beside it, a hash lets the secret be guessed
+	}
+	record(d, journal.Call{Op: op, Withheld: ref.Secret}, ref, file, err)
+}
+
+func (d *Door) stat(ctx context.Context, path string) (step.FileInfo, error) {
+	machine, sudo, err := d.machine()
+	if err != nil {
+		return step.FileInfo{}, err
+	}
+	return machine.Stat(ctx, path, sudo)
+}
+
+func (d *Door) readFile(ctx context.Context, path string) (step.File, error) {
+	info, err := d.stat(ctx, path)
+	if err != nil || info.Type != step.Regular {
+		return step.File{FileInfo: info}, err
+	}
+	content := &boundedBuffer{path: path}
+	if info.Size > step.MaxFileSize {
+		return step.File{}, content.tooLarge()
+	}
+	if err := d.download(ctx, path, content); err != nil {
+		return step.File{}, err
+	}
+	// The file may have changed between the two calls, and the content is what counts.
+	info.Size, info.SHA256 = int64(content.data.Len()), digest(content.data.Bytes())
+	return step.File{FileInfo: info, Content: content.data.Bytes()}, nil
+}
+
+func (d *Door) download(ctx context.Context, path string, to io.Writer) error {
+	machine, sudo, err := d.machine()
+	if err != nil {
+		return err
+	}
+	return machine.Download(ctx, path, sudo, to)
+}
+
+// boundedBuffer stops a file that is larger than it said, as those in /proc are.
+type boundedBuffer struct {
+	path string
+	data bytes.Buffer
+}
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if b.data.Len()+len(p) > step.MaxFileSize {
+		return 0, b.tooLarge()
+	}
+	return b.data.Write(p)
+}
+
+func (b *boundedBuffer) tooLarge() error {
+	return fmt.Errorf("%s is larger than the limit of %d MiB", b.path, step.MaxFileSize>>20)
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// WriteFile implements [step.Writer].
+func (d *Door) WriteFile(ctx context.Context, name string, f step.FileWrite) error {
+	machine, sudo, err := d.machine()
+	if err != nil {
+		return err
+	}
+	upload := remote.Upload{Path: f.Path, Mode: f.Mode, NewMode: 0o644, Owner: f.Owner, Group: f.Group, Sudo: sudo}
+	upload.Content = func(w io.Writer) error {
+		if f.From != nil {
+			return d.at(f.From.Host).download(ctx, f.From.Path, w)
+		}
+		_, err := w.Write(f.Content)
+		return err
+	}
+	recorded := f
+	if f.Secret {
+		upload.NewMode, recorded.Content = 0o600, withhold(f.Content)
+	}
+	return d.write(ctx, write{
+		name: name,
+		text: string(f.Content),
+		send: func(ticket remote.Ticket) error { return machine.WriteFile(ctx, ticket, upload) },
+		record: func(call journal.Call, err error) {
+			call.Op, call.Withheld = "write_file", f.Secret
+			record(d, call, recorded, step.None{}, err)
+		},
+		repeatable: true,
+		happened: func() bool {
+			// Where more than the content was to change, writing again is simpler than judging.
+			info, err := d.stat(ctx, f.Path)
+			return err == nil && f.From == nil && info.Link == "" && info.SHA256 == digest(f.Content) &&
+				(f.Mode == nil || *f.Mode == info.Mode) &&
+				(f.Owner == "" || f.Owner == info.Owner) && (f.Group == "" || f.Group == info.Group)
+		},
+	})
+}
