@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// group runs all of a group's blocks on one batch, then on the next. A batch that has begun
+// stays as it was when the run is resumed, even if when would now say otherwise.
+func (r *run) group(ctx context.Context, f frame, group *config.Group, flow config.Flow, rd round) {
+	var batches [][]string
+	waiting := slices.Clone(rd.hosts)
+	for _, choice := range r.history.Choices(rd.key, journal.ChoseBatch) {
+		// A group inside a group sees the batches of other outer batches too.
+		if slices.Contains(rd.hosts, choice.Hosts[0]) || group.HasSubject() {
+			batches = append(batches, choice.Hosts)
+			waiting = slices.DeleteFunc(waiting, func(host string) bool { return slices.Contains(choice.Hosts, host) })
+		}
+	}
+	begun := len(batches)
+	waiting = slices.DeleteFunc(waiting, func(host string) bool { return !r.admits(f, group, rd, host) })
+	batches = slices.AppendSeq(batches, slices.Chunk(waiting, flow.BatchSize(len(waiting))))
+
+	for i, batch := range batches {
+		if r.halted(ctx, f) {
+			return
+		}
+		if i >= begun && !r.planning {
+			r.record(journal.Lane{Key: rd.key}, &journal.Choice{Of: journal.ChoseBatch, Hosts: batch})
+		}
+		inner := f
+		inner.scope = f.scope.Nested()
+		inner.address, inner.path, inner.batchPath = f.address+group.Name+"/", rd.key.Step+"/", rd.key.Step+"/"
+		if group.HasSubject() || f.subjects != nil {
+			inner.subjects, inner.batchPath = batch, rd.key.Step+"["+batch[0]+"]/"
+		}
+		r.blocks(ctx, inner, group.Blocks)
+		inner.scope.Merge()
+	}
+}
+
+// admits reports whether a group or an included runbook begins on a host, and records why not.
+func (r *run) admits(f frame, block config.Block, rd round, host string) bool {
+	if r.survey != nil {
+		return false
+	}
+	key, scope := rd.on(host)
+	stop := r.leftOut(f, block, host)
+	if stop == nil {
+		stop = r.when(scope, block.Header())
+	}
+	if stop != nil {
+		r.abandon(f, block, key, stop)
+	}
+	return stop == nil
+}
+
+// leftOut skips a host that the run has dropped, and a block that the operator has.
+func (r *run) leftOut(f frame, block config.Block, host string) *halt {
+	if r.dropped[host] && !f.always {
+		return skipped("an earlier step failed on this host")
+	} else if r.history.Answered(journal.AskSkip, f.address+block.Header().Name) {
+		return skipped("left out with --skip")
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// live is the life of one attempt of a step on one host:
+//
+//	inspect ─ satisfied ───────────────────────────────────────────→ after checks → ok
+//	        ├ refused ─→ failed, and nothing was changed
+//	        └ changes ─→ guards → before checks → approval → intent → apply
+//	                     → inspect again → after checks → changed
+//
+// An attempt that had begun to write is entered again at apply, with the plan that it had.
+// The guards after the change belong to the batch. The status counts only if there is no halt.
+func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (journal.Status, *halt) {
+	r := w.engine
+	if reenter {
+		return journal.Changed, w.resume(ctx, past)
+	}
+	patient := r.patience(ctx, w.batch.frame)
+	var approved *step.Report
+	// After waiting for a person or a lock, all that was seen before is old, so it starts over.
+	for waited := false; ; waited = true {
+		found, stop := w.inspect(ctx, "inspect")
+		switch {
+		case stop != nil:
+			return "", w.unlessUncertain(stop)
+		case len(found.Refusals) > 0:
+			return "", w.unlessUncertain(failed(journal.CauseRefused, found.Refusals...))
+		case found.Satisfied():
+			w.summary, w.outputs = found.Summary, found.Outputs
+			return journal.OK, w.after(ctx, journal.OK)
+		case w.task.Apply == nil:
+			return "", failed(journal.CauseRefused, step.Problem{Reason: "it needs to:" + listChanges(found.Changes)})
+		}
+
+		if stop := r.guardBefore(patient, w.batch, waited); stop != nil {
+			return "", stop
+		}
+		if stop := r.hold(patient, w.site(w.scope), w.checks().Before); stop != nil {
+			return "", stop
+		}
+		if r.planning {
+			return journal.WouldChange, nil
+		}
+		if approved == nil || !sameChange(*approved, found.Report) {
+			asked, stop := w.approve(patient, found.Report, approved != nil)
+			if approved = &found.Report; stop != nil {
+				return "", stop
+			} else if asked {
+				continue
+			}
+		}
+		if r.interrupted() && !w.batch.always {
+			return "", interrupted()
+		}
+
+		w.batch.beginChange()
+		intent := &journal.Intent{Plan: found.Plan, OneOff: found.OneOff}
+		r.record(w.lane, intent)
+		if startOver, stop := w.apply(ctx, intent); stop != nil {
+			return "", stop
+		} else if !startOver {
+			return journal.Changed, w.verify(ctx, intent)
+		}
+	}
+}
+
+// resume goes on with an attempt that had begun to write.
+func (w *work) resume(ctx context.Context, past journal.Attempt) *halt {
+	w.batch.beginChange()
+	if past.Applied != nil {
+		w.outputs, w.masked = past.Applied.Outputs, past.OutputsMasked
+		return w.verify(ctx, past.Intent)
+	}
+	if past.PlanMasked {
+		return failed(journal.CauseFailed, step.Problem{
+			Reason: "the step was under way, and its plan held a secret that is not on the record",
+			Fix:    "look at the host, then resume again: the step will begin afresh from what it finds",
+		})
+	}
+	if _, stop := w.apply(ctx, past.Intent); stop != nil {
+		return stop
+	}
+	return w.verify(ctx, past.Intent)
+}
+
+func (w *work) inspect(ctx context.Context, phase string) (finding, *halt) {
+	lane := w.lane.In(phase)
+	d := w.engine.World.Open(lane, doorOptions(w.key.Host, w.options, w.sensitive, false))
+	found, err := look(ctx, w.task.Inspect, d, w.options)
+	if err != nil {
+		return found, w.engine.failure(err)
+	}
+	w.engine.record(lane, recordReport(found.Report))
+	return found, nil
+}
+
+// verify proves a change: the kind must now be satisfied, and the after checks must hold.
+func (w *work) verify(ctx context.Context, intent *journal.Intent) *halt {
+	if !intent.OneOff {
+		found, stop := w.inspect(ctx, "verify")
+		if stop != nil {
+			stop.open = true // the change is made, and only its proof is missing
+			return stop
+		} else if !found.Satisfied() {
+			problems := found.Refusals
+			if len(found.Changes) > 0 {
+				problems = append(problems, step.Problem{
+					Reason: "the change was made, but it did not take", Expected: "nothing left to do",
+					Seen: "it still needs to:" + listChanges(found.Changes),
+				})
+			}
+			return failed(journal.CauseFailed, problems...)
+		}
+		w.summary = found.Summary
+	}
+	return w.after(ctx, journal.Changed)
+}
+
+// after makes the after checks, which can see the step's own result.
+func (w *work) after(ctx context.Context, status journal.Status) *halt {
+	if len(w.checks().After) == 0 {
+		return nil
+	}
+	scope := w.scope.Nested()
+	w.setResult(status, w.outputs, w.masked)
+	scope.Record(w.block, w.result)
+	return w.engine.hold(ctx, w.site(scope), w.checks().After)
+}
+
+func (w *work) checks() config.Checks {
+	if w.block == nil {
+		return config.Checks{}
+	}
+	return w.block.Checks
+}
+
+func (w *work) site(scope *config.Scope) site {
+	return site{lane: w.lane, scope: scope, prefix: w.batch.address, uncertain: w.uncertain}
+}
+
+// unlessUncertain keeps a plan from failing on what an earlier step would have put right.
+func (w *work) unlessUncertain(h *halt) *halt {
+	if w.uncertain && h.status == journal.Failed && h.cause != journal.CauseUnreachable {
+		h.status, h.summary = journal.Unknown, "it would fail now, but earlier steps may change that"
+	}
+	return h
+}
+
+func sameChange(a, b step.Report) bool {
+	return a.Risk == b.Risk && a.Target == b.Target && reflect.DeepEqual(a.Changes, b.Changes)
+}

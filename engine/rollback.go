@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/prompt"
+)
+
+// rollbackKey is where a rollback records what concerns the whole of it.
+var rollbackKey = journal.Key{Step: "(rollback)"}
+
+// rollback undoes the changes of another run, the last first and one at a time. It shows them
+// all and asks before it makes the first. The runbook's guards and checks play no part: they
+// speak of the way forward, and are often why the operator is turning back.
+func (r *run) rollback(ctx context.Context) {
+	undos := r.undos(ctx)
+	if len(r.history.Choices(rollbackKey, journal.ChoseEntered)) == 0 {
+		if stop := r.confirmRollback(ctx, undos); stop != nil {
+			r.abort(rollbackKey, "", "rollback", stop)
+			return
+		}
+	}
+	r.undo(ctx, undos)
+}
+
+func (r *run) undo(ctx context.Context, undos []work) {
+	for _, w := range undos {
+		if r.halted(ctx, frame{}) {
+			return
+		}
+		w.batch = &batch{hosts: []string{w.key.Host}, consent: new(string)}
+		w.uncertain = r.uncertain(w.key.Host)
+		w.run(ctx)
+		r.settle(&w, false)
+	}
+}
+
+func (r *run) confirmRollback(ctx context.Context, undos []work) *halt {
+	preview := newRun(ctx, r.Options)
+	defer preview.cancel()
+	preview.planning = true
+	previews := slices.Clone(undos)
+	for i := range previews {
+		previews[i].engine = preview
+	}
+	if preview.undo(ctx, previews); preview.cutShort {
+		return interrupted()
+	}
+
+	answer := &journal.Answer{Question: journal.AskApproval, Answer: prompt.Yes, By: r.World.Operator, How: "--yes"}
+	if len(preview.pending) > 0 && !r.Answers.Yes {
+		var err error
+		answer.How = "prompt"
+		answer.Answer, err = r.World.Ask(r.gentle, prompt.Question{Text: "Undo these changes?", Choices: []string{prompt.Yes, prompt.No}})
+		if errors.Is(err, prompt.ErrNobody) {
+			return &halt{status: journal.Paused, flag: "--yes", summary: "a rollback needs approval, and there is no terminal to ask at"}
+		} else if err != nil {
+			return interrupted()
+		}
+	}
+	if len(preview.pending) > 0 {
+		r.record(journal.Lane{Key: rollbackKey}, answer)
+	}
+	if answer.Answer != prompt.Yes {
+		return &halt{status: journal.Failed, cause: journal.CauseDeclined, summary: "the operator said no; nothing was changed"}
+	}
+	if err := r.Confirmed(); err != nil {
+		return r.failure(err)
+	}
+	r.record(journal.Lane{Key: rollbackKey}, &journal.Choice{Of: journal.ChoseEntered})
+	return nil
+}
+
+// undos returns the work that reverses each change of the other run, and says what has none.
+// It finds each step's arguments by walking the runbook along that run's history.
+func (r *run) undos(ctx context.Context) []work {
+	steps := map[journal.Key]*work{}
+	walker := newRun(ctx, r.Options)
+	defer walker.cancel()
+	walker.history, walker.survey = r.Undoes, func(w *work) { steps[w.key] = w }
+	walker.runbook(ctx, frame{scope: r.Scope})
+
+	var undos []work
+	seen := map[journal.Key]bool{}
+	for _, change := range slices.Backward(r.Undoes.Changes()) {
+		key := change.Key
+		if seen[key] {
+			key.Step += fmt.Sprintf("#%d", change.Number)
+		}
+		seen[change.Key] = true
+		if undo, err := r.reverse(steps[change.Key], change); err == nil {
+			undo.key = key
+			undos = append(undos, undo)
+		} else {
+			r.abort(key, "", change.Kind, skipped("cannot be undone: "+err.Error()))
+		}
+	}
+	return undos
+}
+
+func (r *run) reverse(original *work, change journal.Attempt) (work, error) {
+	if original == nil {
+		return work{}, errors.New("the runbook no longer leads to this step")
+	} else if change.PlanMasked {
+		return work{}, errors.New("what it replaced held a secret, which was not recorded")
+	}
+	task, sensitive, options, err := original.prepare()
+	if err != nil {
+		return work{}, err
+	} else if task.Undo == nil {
+		return work{}, fmt.Errorf("the kind %s has no undo", change.Kind)
+	}
+	if task, err = task.Undo(change.Intent.Plan); err != nil {
+		return work{}, err
+	}
+	if change.Applied == nil {
+		task.Inspect = onlyIfSeen(task.Inspect)
+	}
+	options = config.Options{Via: options.Via, Sudo: options.Sudo, Timeout: options.Timeout}
+	return work{
+		engine: r, address: original.address, kind: original.kind,
+		prepare: func() (step.Task, bool, config.Options, error) { return task, sensitive, options, nil },
+	}, nil
+}
+
+// onlyIfSeen is for a change that failed or was cut short. An undo that can see what there is to
+// take back goes ahead. A blind one does not: undoing a mkdir that failed would remove a folder
+// that was there before.
+func onlyIfSeen(inspect func(context.Context, step.Reader) (finding, error)) func(context.Context, step.Reader) (finding, error) {
+	return func(ctx context.Context, r step.Reader) (finding, error) {
+		found, err := inspect(ctx, r)
+		if err == nil && found.OneOff && len(found.Changes) > 0 {
+			skip := finding{Outputs: json.RawMessage("{}")}
+			skip.Warn("cannot be undone: the step did not finish, so what it did is not known. Its undo would:%s", listChanges(found.Changes))
+			return skip, nil
+		}
+		return found, err
+	}
+}

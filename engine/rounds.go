@@ -1,0 +1,196 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/door"
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// round is a block's turn with one item of its for_each, or its only turn.
+type round struct {
+	key   journal.Key // without a host
+	scope *config.Scope
+	hosts []string
+}
+
+func (rd round) on(host string) (journal.Key, *config.Scope) {
+	key := rd.key
+	key.Host = host
+	return key, rd.scope.WithHost(host)
+}
+
+// rounds yields the rounds of a block, each only when the one before has ended.
+func (r *run) rounds(ctx context.Context, f frame, block config.Block) iter.Seq[round] {
+	whole := round{key: f.key(block), scope: f.scope}
+	return func(yield func(round) bool) {
+		if !f.scope.ItemsDependOnHost(block.Header()) {
+			for _, rd := range r.items(f, block, whole, whole.key) {
+				if r.halted(ctx, f) {
+					return
+				}
+				if rd.hosts = r.subjects(ctx, f, block, rd); len(rd.hosts) > 0 && !yield(rd) {
+					return
+				}
+			}
+			return
+		}
+		for _, host := range r.subjects(ctx, f, block, whole) {
+			key, scope := whole.on(host)
+			for _, rd := range r.items(f, block, round{whole.key, scope, []string{host}}, key) {
+				if r.halted(ctx, f) || !yield(rd) {
+					return
+				}
+			}
+		}
+	}
+}
+
+type recordedItem struct {
+	Key   string          `json:"key"`
+	Value json.RawMessage `json:"value"`
+}
+
+// items returns base once for each item, frozen under key.
+func (r *run) items(f frame, block config.Block, base round, key journal.Key) []round {
+	if !block.Header().Repeats() {
+		return []round{base}
+	}
+	items, stop := r.frozenItems(base.scope, block.Header(), key)
+	if stop == nil && len(items) == 0 {
+		stop = skipped("for_each is empty")
+	}
+	if stop != nil {
+		r.abandon(f, block, key, stop)
+		return nil
+	}
+	rounds := make([]round, len(items))
+	for i, item := range items {
+		rounds[i] = base
+		rounds[i].key.Item, rounds[i].scope = item.Key, base.scope.WithItem(item)
+	}
+	return rounds
+}
+
+func (r *run) frozenItems(scope *config.Scope, h *config.Head, key journal.Key) ([]config.Item, *halt) {
+	var recorded []recordedItem
+	if choices := r.history.Choices(key, journal.ChoseItems); len(choices) > 0 && r.history.Begun(key.Step) {
+		err := json.Unmarshal(choices[len(choices)-1].Items, &recorded)
+		items := make([]config.Item, len(recorded))
+		for i := 0; i < len(items) && err == nil; i++ {
+			items[i].Key = recorded[i].Key
+			items[i].Value, err = config.FromJSON(recorded[i].Value)
+		}
+		if err != nil {
+			return nil, r.failure(fmt.Errorf("read the recorded items: %w", err))
+		}
+		return items, nil
+	}
+	items, err := scope.Items(h)
+	if err != nil {
+		return nil, r.failure(err)
+	}
+	for _, item := range items {
+		recorded = append(recorded, recordedItem{item.Key, config.ToJSON(item.Value)})
+	}
+	data, _ := json.Marshal(recorded) // strings and JSON
+	r.record(journal.Lane{Key: key}, &journal.Choice{Of: journal.ChoseItems, Items: data})
+	return items, nil
+}
+
+// subjects returns the hosts of a round. If there are none, it has recorded why.
+func (r *run) subjects(ctx context.Context, f frame, block config.Block, rd round) []string {
+	if !block.Header().HasSubject() && f.subjects != nil {
+		return f.subjects
+	}
+	subjects, err := r.named(f, block, rd.scope)
+	hosts := r.Config.Narrow(subjects)
+	var stop *halt
+	switch {
+	case err != nil:
+		stop = r.failure(err)
+	case subjects.Any:
+		hosts, stop = r.frozenHost(ctx, rd.key, hosts)
+	case len(hosts) == 0:
+		stop = skipped("no hosts")
+	}
+	if stop != nil {
+		if _, isCheck := block.(*config.Check); isCheck && stop.cause == journal.CauseUnreachable {
+			return r.Config.Narrow(subjects)[:1] // a check that cannot look is unknown, and the run goes on
+		}
+		r.abandon(f, block, rd.key, stop)
+		return nil
+	}
+	return hosts
+}
+
+// named evaluates where a block runs. In a group it may name other hosts for each host of the batch.
+func (r *run) named(f frame, block config.Block, scope *config.Scope) (config.Subjects, error) {
+	h := block.Header()
+	if !h.HasSubject() {
+		return scope.DefaultSubjects(block, "")
+	} else if f.subjects == nil || !scope.SubjectsDependOnHost(h) {
+		return scope.Subjects(h)
+	}
+	var all config.Subjects
+	for _, host := range f.subjects {
+		subjects, err := scope.WithHost(host).Subjects(h)
+		if err != nil {
+			return all, err
+		}
+		all.Hosts, all.Any = append(all.Hosts, subjects.Hosts...), subjects.Any
+	}
+	if all.Hosts, _ = r.World.Inventory.Expand(all.Hosts); !all.Any {
+		r.World.Inventory.Sort(all.Hosts)
+	}
+	return all, nil
+}
+
+// frozenHost chooses for on_any. The choice stands once work has begun on it; until then a
+// resumed run chooses afresh, since that host may be why the run stopped.
+func (r *run) frozenHost(ctx context.Context, key journal.Key, candidates []string) ([]string, *halt) {
+	if choices := r.history.Choices(key, journal.ChoseHost); len(choices) > 0 {
+		chosen := choices[len(choices)-1].Hosts
+		if r.survey != nil || r.settled(key, chosen[0]) {
+			return chosen, nil
+		}
+	} else if r.survey != nil {
+		return nil, skipped("")
+	}
+	host, stop := r.firstToAnswer(ctx, journal.Lane{Key: key}, candidates)
+	return []string{host}, stop
+}
+
+func (r *run) settled(key journal.Key, host string) bool {
+	batches := r.history.Choices(key, journal.ChoseBatch)
+	key.Host = host
+	attempt := r.history.Attempt(key)
+	_, checked := r.pastCheck(key)
+	return attempt.Done() || attempt.Open() || checked || len(batches)+len(r.history.Choices(key, journal.ChoseEntered)) > 0
+}
+
+func (r *run) firstToAnswer(ctx context.Context, lane journal.Lane, candidates []string) (string, *halt) {
+	problems := []step.Problem{{Reason: "on_any has no host that answers", Fix: usualFix[journal.CauseUnreachable]}}
+	candidates = slices.DeleteFunc(slices.Clone(candidates), func(host string) bool { return r.dropped[host] })
+	if len(candidates) == 0 {
+		return "", failed(journal.CauseFailed, step.Problem{Reason: "on_any has no host to choose from"})
+	}
+	for _, host := range candidates {
+		err := r.World.Open(lane, door.Options{Host: host}).Ping(ctx)
+		if err == nil {
+			r.record(lane, &journal.Choice{Of: journal.ChoseHost, Hosts: []string{host}})
+			return host, nil
+		} else if !errors.Is(err, step.ErrUnreachable) {
+			return "", r.failure(fmt.Errorf("%s: %w", host, err)) // a changed key is not walked past
+		}
+		problems = append(problems, step.Problem{Reason: host + ": " + err.Error()})
+	}
+	return "", failed(journal.CauseUnreachable, problems...)
+}

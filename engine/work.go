@@ -1,0 +1,171 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// work is one step on one host, through all its attempts.
+type work struct {
+	engine  *run
+	batch   *batch
+	key     journal.Key
+	address string
+	kind    step.Kind
+	// block and scope are nil in a rollback, which has no conditions or checks.
+	block   *config.Step
+	scope   *config.Scope
+	prepare func() (task step.Task, sensitive bool, options config.Options, err error)
+
+	uncertain bool // see run.uncertain
+	unwinding bool // it runs only because it is an always step
+
+	task      step.Task
+	sensitive bool
+	options   config.Options
+
+	lane    journal.Lane // of the present attempt
+	resumed bool         // it was begun by an earlier process
+	summary string
+	outputs json.RawMessage
+	masked  bool // outputs lacks secrets
+
+	end    *halt // nil if it succeeded
+	result config.Result
+}
+
+// run takes the step to its end on the host, unless an earlier process has.
+func (w *work) run(ctx context.Context) {
+	r := w.engine
+	past := r.history.Attempt(w.key)
+	if r.survey != nil {
+		r.survey(w)
+	}
+	if past.Done() || r.survey != nil {
+		w.restore(ctx, past)
+		return
+	}
+	if w.end = w.admit(past); w.end != nil {
+		w.lane = r.lane(w.key, past.Number+1)
+		if w.end.status == journal.Skipped && past.Finished != nil && past.Finished.Status == journal.Skipped {
+			w.result = config.Result{Host: w.key.Host, Item: w.key.Item, Status: journal.Skipped}
+			return // an earlier process has said so
+		}
+		if past.Open() && w.end.status != journal.Skipped {
+			w.lane, w.end.open = r.lane(w.key, past.Number), true
+		}
+		w.finish(w.end.status, false)
+		return
+	}
+	w.resumed = past.Open()
+	for retry := 0; ; retry++ {
+		w.lane = r.lane(w.key, past.Number+1)
+		// A retry begins afresh after any failure but a lost host, which may hold a running job.
+		reenter := past.Open() && (retry == 0 || w.end.cause == journal.CauseUnreachable)
+		if reenter {
+			w.lane.Attempt = past.Number
+		}
+		r.record(w.lane, &journal.StepStarted{Kind: w.kind.Name, Description: journal.Text(w.options.Description)})
+		var status journal.Status
+		status, w.end = w.live(ctx, reenter, past)
+		if !w.retries(ctx, retry) {
+			w.finish(status, false)
+			return
+		}
+		w.finish(status, true)
+		past = r.history.Attempt(w.key)
+		// If the wait is cut short, the next attempt sees why and stops before it changes anything.
+		_ = r.World.Clock.Sleep(r.patience(ctx, w.batch.frame), min(time.Second<<min(retry, 5), 30*time.Second))
+	}
+}
+
+// admit decides whether the step runs on this host at all, and evaluates it if so.
+func (w *work) admit(past journal.Attempt) *halt {
+	r := w.engine
+	if w.block == nil && r.history.Answered(journal.AskSkip, w.address) {
+		return skipped("left out with --skip")
+	} else if w.block != nil {
+		if stop := r.leftOut(w.batch.frame, w.block, w.key.Host); stop != nil {
+			return stop
+		} else if stop := r.when(w.scope, &w.block.Head); stop != nil && !past.Open() {
+			return stop
+		}
+	}
+	var err error
+	if w.task, w.sensitive, w.options, err = w.prepare(); err != nil {
+		return r.failure(err)
+	}
+	return nil
+}
+
+func (w *work) retries(ctx context.Context, retry int) bool {
+	r := w.engine
+	if w.end == nil || w.end.status != journal.Failed || w.end.guard || retry >= w.options.Retries || r.planning {
+		return false
+	}
+	switch w.end.cause {
+	case journal.CauseFailed, journal.CauseRefused, journal.CauseCheck, journal.CauseTimeout, journal.CauseUnreachable:
+		return r.patience(ctx, w.batch.frame).Err() == nil && r.World.Journal.Err() == nil
+	}
+	return false
+}
+
+// finish records the end of an attempt.
+func (w *work) finish(status journal.Status, retry bool) {
+	r := w.engine
+	attempt := r.history.Attempt(w.key)
+	end := &journal.StepFinished{
+		Kind: w.kind.Name, Status: status, Summary: journal.Text(w.summary), Outputs: w.outputs, Again: w.unwinding, Retry: retry,
+	}
+	if h := w.end; h != nil {
+		end.Status, end.Summary, end.Cause, end.Problems = h.status, journal.Text(h.summary), h.cause, h.problems
+		end.Open = h.open && attempt.Open() && attempt.Number == w.lane.Attempt
+		end.Outputs = nil
+		if retry {
+			end.Summary = journal.Text(fmt.Sprintf("attempt %d failed; trying again", w.lane.Attempt))
+		} else {
+			r.note(h, w.address, w.key.Host)
+		}
+	}
+	r.record(w.lane, end)
+	if !end.Open || attempt.Applied != nil {
+		r.World.Release(attempt)
+	}
+	w.setResult(end.Status, end.Outputs, w.masked)
+}
+
+func (w *work) setResult(status journal.Status, outputs json.RawMessage, masked bool) {
+	w.result = config.Result{Host: w.key.Host, Item: w.key.Item, Status: status}
+	if w.block == nil {
+		return
+	} else if status == journal.WouldChange {
+		w.result.Outputs, _ = config.UnknownOutputs(w.block)
+	} else {
+		w.result.Outputs = w.engine.Config.DecodeOutputs(w.kind, outputs, masked)
+	}
+}
+
+// restore takes the result from the history. What a step only read, and was too secret to
+// record, it reads again: secrets are taken from where they came.
+func (w *work) restore(ctx context.Context, past journal.Attempt) {
+	if past.Finished == nil {
+		w.setResult(journal.Skipped, nil, false)
+		return
+	}
+	outputs, masked := past.Finished.Outputs, past.OutputsMasked
+	if masked && past.Finished.Status == journal.OK {
+		if task, sensitive, options, err := w.prepare(); err == nil {
+			d := w.engine.World.Open(journal.Lane{Key: w.key, Phase: "recall"}, doorOptions(w.key.Host, options, sensitive, true))
+			if found, err := look(ctx, task.Inspect, d, options); err == nil && found.Satisfied() {
+				outputs, masked = found.Outputs, false
+			}
+		}
+	}
+	w.setResult(past.Finished.Status, outputs, masked)
+}

@@ -1,0 +1,13 @@
+// Package steps gathers the kinds that are built into belay. Each domain is a package below it.
+package steps
+
+import (
+	"slices"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/basic"
+	"github.com/belay-run/belay/steps/node"
+)
+
+// Kinds returns every built-in kind.
+func Kinds() []step.Kind { return slices.Concat(basic.Kinds(), node.Kinds()) }
