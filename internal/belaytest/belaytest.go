@@ -1,0 +1,153 @@
+// Package belaytest runs runbooks in a test's own process, through the same engine and SSH
+// client as the command does.
+package belaytest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/door"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/launch"
+	"github.com/belay-run/belay/internal/prompt"
+	"github.com/belay-run/belay/internal/remote"
+	"github.com/belay-run/belay/internal/secret"
+	"github.com/belay-run/belay/internal/view"
+	"github.com/belay-run/belay/steps"
+)
+
+// Site is hosts to run on. Its fields may be changed between runs.
+type Site struct {
+	// Dir is the working folder. It holds the runbooks, and the runs under "home".
+	Dir       string
+	Inventory string // a path; empty for none
+	Clock     door.Clock
+	// Local is the machine that runbooks call local. Nil is the real one: keep to Dir there.
+	Local *remote.Target
+	SSH   remote.Options
+	Kinds []step.Kind
+
+	// Control starts with --yes.
+	Control launch.Control
+	Limit   []string
+	// Answer, if set, is the person at the keyboard.
+	Answer func(prompt.Question) string
+	// Observe, Disk and Stop are as in [launch.Env]; all are optional.
+	Observe func(journal.Event)
+	Disk    func(journal.File) journal.File
+	Stop    <-chan struct{}
+	// Context, if set, replaces the test's.
+	Context context.Context
+
+	t testing.TB
+}
+
+// New returns a site with the inventory at a path, on the real clock.
+func New(t testing.TB, inventory string) *Site {
+	s := &Site{t: t, Dir: t.TempDir(), Inventory: inventory, Clock: door.SystemClock{}, Kinds: steps.Kinds()}
+	s.SSH.Isolated = true
+	s.Control.Yes, s.Control.Parallel = true, 32
+	if inventory == "" {
+		s.SSH.HostDir = t.TempDir() // so that tests do not share the lease on this machine
+	}
+	return s
+}
+
+// NewWith returns a site with an inventory of the given text.
+func NewWith(t testing.TB, inventory string) *Site {
+	s := New(t, "inventory.hcl")
+	s.Write(s.Inventory, inventory)
+	return s
+}
+
+// Write puts a file in the working folder, and returns its path.
+func (s *Site) Write(name, text string) string {
+	s.t.Helper()
+	path := filepath.Join(s.Dir, name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		s.t.Fatal(err)
+	}
+	return path
+}
+
+// Store returns the site's runs.
+func (s *Site) Store() journal.Store { return journal.NewStore(filepath.Join(s.Dir, "home")) }
+
+// Run runs a runbook, given as its text or as a built-in's name, with vars as for --var.
+func (s *Site) Run(runbook string, vars ...string) *Outcome { return s.start(runbook, vars, false) }
+
+// Plan is Run for belay plan.
+func (s *Site) Plan(runbook string, vars ...string) *Outcome { return s.start(runbook, vars, true) }
+
+func (s *Site) start(runbook string, vars []string, plan bool) *Outcome {
+	sources := launch.Sources{Runbook: s.runbook("test.hcl", runbook), Inventory: s.Inventory, Vars: vars}
+	return s.drive(func(ctx context.Context, env launch.Env) (launch.Result, error) {
+		return env.Start(ctx, launch.Request{Sources: sources, Control: s.Control, Limit: s.Limit, Plan: plan})
+	})
+}
+
+func (s *Site) runbook(name, text string) string {
+	if strings.Contains(text, "{") {
+		return s.Write(name, text)
+	}
+	return text
+}
+
+// Resume goes on with a run.
+func (s *Site) Resume(run *Outcome, vars ...string) *Outcome { return s.ResumeWith(run, "", vars...) }
+
+// ResumeWith goes on with an edited runbook, given as its text.
+func (s *Site) ResumeWith(run *Outcome, runbook string, vars ...string) *Outcome {
+	sources := launch.Sources{Runbook: s.runbook("edited.hcl", runbook), Vars: vars}
+	return s.drive(func(ctx context.Context, env launch.Env) (launch.Result, error) {
+		return env.Resume(ctx, launch.Continuation{Run: run.ID, Sources: sources, Control: s.Control})
+	})
+}
+
+// Rollback undoes a run.
+func (s *Site) Rollback(run *Outcome, vars ...string) *Outcome {
+	return s.drive(func(ctx context.Context, env launch.Env) (launch.Result, error) {
+		return env.Rollback(ctx, launch.Continuation{Run: run.ID, Sources: launch.Sources{Vars: vars}, Control: s.Control})
+	})
+}
+
+func (s *Site) drive(do func(context.Context, launch.Env) (launch.Result, error)) *Outcome {
+	outcome := &Outcome{t: s.t}
+	var screen strings.Builder
+	printer := view.NewPrinter(&screen, view.Style{})
+	env := launch.Env{
+		Store: s.Store(), Dir: s.Dir, Operator: "operator@workstation", Version: "test", Kinds: s.Kinds,
+		Clock: s.Clock, Person: prompt.Nobody{}, SSH: s.SSH, Local: s.Local, Secrets: new(secret.Set), Disk: s.Disk, Stop: s.Stop,
+		Observe: func(e journal.Event) {
+			outcome.Events = append(outcome.Events, e)
+			if printer.Observe(e); s.Observe != nil {
+				s.Observe(e)
+			}
+		},
+	}
+	if s.Answer != nil {
+		env.Person = person(s.Answer)
+	}
+	ctx := s.Context
+	if ctx == nil {
+		ctx = s.t.Context()
+	}
+	outcome.Result, outcome.Err = do(ctx, env)
+	if input, ok := errors.AsType[*launch.InputError](outcome.Err); ok {
+		screen.WriteString(env.Secrets.Mask(view.Style{}.Mistakes(input.Mistakes, input.Line, s.Dir)))
+	} else if outcome.Err != nil {
+		fmt.Fprintln(&screen, outcome.Err)
+	}
+	outcome.Screen = screen.String()
+	return outcome
+}
+
+type person func(prompt.Question) string
+
+func (p person) Ask(_ context.Context, q prompt.Question) (string, error) { return p(q), nil }

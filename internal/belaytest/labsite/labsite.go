@@ -1,0 +1,27 @@
+// Package labsite gives tests a site on the practice cluster.
+package labsite
+
+import (
+	"testing"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/remote"
+)
+
+// New starts a cluster that ends with the test. The site runs on its clock, and local is its workstation.
+func New(t testing.TB, hosts ...lab.HostSpec) (*belaytest.Site, *lab.Cluster) {
+	t.Helper()
+	cluster, err := lab.Start(lab.Options{Dir: t.TempDir(), Hosts: hosts})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(cluster.Close)
+	site, desk := belaytest.New(t, cluster.Inventory()), cluster.Workstation()
+	site.Clock = cluster.Clock()
+	site.Local = &remote.Target{
+		Name: "local", Address: desk.Address, Port: desk.Port, User: desk.User,
+		IdentityFile: desk.IdentityFile, KnownHosts: desk.KnownHosts, Attached: true,
+	}
+	return site, cluster
+}

@@ -1,0 +1,96 @@
+package launch
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/engine"
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// advise returns the commands with which the operator can go on. There is always one.
+func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advice {
+	if outcome.Status == journal.RunDone || p.started.Mode == journal.ModePlan {
+		return nil
+	}
+	resume := []string{"belay resume " + p.started.ID}
+	if control.Yes {
+		resume = append(resume, "--yes")
+	}
+	for _, approval := range control.Approve {
+		resume = append(resume, "--approve "+step.Quote(approval))
+	}
+	var flags, waive, skip, done, redo []string
+	plain := outcome.Status == journal.RunInterrupted
+	for _, o := range outcome.Obstacles {
+		switch {
+		case o.Flag != "":
+			flags = appendNew(flags, o.Flag)
+			continue
+		case o.Check != "":
+			waive = appendNew(waive, "--waive "+o.Check)
+		case o.Cause == journal.CauseOutcomeUnknown:
+			done = append(done, "--outcome "+o.Step+"@"+o.Host+"="+journal.OutcomeDone)
+			redo = append(redo, "--outcome "+o.Step+"@"+o.Host+"="+journal.OutcomeRedo)
+		case o.Cause == journal.CauseLocked:
+			flags = appendNew(flags, "--wait-lock 30m")
+			continue
+		case o.Step != "":
+			skip = appendNew(skip, "--skip "+o.Step)
+		}
+		plain = true
+	}
+
+	var next []journal.Advice
+	add := func(purpose string, words ...[]string) {
+		next = append(next, journal.Advice{Purpose: purpose, Command: journal.Text(strings.Join(slices.Concat(words...), " "))})
+	}
+	because := []string{`--reason "WHY"`}
+	if len(flags) > 0 {
+		add("go ahead"+p.secretsNeeded(), resume, flags)
+	} else if outcome.Status == journal.RunFailed {
+		add("go on, once the cause is mended"+p.secretsNeeded(), resume)
+	} else if plain {
+		add("go on"+p.secretsNeeded(), resume)
+	} else {
+		add("go on, at a terminal"+p.secretsNeeded(), resume)
+	}
+	if len(done) > 0 {
+		add("go on, if you have seen that the change was made", resume, done)
+		add("go on, if it was not, or can be made twice", resume, redo)
+	}
+	if len(waive) > 0 {
+		add("go on although the check fails", resume, waive, because)
+	}
+	if len(skip) > 0 {
+		add("go on without the step", resume, skip, because)
+	}
+	if outcome.Changes && p.started.Mode == journal.ModeRun {
+		add("undo what was changed", []string{"belay rollback " + p.started.ID})
+	}
+	return next
+}
+
+// secretsNeeded names the secrets that a resume cannot fetch by itself.
+func (p *process) secretsNeeded() string {
+	var names []string
+	for _, v := range p.runbook.Variables {
+		from := p.bound.Sources[v.Name].From
+		if p.prepared.world.HoldsSecret(p.bound.Values[v.Name]) && (from == config.FromFlag || from == config.FromPrompt) {
+			names = append(names, v.Name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return " (it will need " + strings.Join(names, " and ") + " again)"
+}
+
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}

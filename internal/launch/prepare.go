@@ -1,0 +1,168 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/prompt"
+)
+
+// prepared is a runbook with all that it needs, found free of mistakes.
+type prepared struct {
+	world   *config.World
+	runbook *config.Runbook
+	bound   config.Bound
+	limit   []string
+}
+
+// Validate finds the mistakes in a runbook without running it. Variables that have no value, and
+// with no inventory all hosts, are taken to be unknown.
+func (e Env) Validate(sources Sources) error {
+	world := &config.World{Loader: e.Loader()}
+	given, rb, diags := read(world, sources)
+	if world.Inventory != nil && world.Inventory.Path == "" {
+		world.Inventory = nil
+	}
+	if rb != nil {
+		bound, more := world.Bind(rb, given)
+		diags = slices.Concat(diags, more, world.Validate(rb, bound.Values))
+	}
+	return Mistakes(world.Loader, diags)
+}
+
+// read loads the operator's files, and goes on after mistakes to find them all.
+func read(world *config.World, sources Sources) (map[string]config.Given, *config.Runbook, hcl.Diagnostics) {
+	var diags hcl.Diagnostics
+	world.Inventory, diags = world.Loader.Inventory(sources.Inventory)
+	given, more := world.Given(sources.VarFiles, sources.Vars)
+	rb, yetMore := world.Runbook(sources.Runbook)
+	return given, rb, slices.Concat(diags, more, yetMore)
+}
+
+// prepare binds the variables and validates. It asks for missing values only once all else is
+// right, so that nobody types a password to be told of a typing mistake.
+func (e Env) prepare(ctx context.Context, p *prepared, given map[string]config.Given, diags hcl.Diagnostics) error {
+	world := p.world
+	if p.runbook == nil {
+		return Mistakes(world.Loader, diags)
+	}
+	diags = append(diags, p.narrow()...)
+	for {
+		var more hcl.Diagnostics
+		p.bound, more = world.Bind(p.runbook, given)
+		diags = slices.Concat(diags, more, world.Validate(p.runbook, p.bound.Values))
+		if len(p.bound.Missing) == 0 {
+			return Mistakes(world.Loader, diags)
+		}
+		_, nobody := e.Person.(prompt.Nobody)
+		for _, v := range p.bound.Missing {
+			if nobody {
+				diags = append(diags, v.MissingError()...)
+			} else if !diags.HasErrors() {
+				text, err := e.Person.Ask(ctx, prompt.Question{
+					Context: v.Description, Text: fmt.Sprintf("%s (%s):", v.Name, config.TypeString(v.Type)), Hidden: v.Sensitive,
+				})
+				if errors.Is(err, prompt.ErrNobody) {
+					diags = append(diags, v.MissingError()...)
+				} else if err != nil {
+					return err
+				}
+				given[v.Name] = config.Given{From: config.FromPrompt, Typed: text}
+			}
+		}
+		if diags.HasErrors() {
+			return Mistakes(world.Loader, diags)
+		}
+	}
+}
+
+// narrow checks --limit and --cluster. A name that matches nothing must not pass for "no hosts".
+func (p *prepared) narrow() hcl.Diagnostics {
+	inv := p.world.Inventory
+	if inv == nil {
+		return nil
+	}
+	var diags hcl.Diagnostics
+	hosts, unknown := inv.Expand(p.limit)
+	for _, name := range unknown {
+		diags = append(diags, flagMistake("--limit", "The inventory has no host or group %q. %s", name, config.Suggest(name, inv.Names())))
+	}
+	if len(p.limit) > 0 {
+		p.world.Limit = map[string]bool{}
+		for _, host := range hosts {
+			p.world.Limit[host] = true
+		}
+	}
+	if clusters := inv.Clusters(inv.Groups()["all"]); p.world.Cluster != "" && !slices.Contains(clusters, p.world.Cluster) {
+		diags = append(diags, flagMistake("--cluster", "No host is in a cluster %q. %s", p.world.Cluster, config.Suggest(p.world.Cluster, clusters)))
+	}
+	return diags
+}
+
+func flagMistake(flag, detail string, args ...any) *hcl.Diagnostic {
+	return &hcl.Diagnostic{Severity: hcl.DiagError, Summary: "Invalid " + flag, Detail: strings.TrimSpace(fmt.Sprintf(detail, args...))}
+}
+
+// resolve replaces the names in --waive, --skip and --outcome by the addresses that they mean.
+func (p *prepared) resolve(c *Control) error {
+	var checks, steps []string
+	for address, block := range p.runbook.Walk() {
+		check, isCheck := block.(*config.Check)
+		if isCheck {
+			checks = append(checks, address)
+		}
+		if !isCheck || check.Role == config.RoleCheck {
+			steps = append(steps, address)
+		}
+	}
+	var diags hcl.Diagnostics
+	one := func(flag, what, name string, addresses []string) string {
+		matches := matching(name, addresses)
+		if len(matches) == 0 {
+			diags = append(diags, flagMistake(flag, "The runbook has no %s %q. %s", what, name, config.Suggest(name, addresses)))
+			return name
+		} else if len(matches) > 1 {
+			diags = append(diags, flagMistake(flag, "%q could be %s. Give the whole name.", name, strings.Join(matches, " or ")))
+		}
+		return matches[0]
+	}
+	c.Waive, c.Skip = slices.Clone(c.Waive), slices.Clone(c.Skip)
+	for i, name := range c.Waive {
+		c.Waive[i] = one("--waive", "check", name, checks)
+	}
+	for i, name := range c.Skip {
+		c.Skip[i] = one("--skip", "step", name, steps)
+	}
+	outcomes := map[string]string{}
+	for _, where := range slices.Sorted(maps.Keys(c.Outcomes)) {
+		name, host, _ := strings.Cut(where, "@")
+		outcomes[strings.TrimSuffix(one("--outcome", "step", name, steps)+"@"+host, "@")] = c.Outcomes[where]
+	}
+	c.Outcomes = outcomes
+	if len(c.Waive)+len(c.Skip) > 0 && strings.TrimSpace(c.Reason) == "" {
+		diags = append(diags, flagMistake("--reason", `--waive and --skip go on the record. Say why, with --reason "…".`))
+	}
+	return Mistakes(p.world.Loader, diags)
+}
+
+// matching returns the address that name is, or else those that end in it: after a slash if
+// there are any, or else after a dot.
+func matching(name string, addresses []string) []string {
+	if slices.Contains(addresses, name) {
+		return []string{name}
+	}
+	for _, separator := range []string{"/", "."} {
+		matches := slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return !strings.HasSuffix(address, separator+name) })
+		if len(matches) > 0 {
+			return matches
+		}
+	}
+	return nil
+}

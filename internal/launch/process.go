@@ -1,0 +1,182 @@
+package launch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/belay-run/belay/engine"
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/door"
+	"github.com/belay-run/belay/internal/inventory"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/prompt"
+	"github.com/belay-run/belay/internal/remote"
+)
+
+// process is one process's turn at driving a run.
+type process struct {
+	*prepared
+	env     Env
+	started journal.RunStarted
+	world   *door.World
+	pool    *remote.Pool
+
+	// Of a rollback: the history of the run that it undoes, and what to do once it is agreed on.
+	undoes    *journal.History
+	confirmed func() error
+
+	mu    sync.Mutex
+	ended bool // the journal takes no more notices
+}
+
+func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file *os.File, seq int, history *journal.History) *process {
+	var disk journal.File = file
+	if e.Disk != nil {
+		disk = e.Disk(file)
+	}
+	p := &process{prepared: prepared, env: e, started: started}
+	p.world = &door.World{
+		Inventory: prepared.world.Inventory, Clock: e.Clock, Secrets: e.Secrets, History: history,
+		Journal: journal.NewWriter(disk, seq, journal.Options{Now: e.Clock.Now, Mask: e.Secrets.Mask, Observe: e.Observe}),
+		Person:  e.Person, Operator: e.Operator,
+		Machine: func(host string) remote.Machine { return p.pool.Machine(p.target(host)) },
+	}
+	p.pool = p.newPool(started)
+	return p
+}
+
+func (p *process) newPool(run journal.RunStarted) *remote.Pool {
+	options := p.env.SSH
+	options.Run = remote.Holder{RunID: run.ID, Runbook: run.Runbook, Operator: p.env.Operator}
+	options.OnSecret, options.OnNotice = p.env.Secrets.Add, p.notice
+	if _, nobody := p.env.Person.(prompt.Nobody); !nobody {
+		options.Prompter = prompter{p.env.Person}
+	}
+	return remote.NewPool(options)
+}
+
+func (p *process) notice(host, text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.ended {
+		p.world.Record(journal.Lane{Key: journal.Key{Host: host}}, &journal.Notice{Text: journal.Text(text)})
+	}
+}
+
+func (p *process) target(name string) remote.Target {
+	if name == step.Local {
+		if p.env.Local != nil {
+			return *p.env.Local
+		}
+		return remote.Target{Name: name, Local: true}
+	}
+	host, _ := p.world.Inventory.Host(name)
+	return targetOf(p.world.Inventory, host)
+}
+
+func targetOf(inv *inventory.Inventory, host inventory.Host) remote.Target {
+	target := remote.Target{
+		Name: host.Name, Address: host.Address, Port: host.Port, User: host.User,
+		IdentityFile: host.IdentityFile, KnownHosts: host.KnownHosts, Attached: host.Attached,
+	}
+	if jump, ok := inv.Host(host.Jump); ok {
+		through := targetOf(inv, jump)
+		target.Jump = &through
+	}
+	return target
+}
+
+// drive runs the engine, clears up the hosts and closes the journal.
+func (p *process) drive(ctx context.Context, control Control) Result {
+	inherited := p.world.History.Tickets()
+	for question, names := range map[journal.Question][]string{journal.AskWaive: control.Waive, journal.AskSkip: control.Skip} {
+		for _, name := range names {
+			p.world.Record(journal.Lane{}, &journal.Answer{
+				Question: question, About: name, Answer: prompt.Yes,
+				Reason: journal.Text(control.Reason), By: p.env.Operator, How: "--" + string(question),
+			})
+		}
+	}
+	outcome := engine.Run(ctx, engine.Options{
+		Mode: p.started.Mode, Config: p.prepared.world, Scope: p.prepared.world.NewScope(p.runbook, p.bound.Values),
+		World: p.world, Undoes: p.undoes, Confirmed: p.confirmed,
+		Answers: control.Answers, Parallel: max(control.Parallel, 1), LockWait: control.LockWait, Stop: p.env.Stop,
+	})
+	if err := p.world.Journal.Sync(); err != nil {
+		p.notice("", err.Error())
+		outcome.Status = journal.RunFailed
+	}
+	p.leave(ctx, outcome.Status, inherited)
+
+	finished := &journal.RunFinished{Status: outcome.Status, Changes: outcome.Changes, Next: p.advise(outcome, control)}
+	if len(outcome.Outputs) > 0 {
+		finished.Outputs = config.ToJSON(cty.ObjectVal(outcome.Outputs))
+	}
+	p.mu.Lock()
+	p.ended = true
+	p.mu.Unlock()
+	p.world.Record(journal.Lane{}, finished)
+	// If this fails the run reads as killed, and resuming it finds nothing left to do.
+	_ = p.world.Journal.Close()
+	return Result{ID: p.started.ID, Status: outcome.Status, Changes: outcome.Changes}
+}
+
+// leave removes the run's files from the hosts, but for those of jobs that a resume will need.
+// inherited holds a ticket for each host on which an earlier process may have left some.
+func (p *process) leave(ctx context.Context, status journal.RunStatus, inherited map[string]journal.Ticket) {
+	needed := p.world.Journal.Err() != nil
+	for _, attempt := range p.world.History.Attempts() {
+		needed = needed || attempt.Open() && attempt.Applied == nil
+		for name, write := range attempt.Writes {
+			if write.Pending() && attempt.Open() && attempt.Applied == nil && status == journal.RunInterrupted {
+				p.notice(write.On, stillRunning(attempt.Step, string(name), write))
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		p.pool.Abandon()
+		return
+	}
+	if !needed {
+		p.sweep(p.pool, inherited)
+	} else if err := p.pool.Close(); err != nil {
+		p.notice("", err.Error())
+	}
+}
+
+// sweep removes all of a run's files from the hosts that it used, and closes the pool.
+func (p *process) sweep(pool *remote.Pool, tickets map[string]journal.Ticket) {
+	for host, ticket := range tickets {
+		if _, known := p.world.Inventory.Host(host); known && ticket.Job != "" {
+			pool.Machine(p.target(host)).Forget(remote.Ticket{Job: ticket.Job, Token: ticket.Token})
+		}
+	}
+	pool.Sweep()
+	if err := pool.Close(); err != nil {
+		p.notice("", err.Error())
+	}
+}
+
+func stillRunning(stepName, name string, write journal.Write) string {
+	if write.Ticket.Job == "" {
+		return fmt.Sprintf("%s (%s) may still be running; the host has no jobs, so its outcome will be unknown", stepName, name)
+	}
+	return fmt.Sprintf("%s (%s) is still running there; resume picks it up", stepName, name)
+}
+
+// prompter lets the SSH client ask the operator.
+type prompter struct{ person prompt.Person }
+
+func (p prompter) Confirm(ctx context.Context, question string) (bool, error) {
+	answer, err := p.person.Ask(ctx, prompt.Question{Text: question, Choices: []string{prompt.Yes, prompt.No}})
+	return answer == prompt.Yes, err
+}
+
+func (p prompter) Secret(ctx context.Context, text string) (string, error) {
+	return p.person.Ask(ctx, prompt.Question{Text: text, Hidden: true})
+}

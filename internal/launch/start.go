@@ -1,0 +1,106 @@
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/inventory"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/secret"
+)
+
+// Request asks for a new run.
+type Request struct {
+	Sources
+	Control
+	Limit   []string
+	Cluster string
+	Plan    bool // only inspect
+}
+
+// Start runs a runbook. With an error, nothing has run.
+func (e Env) Start(ctx context.Context, req Request) (Result, error) {
+	p := &prepared{world: &config.World{Loader: e.Loader(), Cluster: req.Cluster}, limit: req.Limit}
+	given, rb, diags := read(p.world, req.Sources)
+	p.runbook = rb
+	if err := e.prepare(ctx, p, given, diags); err != nil {
+		return Result{}, err
+	} else if err := p.resolve(&req.Control); err != nil {
+		return Result{}, err
+	}
+	started := journal.RunStarted{Mode: journal.ModeRun}
+	if req.Plan {
+		started.Mode = journal.ModePlan
+	}
+	proc, err := e.create(p, started)
+	if err != nil {
+		return Result{}, err
+	}
+	return proc.drive(ctx, req.Control), nil
+}
+
+// create begins the journal of a new run.
+func (e Env) create(p *prepared, started journal.RunStarted) (*process, error) {
+	started.Format, started.ID = journal.Format, journal.NewID(e.Clock.Now())
+	started.Runbook, started.Description = p.runbook.Name, journal.Text(p.runbook.Description)
+	started.Operator, started.Version = e.Operator, e.Version
+	file, err := e.Store.Create(started.ID)
+	if err != nil {
+		return nil, fmt.Errorf("a run needs a journal, and none can be made: %w; set BELAY_HOME to a folder that can be written", err)
+	}
+	proc := e.newProcess(p, started, file, 0, new(journal.History))
+	proc.world.Record(journal.Lane{}, &started)
+	if err := errors.Join(proc.recordSetup(), proc.world.Journal.Sync()); err != nil {
+		return nil, errors.Join(err, file.Close(), os.RemoveAll(e.Store.Dir(started.ID)))
+	}
+	return proc, nil
+}
+
+// recordSetup stores all that the run is made from, less its secrets.
+func (p *process) recordSetup() error {
+	world := p.prepared.world
+	site, err := recordable(world)
+	if err != nil {
+		return err
+	}
+	setup := &journal.Setup{Dir: world.Dir, Inventory: site, Limit: p.limit, Cluster: world.Cluster, SSHConfig: p.env.SSH.SSHConfig}
+	for _, path := range world.Paths() {
+		setup.Sources = append(setup.Sources, journal.Source{Path: path, Text: journal.Text(world.Text(path))})
+	}
+	for _, v := range p.runbook.Variables {
+		value, source := p.bound.Values[v.Name], p.bound.Sources[v.Name]
+		variable := journal.Variable{Name: v.Name, Sensitive: world.HoldsSecret(value), From: string(source.From), File: source.File}
+		if !variable.Sensitive {
+			variable.Value = config.ToJSON(value)
+		}
+		setup.Variables = append(setup.Variables, variable)
+	}
+	p.world.Record(journal.Lane{}, setup)
+	for _, input := range world.Inputs.Drain() {
+		p.world.Record(journal.Lane{}, &input)
+	}
+	// The journal has it too. This copy is for people, to read, or to edit for resume --runbook.
+	text := p.env.Secrets.Mask(string(world.Text(p.runbook.Path)))
+	return os.WriteFile(filepath.Join(p.env.Store.Dir(p.started.ID), "runbook.hcl"), []byte(text), 0o600)
+}
+
+// recordable returns the inventory with only the site's variables that this run has a use for.
+// The others may be the secrets of other runbooks.
+func recordable(world *config.World) (journal.Data, error) {
+	site := inventory.Inventory{Path: world.Inventory.Path, Hosts: world.Inventory.Hosts, Vars: inventory.Values{}}
+	for name, value := range world.Inventory.Vars {
+		if declared, sensitive := world.Declares(name); sensitive || declared && world.HoldsSecret(value) {
+			site.Vars[name] = cty.StringVal(secret.Mask)
+		} else if declared {
+			site.Vars[name] = value
+		}
+	}
+	return json.Marshal(&site)
+}

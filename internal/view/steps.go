@@ -1,0 +1,257 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// label is how a status stands in the margin.
+type label struct {
+	word  string
+	paint Paint
+}
+
+var labels = map[journal.Status]label{
+	journal.OK:          {"ok", Green},
+	journal.Changed:     {"changed", Yellow},
+	journal.Skipped:     {"skipped", Dim},
+	journal.Failed:      {"failed", Red},
+	journal.Unknown:     {"unknown", Cyan},
+	journal.WouldChange: {"would", Yellow},
+	journal.Paused:      {"paused", Cyan},
+	journal.Interrupted: {"stopped", Cyan},
+}
+
+// causes are those that the problems of a step do not already spell out.
+var causes = map[journal.Cause]string{
+	journal.CauseRefused:        "refused",
+	journal.CauseUnreachable:    "unreachable",
+	journal.CauseTimeout:        "timed out",
+	journal.CauseOutcomeUnknown: "outcome unknown",
+	journal.CauseLocked:         "locked",
+	journal.CauseRunbook:        "a mistake in the runbook",
+}
+
+func (p *Printer) stepStarted(e journal.Event, body *journal.StepStarted) string {
+	p.end(e.Key, "") // one that a killed process left
+	p.active = append(p.active, &activity{key: e.Key, since: e.Time})
+	if id := e.Step + "\x00" + string(body.Description); body.Description != "" && !p.described[id] {
+		p.described[id] = true
+		return p.line(Bold, "step", e.Step+": "+string(body.Description))
+	}
+	return ""
+}
+
+func (p *Printer) stepFinished(e journal.Event, body *journal.StepFinished) string {
+	a := p.end(e.Key, "")
+	var out strings.Builder
+	for _, stream := range slices.Sorted(maps.Keys(a.partial)) {
+		if a.partial[stream] != "" {
+			out.WriteString(p.outputLine(a, a.partial[stream]))
+		}
+	}
+	l, text := labels[body.Status], place(e.Key)+p.took(a)
+	summary := cmp.Or(string(body.Summary), causes[body.Cause])
+	switch {
+	case body.Retry:
+		l = label{"retry", Yellow}
+	case body.Status == journal.WouldChange:
+		text, summary = "change "+place(e.Key), ""
+	case body.Status == journal.Unknown:
+		summary = "cannot know yet: " + summary
+	case body.Status == journal.Failed && body.Cause == journal.CauseCheck && (a.wrote || body.Open):
+		summary += ", after the change was made"
+	case body.Status == journal.Failed && !a.intent && !body.Open && body.Cause != journal.CauseDeclined && !a.since.IsZero():
+		summary = strings.TrimPrefix(summary+"; nothing was changed", "; ")
+	}
+	if summary != "" {
+		text += ": " + summary
+	}
+	out.WriteString(p.line(l.paint, l.word, text))
+	if !a.intent && (body.Status == journal.WouldChange || body.Status == journal.Paused) {
+		out.WriteString(p.changes(a.found))
+	}
+	out.WriteString(p.problems(body.Problems))
+	if !body.Retry {
+		p.tally.step(e, body, firstReason(body.Problems, summary))
+	}
+	return out.String()
+}
+
+func checkKey(e journal.Event, check journal.Check) journal.Key {
+	return journal.Key{Step: e.Step, Item: e.Item + "\x00" + e.Host, Host: check.On}
+}
+
+func (p *Printer) checkFinished(e journal.Event, body *journal.CheckFinished) string {
+	a := p.end(checkKey(e, body.Check), body.Name)
+	if body.Status == journal.Skipped && body.Role != journal.RoleCheck {
+		return ""
+	}
+	l, name := labels[body.Status], place(journal.Key{Step: body.Name, Host: body.On})
+	if body.On != e.Host && body.On != "" && body.Role != journal.RoleGuard {
+		name += ", for " + e.Host
+	}
+	holds := body.Status == journal.OK || body.Status == journal.Skipped
+	summary := string(body.Summary)
+	switch {
+	case holds:
+	case body.Waived:
+		l = label{"waived", Yellow}
+	case body.Status == journal.Unknown && body.Severity != "":
+		l.paint, summary = Red, strings.TrimSuffix("it could not be read; "+summary, "; ")
+	case body.Severity == "info":
+		l = label{"info", Cyan}
+	case body.Severity == "warning":
+		l = label{"warning", Yellow}
+	}
+	text := name + p.took(a)
+	if summary != "" {
+		text += ": " + summary
+	}
+	p.tally.check(body, name, firstReason(body.Problems, summary))
+	a.key = journal.Key{Step: body.Name, Host: body.On}
+	return p.line(l.paint, l.word, text) + p.problems(body.Problems) + p.warnings(a, body.Warnings)
+}
+
+func firstReason(problems []journal.Problem, otherwise string) string {
+	if len(problems) > 0 {
+		otherwise = string(problems[0].Reason)
+	}
+	first, _, _ := strings.Cut(otherwise, "\n")
+	return first
+}
+
+func (p *Printer) changes(found *journal.Found) string {
+	var out strings.Builder
+	for _, change := range cmp.Or(found, &journal.Found{}).Changes {
+		out.WriteString(p.style.Wrap(p.indent(), string(change.Summary)) + p.style.Diff(p.indent(), string(change.Diff)))
+	}
+	if found != nil && found.Risk != "" {
+		out.WriteString(p.indent() + p.style.Paint(Yellow, "risk: "+oneLine(strings.ReplaceAll(found.Risk, "_", " "))) + "\n")
+	}
+	return out.String()
+}
+
+// warnings shows each once, although a step is inspected several times.
+func (p *Printer) warnings(a *activity, warnings []journal.Text) string {
+	var out strings.Builder
+	for _, warning := range warnings {
+		if a.warned == nil {
+			a.warned = map[journal.Text]bool{}
+		}
+		if !a.warned[warning] {
+			a.warned[warning] = true
+			out.WriteString(p.line(Yellow, "warning", place(a.key)+": "+string(warning)))
+		}
+	}
+	return out.String()
+}
+
+func (p *Printer) problems(problems []journal.Problem) string {
+	const lastLines = 10
+	var out strings.Builder
+	for _, problem := range problems {
+		out.WriteString(p.style.Wrap(p.indent(), clip(string(problem.Reason), lastLines)))
+		field := func(name string, paint Paint, text journal.Text) {
+			if text != "" {
+				out.WriteString(p.style.Wrap(p.indent()+p.style.Paint(paint, name), string(text)))
+			}
+		}
+		field("expected: ", Dim, problem.Expected)
+		field("seen:     ", Dim, problem.Seen)
+		if output := strings.TrimRight(string(problem.Output), "\n"); output != "" {
+			lines := strings.Split(output, "\n")
+			if len(lines) > lastLines {
+				lines = append([]string{"…"}, lines[len(lines)-lastLines:]...)
+			}
+			for _, line := range lines {
+				out.WriteString(p.indent() + p.style.Paint(Dim, "| ") + visible(line) + "\n")
+			}
+		}
+		field("fix:      ", Bold, problem.Fix)
+	}
+	return out.String()
+}
+
+// clip keeps the first lines of a long text, such as a script.
+func clip(text string, most int) string {
+	if lines := strings.SplitN(text, "\n", most+1); len(lines) > most {
+		return strings.Join(lines[:most], "\n") + "\n…"
+	}
+	return text
+}
+
+// maxLineLength is where a line of output is cut for the screen. The journal has all of it.
+const maxLineLength = 2000
+
+func (p *Printer) output(a *activity, body *journal.Output) string {
+	if a.partial == nil {
+		a.partial = map[string]string{}
+	}
+	lines := strings.Split(a.partial[body.Stream]+string(body.Text), "\n")
+	rest := lines[len(lines)-1]
+	// A progress bar redraws its line, and only the last drawing counts.
+	rest = rest[strings.LastIndexByte(strings.TrimRight(rest, "\r"), '\r')+1:]
+	a.partial[body.Stream] = rest[:min(len(rest), 2*maxLineLength)]
+
+	var out strings.Builder
+	for _, line := range lines[:len(lines)-1] {
+		out.WriteString(p.outputLine(a, line))
+	}
+	if last := lines[max(len(lines)-2, 0)]; rest != "" || a.lines > p.MaxLines {
+		a.doing = visible(cmp.Or(rest, last))
+	}
+	return out.String()
+}
+
+func (p *Printer) outputLine(a *activity, line string) string {
+	lead := p.indent() + p.style.Paint(Dim, oneLine(a.key.Host)+" | ")
+	switch a.lines++; {
+	case p.MaxLines == 0 || a.lines <= p.MaxLines:
+		return lead + visible(line) + "\n"
+	case a.lines == p.MaxLines+1:
+		return lead + p.style.Paint(Dim, "… belay show has the rest") + "\n"
+	}
+	return ""
+}
+
+// visible returns what a terminal would end up showing of a line of output, made harmless.
+func visible(line string) string {
+	line = strings.TrimRight(line, "\r")
+	line = line[strings.LastIndexByte(line, '\r')+1:]
+	if len(line) > maxLineLength {
+		line = strings.ToValidUTF8(line[:maxLineLength], "") + "…"
+	}
+	return Harmless(line)
+}
+
+func (p *Printer) answer(e journal.Event, body *journal.Answer) string {
+	by := fmt.Sprintf("%s, by %s (%s)", body.Answer, body.By, body.How)
+	switch body.Question {
+	case journal.AskWaive, journal.AskSkip:
+		return p.line(Yellow, string(body.Question), fmt.Sprintf("%s, by %s: %s", body.About, body.By, body.Reason))
+	case journal.AskOutcome:
+		return p.line(Yellow, "outcome", place(e.Key)+": "+by)
+	}
+	if p.Record {
+		return p.line(Bold, "answer", place(e.Key)+": "+by)
+	}
+	return ""
+}
+
+// call shows, for the record, the writes that a kind made.
+func (p *Printer) call(e journal.Event, body *journal.Call) string {
+	if !p.Record || body.Name == "" || body.Op == "ask" || body.Name == "run" {
+		return ""
+	}
+	text := place(journal.Key{Step: e.Step, Item: e.Item, Host: body.On}) + ": " + string(body.Name)
+	if body.Error != "" {
+		text += ": " + string(body.Error)
+	}
+	return p.line(Dim, "wrote", text)
+}

@@ -1,0 +1,122 @@
+// Package view shows events and mistakes to people. All text from users and hosts passes
+// through [Harmless] on its way to a terminal.
+package view
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/charmbracelet/x/ansi"
+)
+
+// Style says what the output can do. The zero value is plain lines of any length.
+type Style struct {
+	Colour bool
+	Width  int // at which prose is wrapped; 0 for never
+}
+
+// Paint is a colour or an emphasis.
+type Paint string
+
+// The paints.
+const (
+	Plain  Paint = ""
+	Bold   Paint = "1"
+	Dim    Paint = "2"
+	Red    Paint = "1;31"
+	Green  Paint = "32"
+	Yellow Paint = "33"
+	Cyan   Paint = "36"
+)
+
+// Paint returns text in a colour, if the style has colours.
+func (s Style) Paint(p Paint, text string) string {
+	if !s.Colour || p == Plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(p) + "m" + text + "\x1b[m"
+}
+
+// Wrap returns harmless text as whole lines, the first after lead and the others indented as far.
+func (s Style) Wrap(lead, text string) string {
+	indent := ansi.StringWidth(lead)
+	var lines []string
+	for line := range strings.SplitSeq(strings.TrimRight(Harmless(text), "\n"), "\n") {
+		lines = append(lines, fold(line, s.Width-indent)...)
+	}
+	return strings.TrimRight(lead+strings.Join(lines, "\n"+strings.Repeat(" ", indent)), " ") + "\n"
+}
+
+// fold breaks a line at spaces only, so that names, flags and paths can still be copied.
+func fold(line string, width int) []string {
+	var lines []string
+	for width >= 20 && ansi.StringWidth(line) > width {
+		at := strings.LastIndexByte(ansi.Truncate(line, width+1, ""), ' ')
+		if margin := len(line) - len(strings.TrimLeft(line, " ")); at <= margin {
+			if at = strings.IndexByte(line[margin:], ' '); at < 0 {
+				break
+			}
+			at += margin
+		}
+		lines, line = append(lines, line[:at]), line[at+1:]
+	}
+	return append(lines, line)
+}
+
+// Harmless spells out every character that could move the cursor, change the terminal's state or
+// reorder text. Newlines and tabs stay.
+func Harmless(text string) string {
+	harmful := func(r rune) bool {
+		return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029')
+	}
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, harmful) {
+		return text
+	}
+	var safe strings.Builder
+	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
+		switch {
+		case !harmful(r):
+			safe.WriteRune(r)
+		case r < 0x100:
+			fmt.Fprintf(&safe, `\x%02x`, r)
+		default:
+			fmt.Fprintf(&safe, `\u%04x`, r)
+		}
+	}
+	return safe.String()
+}
+
+// oneLine is [Harmless] for a name, which must not start a line of its own.
+func oneLine(text string) string {
+	return strings.NewReplacer("\n", `\n`, "\t", " ").Replace(Harmless(text))
+}
+
+// Elapsed returns a duration as precisely as a person cares.
+func Elapsed(d time.Duration) string {
+	if d < time.Minute {
+		return fmt.Sprintf("%.1fs", max(d, 0).Seconds())
+	}
+	return d.Round(time.Second).String()
+}
+
+// Diff returns a unified diff, indented and in colour.
+func (s Style) Diff(indent, diff string) string {
+	var out strings.Builder
+	for line := range strings.Lines(Harmless(diff)) {
+		line = strings.TrimSuffix(line, "\n")
+		paint := Plain
+		switch {
+		case strings.HasPrefix(line, "+++ "), strings.HasPrefix(line, "--- "), strings.HasPrefix(line, "@@"):
+			paint = Dim
+		case strings.HasPrefix(line, "+"):
+			paint = Green
+		case strings.HasPrefix(line, "-"):
+			paint = "31"
+		}
+		out.WriteString(indent + s.Paint(paint, line) + "\n")
+	}
+	return out.String()
+}

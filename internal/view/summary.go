@@ -1,0 +1,179 @@
+package view
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// tally is what the summary of one process of a run is made from.
+type tally struct {
+	id      string
+	mode    journal.Mode
+	since   time.Time
+	steps   map[journal.Status]int
+	checks  map[journal.Status]int
+	trouble []string
+}
+
+func (t *tally) begin(now time.Time) {
+	t.since, t.steps, t.checks, t.trouble = now, map[journal.Status]int{}, map[journal.Status]int{}, nil
+}
+
+func (t *tally) step(e journal.Event, end *journal.StepFinished, reason string) {
+	if t.steps == nil || t.mode == journal.ModeRollback && e.Attempt == 0 {
+		return // a rollback's preview is not its result
+	}
+	t.steps[end.Status]++
+	// A check that failed a step has spoken for it.
+	if (end.Status == journal.Failed || end.Status == journal.Paused) && end.Cause != journal.CauseCheck {
+		t.trouble = append(t.trouble, place(e.Key)+": "+reason)
+	}
+}
+
+func (t *tally) check(end *journal.CheckFinished, name, reason string) {
+	if t.checks == nil {
+		return
+	}
+	if end.Role == journal.RoleCheck {
+		t.checks[end.Status]++
+	}
+	if end.Status != journal.OK && end.Status != journal.Skipped && end.Severity == "error" && !end.Waived {
+		t.trouble = append(t.trouble, name+": "+reason)
+	}
+}
+
+func (p *Printer) runStarted(body *journal.RunStarted) string {
+	p.tally = tally{id: body.ID, mode: body.Mode}
+	p.tally.begin(p.now)
+	title := string(body.Mode) + " " + body.Runbook
+	if body.Undoes != "" {
+		title += ", undoing " + body.Undoes
+		body = &journal.RunStarted{ID: body.ID, Operator: body.Operator, Version: body.Version}
+	}
+	text := p.title(title, body.ID, body.Operator, body.Version)
+	if body.Description != "" {
+		text += p.style.Wrap("", string(body.Description))
+	}
+	if p.Record {
+		return text
+	}
+	return text + "\n"
+}
+
+func (p *Printer) title(title, id, operator, version string) string {
+	text := p.style.Paint(Bold, oneLine(title)) + p.style.Paint(Dim, "  "+oneLine(id)) + "\n"
+	if p.Record {
+		text += oneLine(fmt.Sprintf("%s UTC, by %s, with belay %s", p.now.UTC().Format(time.DateTime), operator, version)) + "\n"
+	}
+	return text
+}
+
+func (p *Printer) setup(body *journal.Setup) string {
+	if !p.Record {
+		return ""
+	}
+	var out strings.Builder
+	for _, v := range body.Variables {
+		value := string(v.Value)
+		if v.Sensitive {
+			value = "(secret)"
+		}
+		out.WriteString(p.style.Wrap("  ", fmt.Sprintf("%s = %s  (%s)", v.Name, value, v.From)))
+	}
+	if len(body.Limit) > 0 {
+		out.WriteString(p.style.Wrap("  ", "--limit "+strings.Join(body.Limit, ",")))
+	}
+	return out.String() + "\n"
+}
+
+func (p *Printer) runResumed(body *journal.RunResumed) string {
+	gap := ""
+	if p.tally.id != "" {
+		gap = "\n"
+	}
+	p.tally.id, p.active = body.ID, nil
+	p.tally.begin(p.now)
+	return gap + p.title("resume "+body.Runbook, body.ID, body.Operator, body.Version) + p.style.Diff("  ", string(body.Diff)) + "\n"
+}
+
+func (p *Printer) runFinished(body *journal.RunFinished) string {
+	if body.Status == journal.RunRolledBack {
+		return "\n" + p.style.Paint(Yellow, "rolled back") + " by " + oneLine(body.Rollback) + "\n"
+	}
+	p.active = nil
+	t := p.tally
+	paint := map[journal.RunStatus]Paint{journal.RunDone: Green, journal.RunFailed: Red}[body.Status]
+	var parts []string
+	if counts := count(t.steps); counts != "" {
+		parts = append(parts, counts)
+	}
+	if counts := count(t.checks); counts != "" {
+		parts = append(parts, "checks: "+counts)
+	}
+	text := "in " + Elapsed(p.now.Sub(t.since)) + strings.TrimSuffix(": "+strings.Join(parts, "; "), ": ")
+	if t.mode == journal.ModePlan {
+		text += ". This was a plan: nothing was changed."
+	}
+	var out strings.Builder
+	out.WriteString("\n" + p.style.Wrap(p.style.Paint(paint, oneLine(string(body.Status)))+" ", text))
+
+	const most = 10
+	for i, trouble := range t.trouble {
+		if i == most || body.Status == journal.RunDone {
+			break
+		}
+		out.WriteString(p.style.Wrap("  - ", trouble))
+	}
+	if len(t.trouble) > most && body.Status != journal.RunDone {
+		fmt.Fprintf(&out, "  - and %d more\n", len(t.trouble)-most)
+	}
+	out.WriteString(p.outputs(body.Outputs))
+	for i, advice := range body.Next {
+		if i == 0 {
+			out.WriteString("\n")
+		}
+		// A command is never wrapped, so that it can be copied.
+		out.WriteString(p.style.Wrap("", "To "+advice.Purpose+":") + "  " + p.style.Paint(Bold, oneLine(string(advice.Command))) + "\n")
+	}
+	return out.String()
+}
+
+func count(counts map[journal.Status]int) string {
+	var parts []string
+	for _, status := range []journal.Status{
+		journal.OK, journal.Changed, journal.WouldChange, journal.Skipped,
+		journal.Unknown, journal.Paused, journal.Interrupted, journal.Failed,
+	} {
+		if n := counts[status]; n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, strings.ReplaceAll(string(status), "_", " ")))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (p *Printer) outputs(data journal.Data) string {
+	var outputs map[string]json.RawMessage
+	if json.Unmarshal(data, &outputs) != nil || len(outputs) == 0 {
+		return ""
+	}
+	var out bytes.Buffer
+	for _, name := range slices.Sorted(maps.Keys(outputs)) {
+		// Encoded again, so that < and & show as themselves.
+		var value any
+		decoder, encoder := json.NewDecoder(bytes.NewReader(outputs[name])), json.NewEncoder(&out)
+		decoder.UseNumber()
+		encoder.SetEscapeHTML(false)
+		out.WriteString(name + " = ")
+		if decoder.Decode(&value) != nil || encoder.Encode(value) != nil {
+			out.WriteString("?\n")
+		}
+	}
+	return "\n" + Harmless(out.String())
+}
