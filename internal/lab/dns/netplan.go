@@ -67,7 +67,11 @@ func (r *Resolver) UseNetplan() {
 // UseNetplanDHCP is UseNetplan with the servers of the lease.
 func (r *Resolver) UseNetplanDHCP() {
 	r.installNetplan()
-	r.files.Put("/etc/netplan/00-installer-config.yaml", planStart+"      dhcp4: true\n", 0o600)
+	text := planStart + "      dhcp4: true\n"
+	if len(r.initial.Search) > 0 {
+		text += "      dhcp4-overrides:\n        use-domains: true\n"
+	}
+	r.files.Put("/etc/netplan/00-installer-config.yaml", text, 0o600)
 }
 
 // UseCloudInit is UseNetplan with a file that cloud-init writes for each instance.

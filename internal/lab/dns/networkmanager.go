@@ -30,6 +30,9 @@ func (r *Resolver) UseNetworkManager() {
 	r.system.Provide(initsys.Service{
 		Name: managerService, Description: "Network Manager", Daemon: managerService, Reload: n.reload,
 		Start: func(p *kernel.Proc) int {
+			if !r.system.Systemd { // its unit starts it with --no-daemon, and then it writes none
+				r.files.Put("/run/NetworkManager/NetworkManager.pid", "412", 0o644)
+			}
 			n.loadConfig()
 			return n.activate(p)
 		},
