@@ -25,9 +25,9 @@ const (
 type Area struct {
 	Path     string `json:"path"`
 	Priority int    `json:"priority"`
-	// Unit makes the device. A zram device is gone once it is idle or the host reboots, so
-	// swapon alone could not bring it back.
-	Unit string `json:"unit,omitempty"`
+	// Makers are the services or units of which one made the device. A zram device is gone
+	// once it is idle or the host reboots, and then swapon alone cannot bring it back.
+	Makers []string `json:"makers,omitempty"`
 
 	usedKiB int64
 }
@@ -121,9 +121,9 @@ func (h *host) planAreas(areas []Area) error {
 		case strings.HasSuffix(a.Path, " (deleted)"):
 			h.Refuse("swapoff cannot reach "+a.Path, "Reboot the host, then run this again.")
 		case strings.HasPrefix(a.Path, "/dev/zram"):
-			areas[i].Unit = h.zramUnit
+			areas[i].Makers = h.zramServices
 			if unit := unitName(a.Path); h.Files[generatedDir+unit].Regular {
-				areas[i].Unit = unit
+				areas[i].Makers = []string{unit}
 			}
 		}
 		h.Change("%s", a.offName())
@@ -153,23 +153,42 @@ func (a Area) turnOff(ctx context.Context, w step.Writer) error {
 	if err != nil {
 		return err
 	}
-
-	err = repair.Run(a.offName(), step.Exec("swapoff", a.Path)).Apply(ctx, w)
-	if errors.As(err, new(repair.CommandFailed)) { // as it does when the area is off already
-		if now, _, lookErr := readAreas(ctx, w); lookErr == nil && !slices.Contains(paths(now), a.Path) {
-			return nil
-		}
-	}
-	return err
+	return a.reach(ctx, w, false, repair.Run(a.offName(), step.Exec("swapoff", a.Path)))
 }
 
-func (a Area) turnOn() repair.Action {
-	if a.Unit != "" {
-		return repair.Run("restart "+a.Unit, step.Exec("systemctl", "restart", a.Unit))
-	}
+func (a Area) onName() string { return "turn on swap on " + a.Path }
+
+// Which service made which device cannot be told, so one restart may serve several areas.
+const (
+	restartUnits   = `systemctl restart "$@"`
+	restartScripts = `for name; do "/etc/init.d/$name" restart || exit; done`
+)
+
+func (a Area) turnOn(ctx context.Context, w step.Writer, systemd bool) error {
 	argv := []string{"swapon"}
 	if a.Priority >= 0 { // the kernel hands out the negative ones
 		argv = append(argv, "-p", strconv.Itoa(a.Priority))
 	}
-	return repair.Run("turn on swap on "+a.Path, step.Exec(append(argv, a.Path)...))
+	err := a.reach(ctx, w, true, repair.Run(a.onName(), step.Exec(append(argv, a.Path)...)))
+	if len(a.Makers) == 0 || !errors.As(err, new(repair.CommandFailed)) {
+		return err
+	}
+	restart := restartScripts
+	if systemd {
+		restart = restartUnits
+	}
+	return repair.Run("restart "+strings.Join(a.Makers, " and ")+" for "+a.Path, step.Sh(restart, a.Makers...)).Apply(ctx, w)
+}
+
+// reach runs swapon or swapoff, which fail when the area is already as wanted.
+func (a Area) reach(ctx context.Context, w step.Writer, on bool, command repair.Action) error {
+	err := command.Apply(ctx, w)
+	if !errors.As(err, new(repair.CommandFailed)) {
+		return err
+	}
+	now, _, lookErr := readAreas(ctx, w)
+	if lookErr != nil || slices.Contains(paths(now), a.Path) == on {
+		return lookErr
+	}
+	return err
 }

@@ -1,10 +1,12 @@
 package swap
 
 import (
+	"bytes"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -35,9 +37,23 @@ var (
 	talkers  = []string{"echo", "printf", "logger", "which", "type", "test", "["}
 )
 
+// parsable hides what a shell takes and the parser does not, such as Latin-1 and carriage
+// returns. Every byte keeps its offset.
+func parsable(text string) []byte {
+	plain := []byte(text)
+	for i, c := range plain {
+		if c >= utf8.RuneSelf {
+			plain[i] = '?'
+		} else if c == '\r' {
+			plain[i] = ' '
+		}
+	}
+	return plain
+}
+
 func parseScript(text string) script {
 	s := script{text: text}
-	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
+	file, err := syntax.NewParser().Parse(bytes.NewReader(parsable(text)), "")
 	if err != nil {
 		s.hidden = namesSwapon.MatchString(text)
 		return s

@@ -30,8 +30,8 @@ type host struct {
 	repair.Draft
 	init    systemd.State
 	sources []string
-	// zramUnit is the service that makes this host's zram devices, if one does.
-	zramUnit string
+	// zramServices make this host's zram devices: units, or init scripts.
+	zramServices []string
 	// programs are started at boot by something that does not itself name swapon.
 	programs []string
 }

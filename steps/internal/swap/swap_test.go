@@ -3,6 +3,7 @@ package swap
 import (
 	"flag"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -60,6 +61,8 @@ func TestScriptsAreDisarmedWithoutBreakingThem(t *testing.T) {
 		hidden       bool
 	}{
 		{script: "/sbin/swapon /s 2>&1 # more\nexit 0\n", want: "#/sbin/swapon /s 2>&1 # more\nexit 0\n"},
+		{script: "true\r\n\tswapon\t/s\r\ntrue && swapon /t\r\n", want: "true\r\n\t#swapon\t/s\r\ntrue && true\r\n"},
+		{script: "# caf\xe9\nswapon /s\n", want: "# caf\xe9\n#swapon /s\n"},
 		{script: "sudo swapon -p 5 \"$f\"", want: "#sudo swapon -p 5 \"$f\""},
 		{script: "dphys-swapfile swapon\n", want: "#dphys-swapfile swapon\n"},
 		{script: "if [ -f /s ]; then\n\tswapon /s\nfi\n", want: "if [ -f /s ]; then\n\ttrue\nfi\n"},
@@ -98,7 +101,7 @@ func TestAreas(t *testing.T) {
 	read := func(text string) ([]Area, error) { return parseAreas(survey.Files{procSwaps: {Content: []byte(text)}}) }
 	const heading = "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n"
 	got, err := read(heading + "/my\\040swap    file\t\t1020\t\t12\t\t-2\n/dev/zram0 partition\t8\t0\t100\n")
-	if want := []Area{{Path: "/my swap", Priority: -2, usedKiB: 12}, {Path: "/dev/zram0", Priority: 100}}; err != nil || !slices.Equal(got, want) {
+	if want := []Area{{Path: "/my swap", Priority: -2, usedKiB: 12}, {Path: "/dev/zram0", Priority: 100}}; err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	for _, text := range []string{"", "nonsense\n", heading + "/s file\n"} {

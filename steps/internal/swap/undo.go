@@ -2,6 +2,7 @@ package swap
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/belay-run/belay/engine/step"
@@ -15,8 +16,8 @@ func (p Plan) Undo() step.Task { return step.NewTask(undo{p}) }
 type undo struct{ made Plan }
 
 type undoPlan struct {
-	Edits    []edit.Edit    `json:"edits,omitempty"`
-	Commands repair.Actions `json:"commands,omitempty"`
+	Edits []edit.Edit `json:"edits,omitempty"`
+	Areas []Area      `json:"areas,omitempty"`
 }
 
 func (u undo) Inspect(ctx context.Context, r step.Reader) (step.Finding[undoPlan, step.None], error) {
@@ -31,21 +32,36 @@ func (u undo) Inspect(ctx context.Context, r step.Reader) (step.Finding[undoPlan
 	}
 	off := slices.DeleteFunc(slices.Clone(u.made.Areas), func(a Area) bool { return slices.Contains(paths(now), a.Path) })
 
-	draft := repair.Draft{Report: files.Report}
+	found.Report, found.Plan = files.Report, undoPlan{Edits: files.Plan, Areas: off}
 	if u.made.Systemd && len(files.Plan)+len(off) > 0 {
-		draft.Add(reloadSystemd)
+		found.Change("%s", reloadSystemd.Name)
 	}
 	for _, a := range off {
-		draft.Add(a.turnOn())
-		draft.Risk = step.Outage // a kubelet may refuse to run with swap
+		found.Change("%s", a.onName())
+		found.Risk = step.Outage // a kubelet may refuse to run with swap
 	}
-	found.Report, found.Plan = draft.Report, undoPlan{Edits: files.Plan, Commands: draft.Actions}
 	return found, nil
 }
 
+// Apply goes on after an area that cannot be turned on, to put back as much as it can.
 func (u undo) Apply(ctx context.Context, w step.Writer, plan undoPlan) (step.None, error) {
 	if _, err := u.made.Lasting.Edits().Apply(ctx, w, plan.Edits); err != nil {
 		return step.None{}, err
 	}
-	return step.None{}, plan.Commands.Apply(ctx, w)
+	if u.made.Systemd {
+		if err := reloadSystemd.Apply(ctx, w); err != nil {
+			return step.None{}, err
+		}
+	}
+	var first error
+	for _, a := range plan.Areas {
+		err := a.turnOn(ctx, w, u.made.Systemd)
+		if err != nil && !errors.As(err, new(repair.CommandFailed)) {
+			return step.None{}, err
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return step.None{}, first
 }

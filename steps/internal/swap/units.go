@@ -111,8 +111,8 @@ func (h *host) planServices() {
 		if !unit.Exists() || unit.FileState == "disabled" && !unit.Running() {
 			continue
 		}
-		if h.mask(name) && strings.HasPrefix(name, "zram") {
-			h.zramUnit = name
+		if h.mask(name) {
+			h.noteZram(name)
 		}
 	}
 	for _, f := range h.Files.Match(localServices) {
@@ -120,6 +120,12 @@ func (h *host) planServices() {
 		if !slices.Contains(serviceUnits(), name) && len(h.Files.Match(unitDir+"*.wants/"+name)) > 0 {
 			h.checkService(name, ini.Parse(f))
 		}
+	}
+}
+
+func (h *host) noteZram(service string) {
+	if strings.HasPrefix(service, "zram") && !slices.Contains(h.zramServices, service) {
+		h.zramServices = append(h.zramServices, service)
 	}
 }
 
@@ -147,7 +153,12 @@ func initLinks() []string {
 func (h *host) planInitLinks() {
 	for _, f := range h.Files.Match(initLinks()...) {
 		h.source(f.Path)
+		if f.Link == "" {
+			h.Refuse(f.Path+" starts a swap service, and is not the usual link to /etc/init.d", "Move it away by hand.")
+			continue
+		}
 		h.Replace("remove "+f.Path, f.Path, edit.State{})
+		h.noteZram(path.Base(f.Link))
 	}
 }
 
