@@ -107,7 +107,7 @@ func (w *work) settleLost(ctx context.Context, intent *journal.Intent, cause err
 	}
 	if answer.Answer, answer.How = w.givenOutcome(), "--outcome"; answer.Answer == "" {
 		var err error
-		answer.How = "prompt"
+		answer.How = journal.HowPrompt
 		answer.Answer, err = r.World.Ask(r.patience(ctx, w.batch.frame), prompt.Question{
 			Context: fmt.Sprintf("%s on %s: the outcome of %q is unknown.\n%v\nLook at the host before you answer.", w.key.Step, w.key.Host, name, cause),
 			Text:    "Is it done, or shall it be run again?",

@@ -15,7 +15,6 @@ import (
 
 // The answers that are not plain yes and no.
 const (
-	answerAll  = "all"
 	answerRun  = "run"
 	answerSkip = "skip"
 	answerStop = "stop"
@@ -41,16 +40,17 @@ func (w *work) approve(ctx context.Context, report step.Report, again bool) (ask
 
 	r.asking.Lock()
 	defer r.asking.Unlock()
-	answer := *w.batch.consent
-	if answer == "" || answer == answerAll && (again || report.Risk == step.DataLoss) {
+	answer, how := *w.batch.consent, journal.HowEarlierPrompt
+	if answer == "" || answer == prompt.All && (again || report.Risk == step.DataLoss) {
 		var err error
+		how = journal.HowPrompt
 		if answer, err = r.World.Ask(ctx, w.question(report, again, given)); errors.Is(err, prompt.ErrNobody) {
 			return true, w.pause(report, flag, given)
 		} else if err != nil {
 			return true, interrupted()
 		}
 	}
-	w.recordAnswer(answer, "prompt")
+	w.recordAnswer(answer, how)
 	switch answer {
 	case answerSkip:
 		return true, &halt{status: journal.Skipped, cause: journal.CauseDeclined, summary: "skipped by the operator"}
@@ -60,7 +60,7 @@ func (w *work) approve(ctx context.Context, report step.Report, again bool) (ask
 	case prompt.No:
 		*w.batch.consent = answer
 		return true, &halt{status: journal.Failed, cause: journal.CauseDeclined, summary: "the operator said no; nothing was changed"}
-	case answerAll:
+	case prompt.All:
 		*w.batch.consent = answer
 	}
 	return true, nil
@@ -114,7 +114,7 @@ func (w *work) question(report step.Report, again, given bool) prompt.Question {
 	case report.Risk == step.DataLoss:
 		q.Text, q.Choices, q.Spelled = "To go ahead, type its name.", []string{w.approval(report), prompt.No}, true
 	case len(w.batch.hosts) > 1:
-		q.Text, q.Choices = "Go ahead here, or on all hosts of this step?", []string{prompt.Yes, prompt.No, answerAll}
+		q.Text, q.Choices = "Go ahead here, or on all hosts of this step?", []string{prompt.Yes, prompt.No, prompt.All}
 	}
 	return q
 }

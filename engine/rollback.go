@@ -57,7 +57,7 @@ func (r *run) confirmRollback(ctx context.Context, undos []work) *halt {
 	answer := &journal.Answer{Question: journal.AskApproval, Answer: prompt.Yes, By: r.World.Operator, How: "--yes"}
 	if len(preview.pending) > 0 && !r.Answers.Yes {
 		var err error
-		answer.How = "prompt"
+		answer.How = journal.HowPrompt
 		answer.Answer, err = r.World.Ask(r.gentle, prompt.Question{Text: "Undo these changes?", Choices: []string{prompt.Yes, prompt.No}})
 		if errors.Is(err, prompt.ErrNobody) {
 			return &halt{status: journal.Paused, flag: "--yes", summary: "a rollback needs approval, and there is no terminal to ask at"}

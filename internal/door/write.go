@@ -197,7 +197,7 @@ func (d *Door) Ask(_ context.Context, name, text string) (bool, error) {
 		d.halt = &UnansweredError{Text: text, err: err}
 		return false, d.halt
 	}
-	d.world.Record(d.lane, &journal.Answer{Question: journal.AskManual, About: name, Answer: answer, By: d.world.Operator, How: "prompt"})
+	d.world.Record(d.lane, &journal.Answer{Question: journal.AskManual, About: name, Answer: answer, By: d.world.Operator, How: journal.HowPrompt})
 	record(d, journal.Call{Op: "ask", Name: journal.Text(name)}, text, answer == prompt.Yes, nil)
 	return answer == prompt.Yes, nil
 }

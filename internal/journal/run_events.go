@@ -140,6 +140,12 @@ const (
 	OutcomeRedo = "redo"
 )
 
+// The ways of giving an [Answer], besides a flag.
+const (
+	HowPrompt        = "prompt"
+	HowEarlierPrompt = "prompt for another host"
+)
+
 // Answer is a decision by a person, made at a prompt or beforehand with a flag.
 type Answer struct {
 	Question Question `json:"question"`
@@ -147,7 +153,7 @@ type Answer struct {
 	Answer   string   `json:"answer"`
 	Reason   Text     `json:"reason,omitempty"`
 	By       string   `json:"by"`
-	How      string   `json:"how"` // "prompt", or the flag
+	How      string   `json:"how"` // a prompt, or the flag
 }
 
 func (*RunStarted) eventType() string  { return "run_started" }

@@ -31,6 +31,7 @@ type Question struct {
 const (
 	Yes = "yes"
 	No  = "no"
+	All = "all" // yes, and to the same question about other hosts
 )
 
 // Nobody is the person at a terminal that is not there.

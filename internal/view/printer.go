@@ -18,6 +18,8 @@ const margin = "         "
 type Printer struct {
 	// Record adds the time, the answers and each call, for reading a run afterwards.
 	Record bool
+	// Asked says that questions appear on the same screen, so what they show is not repeated.
+	Asked bool
 	// MaxLines is how many lines of one step's output on one host are printed. 0 is all.
 	MaxLines int
 
@@ -39,6 +41,7 @@ type activity struct {
 	doing   string
 	found   *journal.Found
 	intent  bool // its changes have been printed
+	asked   bool // and a question has just shown them
 	wrote   bool
 	warned  map[journal.Text]bool
 	partial map[string]string // by stream, a line whose end has not come
@@ -102,7 +105,9 @@ func (p *Printer) progress(a *activity, e journal.Event) string {
 		}
 		return p.warnings(a, body.Warnings)
 	case *journal.Intent:
-		a.intent = true
+		if a.intent = true; a.asked {
+			return p.line(Dim, "changing", place(a.key))
+		}
 		return p.line(Dim, "changing", place(a.key)) + p.changes(a.found)
 	case *journal.WriteStarted:
 		a.doing, a.wrote = string(body.Name), true
@@ -168,7 +173,7 @@ func place(key journal.Key) string {
 	return oneLine(name)
 }
 
-// Status returns a line for each thing that is under way, but at most so many.
+// Status returns a line for each thing that is under way, but at most so many. 0 is all.
 func (p *Printer) Status(now time.Time, most int) []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()

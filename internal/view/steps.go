@@ -238,6 +238,9 @@ func (p *Printer) answer(e journal.Event, body *journal.Answer) string {
 	case journal.AskOutcome:
 		return p.line(Yellow, "outcome", place(e.Key)+": "+by)
 	}
+	if a := p.find(e.Key, ""); a != nil {
+		a.asked = p.Asked && body.How == journal.HowPrompt
+	}
 	if p.Record {
 		return p.line(Bold, "answer", place(e.Key)+": "+by)
 	}

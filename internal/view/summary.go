@@ -177,3 +177,20 @@ func (p *Printer) outputs(data journal.Data) string {
 	}
 	return "\n" + Harmless(out.String())
 }
+
+// Unfinished ends the record of a run that did not say how it ended, with what was under way.
+func (p *Printer) Unfinished(run journal.Summary) {
+	if run.Status != journal.RunKilled && run.Status != journal.RunRunning {
+		return
+	}
+	text := "\n" + p.style.Paint(Yellow, string(run.Status)) + ", at the last event with:\n"
+	if underWay := p.Status(run.Last, 0); len(underWay) > 0 {
+		text += strings.Join(underWay, "\n") + "\n"
+	} else {
+		text += margin + "nothing under way\n"
+	}
+	if run.Unfinished() {
+		text += "\nTo go on:\n  " + p.style.Paint(Bold, "belay resume "+oneLine(run.ID)) + "\n"
+	}
+	fmt.Fprint(p.out, text)
+}

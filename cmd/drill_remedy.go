@@ -1,0 +1,147 @@
+package cmd
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/launch"
+	"github.com/belay-run/belay/internal/prompt"
+	"github.com/belay-run/belay/internal/remote"
+	"github.com/belay-run/belay/internal/view"
+)
+
+// remedy runs the scenario's runbooks, as far as they succeed.
+func (d *drill) remedy(ctx context.Context) error {
+	for _, run := range d.Runs {
+		d.heading(commandLine(run))
+		err := ended(d.runOnCluster(ctx, run))
+		if !d.json {
+			fmt.Fprintln(d.stdout)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func commandLine(run lab.Run) string {
+	words := []string{"belay", "run", run.Runbook}
+	for _, v := range run.Vars {
+		name, value, _ := strings.Cut(v, "=")
+		words = append(words, "--var", name+"="+step.Quote(value))
+	}
+	return strings.Join(words, " ")
+}
+
+func (d *drill) runOnCluster(ctx context.Context, run lab.Run) (launch.Result, error) {
+	desk, screen := d.cluster.Workstation(), d.newDisplay(d.cluster.Clock().Now, true)
+	defer screen.close()
+	env := d.env()
+	env.Store, env.Dir, env.Operator, env.Clock = journal.NewStore(d.home), d.home, "drill", d.cluster.Clock()
+	env.Observe, env.Stop, env.Person = screen.observe, d.stop, standIn{d, screen}
+	env.SSH = remote.Options{Isolated: true, Dial: dialLoopback, Log: d.log}
+	env.Local = &remote.Target{
+		Name: step.Local, Address: desk.Address, Port: desk.Port, User: desk.User,
+		IdentityFile: desk.IdentityFile, KnownHosts: desk.KnownHosts, Attached: true,
+	}
+	return env.Start(ctx, launch.Request{
+		Sources: launch.Sources{Runbook: run.Runbook, Inventory: d.cluster.Inventory(), Vars: run.Vars},
+		Control: launch.Control{Parallel: len(d.Hosts)},
+	})
+}
+
+// dialLoopback keeps a drill on this machine, whatever its inventory says.
+func dialLoopback(ctx context.Context, network, address string) (net.Conn, error) {
+	if to, err := netip.ParseAddrPort(address); err != nil || !to.Addr().IsLoopback() {
+		return nil, fmt.Errorf("a drill does not dial %s", address)
+	}
+	return new(net.Dialer).DialContext(ctx, network, address)
+}
+
+// standIn plays the operator: it shows each question, and agrees.
+type standIn struct {
+	*drill
+	display display
+}
+
+func (s standIn) Ask(_ context.Context, q prompt.Question) (string, error) {
+	answer, typed := prompt.Yes, prompt.Yes
+	switch {
+	case q.Hidden:
+		answer, typed = lab.SudoPassword, ""
+	case q.Spelled:
+		answer, typed = q.Choices[0], q.Choices[0]
+	case slices.Contains(q.Choices, prompt.All):
+		answer, typed = prompt.All, prompt.All
+	case !slices.Contains(q.Choices, prompt.Yes):
+		return "", prompt.ErrNobody // an unknown outcome is not guessed at, even here
+	}
+	if !s.json {
+		style := styleOf(s.stdout)
+		fmt.Fprint(s.display.screen, "\n"+style.Wrap("", q.Context)+style.Question(q)+typed+style.Paint(view.Dim, "  (the drill answers)")+"\n")
+	}
+	return answer, nil
+}
+
+// byHand leaves the cluster to a person, and judges it whenever they ask.
+func (d *drill) byHand(ctx context.Context) error {
+	if d.json {
+		printJSON(d.app, struct {
+			Type      string `json:"type"`
+			Inventory string `json:"inventory"`
+			SSHConfig string `json:"ssh_config"`
+		}{"cluster", d.cluster.Inventory(), d.cluster.SSHConfig()})
+	} else if err := d.explain(); err != nil {
+		return err
+	}
+	lines := make(chan struct{})
+	go func() {
+		for input := bufio.NewScanner(d.stdin); input.Scan(); {
+			select {
+			case lines <- struct{}{}:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	for {
+		d.tell("Press Enter to have the cluster judged, which may reboot it. Ctrl-C ends the drill.")
+		select {
+		case <-lines:
+			if err := d.judge(ctx); !errors.Is(err, exitFailed) {
+				return err
+			}
+		case <-d.stop:
+			return exitInterrupted
+		case <-ctx.Done():
+			return exitInterrupted
+		}
+	}
+}
+
+func (d *drill) explain() error {
+	inventory, err := os.ReadFile(d.cluster.Inventory())
+	if err != nil {
+		return err
+	}
+	d.heading("The inventory, " + d.cluster.Inventory())
+	fmt.Fprintln(d.stdout, string(inventory))
+	d.heading("In another terminal")
+	fmt.Fprintf(d.stdout, "ssh -F %s %s\n", step.Quote(d.cluster.SSHConfig()), d.Hosts[0].Name)
+	for _, run := range d.Runs {
+		fmt.Fprintf(d.stdout, "%s -i %s\n", commandLine(run), step.Quote(d.cluster.Inventory()))
+	}
+	fmt.Fprintln(d.stdout)
+	return nil
+}

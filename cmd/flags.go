@@ -1,0 +1,114 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/launch"
+	"github.com/belay-run/belay/internal/remote"
+)
+
+// runFlags are the flags of the commands that reach hosts. Each command adds the sets that it takes.
+type runFlags struct {
+	sources  launch.Sources
+	control  launch.Control
+	ssh      remote.Options
+	outcomes []string
+}
+
+func addSources(set *pflag.FlagSet, sources *launch.Sources) {
+	set.SortFlags = false
+	set.StringVarP(&sources.Inventory, "inventory", "i", "", "the inventory `FILE` (default inventory.hcl)")
+	set.StringArrayVar(&sources.Vars, "var", nil, "set a variable, as `NAME=VALUE`")
+	set.StringArrayVar(&sources.VarFiles, "var-file", nil, "read variables from a `FILE` in HCL, JSON or YAML")
+}
+
+// addRecordedSources is addSources for a run that has its inventory and its variables already.
+func (f *runFlags) addRecordedSources(set *pflag.FlagSet) {
+	addSources(set, &f.sources)
+	set.Lookup("inventory").Usage = "use this inventory `FILE` and not the recorded one"
+	set.Lookup("var").Usage = "give a secret variable again, as `NAME=VALUE`"
+	set.Lookup("var-file").Usage = "read secret variables again from a `FILE`"
+}
+
+func (f *runFlags) addApprovals(set *pflag.FlagSet) {
+	c := &f.control
+	set.BoolVarP(&c.Yes, "yes", "y", false, "say yes to outages and to confirm")
+	set.StringArrayVar(&c.Approve, "approve", nil, "say yes to the loss of data on `KIND:TARGET`")
+	set.BoolVar(&c.Step, "step", false, "ask before each change")
+	set.DurationVar(&c.LockWait, "wait-lock", 0, "wait this `LONG` for a host that another run holds")
+}
+
+func (f *runFlags) addWaivers(set *pflag.FlagSet) {
+	c := &f.control
+	set.StringArrayVar(&c.Waive, "waive", nil, "let one `CHECK` fail; needs --reason")
+	set.StringArrayVar(&c.Skip, "skip", nil, "leave one `STEP` out; needs --reason")
+	set.StringVar(&c.Reason, "reason", "", "the `TEXT` that says why, for the record")
+}
+
+func (f *runFlags) addConnection(set *pflag.FlagSet) {
+	set.IntVar(&f.control.Parallel, "parallel", 32, "work on at most `N` hosts at a time")
+	set.BoolVar(&f.ssh.AcceptNew, "accept-new", false, "trust the key of a host that has none on record")
+	set.StringVar(&f.ssh.SSHConfig, "ssh-config", "", "read this `FILE` and not ~/.ssh/config")
+	set.Var((*positiveDuration)(&f.ssh.ConnectTimeout), "connect-timeout", "allow each phase of connecting this `LONG`")
+}
+
+// complete checks what the flags' types cannot, and fills in what follows from them.
+func (f *runFlags) complete() error {
+	c := &f.control
+	switch {
+	case c.Parallel < 1:
+		return errors.New("--parallel must be at least 1")
+	case c.LockWait < 0:
+		return errors.New("--wait-lock cannot be negative")
+	}
+	for _, approval := range c.Approve {
+		if kind, target, _ := strings.Cut(approval, ":"); kind == "" || target == "" {
+			return fmt.Errorf("--approve %q names no target; write KIND:TARGET, as the step's question shows it", approval)
+		}
+	}
+	c.Outcomes = map[string]string{}
+	for _, text := range f.outcomes {
+		where, outcome, _ := strings.Cut(text, "=")
+		if outcome != journal.OutcomeDone && outcome != journal.OutcomeRedo {
+			return fmt.Errorf("--outcome %q: write STEP@HOST=done or STEP@HOST=redo", text)
+		}
+		c.Outcomes[where] = outcome
+	}
+	if f.ssh.SSHConfig == "" {
+		return nil
+	} else if _, err := os.Stat(f.ssh.SSHConfig); err != nil {
+		return fmt.Errorf("--ssh-config: %w", err)
+	}
+	var err error
+	f.ssh.SSHConfig, err = filepath.Abs(f.ssh.SSHConfig) // a resume may start in another folder
+	return err
+}
+
+// positiveDuration is a flag whose zero value stands for a default that is chosen elsewhere.
+type positiveDuration time.Duration
+
+func (d *positiveDuration) Set(text string) error {
+	parsed, err := time.ParseDuration(text)
+	if err != nil || parsed <= 0 {
+		return errors.New(`write a duration such as "30s"`)
+	}
+	*d = positiveDuration(parsed)
+	return nil
+}
+
+func (d *positiveDuration) String() string {
+	if *d == 0 {
+		return ""
+	}
+	return time.Duration(*d).String()
+}
+
+func (*positiveDuration) Type() string { return "duration" }

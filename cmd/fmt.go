@@ -1,0 +1,123 @@
+package cmd
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/launch"
+	"github.com/belay-run/belay/internal/view"
+)
+
+func (a *app) fmtCommand() *cobra.Command {
+	var check bool
+	command := &cobra.Command{
+		Use:   "fmt [FILE|FOLDER]...",
+		Short: "Format runbooks and inventories",
+		Long: `Format HCL files in place, and print the names of those that changed. A folder
+stands for its *.hcl files, and the default is the working folder. A file that
+does not parse is left alone.`,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				args = []string{"."}
+			}
+			files, err := hclFiles(args)
+			if err != nil {
+				return err
+			}
+			var verdict error
+			for _, file := range files {
+				changed, err := format(file, !check)
+				if err != nil {
+					a.complain(err)
+					verdict = exitUsage
+				} else if changed {
+					fmt.Fprintln(a.stdout, view.Harmless(file))
+					if check && verdict == nil {
+						verdict = exitFailed
+					}
+				}
+			}
+			return verdict
+		},
+	}
+	command.Flags().BoolVar(&check, "check", false, "change nothing, and exit with 1 if a file would change")
+	return command
+}
+
+// hclFiles replaces each folder in paths by its HCL files, less the hidden ones.
+func hclFiles(paths []string) ([]string, error) {
+	var files []string
+	for _, path := range paths {
+		if info, err := os.Stat(path); err != nil {
+			return nil, err
+		} else if !info.IsDir() {
+			files = append(files, path)
+			continue
+		}
+		entries, err := os.ReadDir(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if name := entry.Name(); !entry.IsDir() && filepath.Ext(name) == ".hcl" && !strings.HasPrefix(name, ".") {
+				files = append(files, filepath.Join(path, name))
+			}
+		}
+	}
+	return files, nil
+}
+
+// format reports whether a file is not in form, and with write puts it in form. The file keeps
+// its line endings.
+func format(path string, write bool) (bool, error) {
+	text, err := config.ReadText(path)
+	if err != nil {
+		return false, err
+	}
+	if _, diags := config.Parse(text, path); diags.HasErrors() {
+		// No line is quoted: this may be a file of secret variables.
+		return false, &launch.InputError{Mistakes: diags, Line: func(string, int) string { return "" }}
+	}
+	formatted := hclwrite.Format(text)
+	if bytes.Equal(formatted, text) || !write {
+		return !bytes.Equal(formatted, text), nil
+	}
+	if saved, err := os.ReadFile(path); err != nil {
+		return false, err
+	} else if bytes.Contains(saved, []byte("\r\n")) {
+		formatted = bytes.ReplaceAll(formatted, []byte("\n"), []byte("\r\n"))
+	}
+	return true, replaceFile(path, formatted)
+}
+
+// replaceFile gives a file new content in one step, so that a full disk cannot lose the old.
+func replaceFile(path string, content []byte) error {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), ".belay-fmt-")
+	if err != nil {
+		return err
+	}
+	_, err = temp.Write(content)
+	if err = errors.Join(err, temp.Chmod(info.Mode().Perm()), temp.Sync(), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(temp.Name()))
+	}
+	return nil
+}

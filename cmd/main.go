@@ -1,0 +1,114 @@
+// Package cmd is belay's command line.
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/secret"
+	"github.com/belay-run/belay/steps"
+)
+
+// Main runs belay with the given arguments, less the program's name, and returns its exit status.
+// extra are kinds to offer beside the built-in ones.
+//
+// It uses the process's standard streams and environment, and handles SIGINT, SIGTERM and SIGHUP
+// while a run is under way. Cancelling ctx leaves a run at once, as a second Ctrl-C does.
+func Main(ctx context.Context, args []string, extra ...step.Kind) int {
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, secrets: new(secret.Set), kinds: steps.Kinds()}
+	for _, kind := range extra {
+		if slices.ContainsFunc(a.kinds, func(k step.Kind) bool { return k.Name == kind.Name }) {
+			return a.exit(fmt.Errorf("this binary defines the kind %q twice", kind.Name))
+		}
+		a.kinds = append(a.kinds, kind)
+	}
+	root := a.root()
+	root.SetArgs(append([]string{}, args...)) // with nil, cobra would take os.Args
+	return a.exit(root.ExecuteContext(ctx))
+}
+
+// app is what all commands share.
+type app struct {
+	stdin, stdout, stderr *os.File
+	kinds                 []step.Kind
+	secrets               *secret.Set
+
+	json     bool
+	logLevel string
+
+	// Set before a command runs.
+	dir string
+	log *logrus.Logger
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "belay",
+		Short: "Run HCL runbooks over SSH, with checks before and after every step",
+		Long: `belay runs HCL runbooks over SSH. It looks before each step, proves that each
+step worked, survives being interrupted, and keeps a record.
+
+New here? "belay drill" mends a simulated cluster and touches nothing real.
+
+Exit status: 0 done, 1 a step or check failed, 2 bad usage or input (nothing
+ran), 3 plan found changes, 4 paused for an answer, 130 interrupted.`,
+		Version:           version(),
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return a.setUp() },
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetVersionTemplate("belay {{.Version}}\n")
+	root.SetFlagErrorFunc(usageError)
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one object a line")
+	root.PersistentFlags().StringVar(&a.logLevel, "log-level", "warn", "diagnostics on stderr: error, warn, info or debug")
+
+	add := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	add("Run:", a.runCommand(), a.planCommand(), a.resumeCommand(), a.rollbackCommand(), a.drillCommand())
+	add("Look back:", a.runsCommand(), a.showCommand())
+	add("Write runbooks:", a.listCommand(), a.describeCommand(), a.validateCommand(), a.fmtCommand())
+	root.AddCommand(a.versionCommand())
+	return root
+}
+
+func (a *app) setUp() (err error) {
+	if a.log, err = a.newLog(); err != nil {
+		return err
+	}
+	if a.dir, err = os.Getwd(); err != nil {
+		return fmt.Errorf("the working folder is gone: %w", err)
+	}
+	return nil
+}
+
+func usageError(c *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nusage: %s\n`%s --help` says more", err, c.UseLine(), c.CommandPath())
+}
+
+// arguments accepts from least to most arguments. missing says what to give when there are too few.
+// Surplus ones are not quoted, as one may be a secret that lost its flag.
+func arguments(least, most int, missing string) cobra.PositionalArgs {
+	return func(c *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return usageError(c, errors.New(missing))
+		case len(args) > most:
+			return usageError(c, fmt.Errorf("too many arguments: %d, where %s takes at most %d", len(args), c.Name(), most))
+		}
+		return nil
+	}
+}

@@ -1,0 +1,59 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/belay-run/belay/internal/launch"
+)
+
+const whichRunbook = "say which runbook: a file, or a name from `belay list`"
+
+// startFlags are the flags of a new run or plan.
+type startFlags struct {
+	runFlags
+	limit   []string
+	cluster string
+}
+
+func (f *startFlags) addSubjects(set *pflag.FlagSet) {
+	addSources(set, &f.sources)
+	set.StringSliceVar(&f.limit, "limit", nil, "work only on these `HOSTS` or groups")
+	set.StringVar(&f.cluster, "cluster", "", "work only on the cluster with this `NAME`")
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var flags startFlags
+	command := &cobra.Command{
+		Use:   "run RUNBOOK",
+		Short: "Run a runbook: a file, or a built-in by its name",
+		Long: `Run a runbook. Each step looks first, changes only what is not as it should be,
+and proves the change. A step that risks an outage or data asks before it acts.
+
+Ctrl-C stops after the current step, and a second one leaves at once. Either
+way, and after a failure, "belay resume" goes on where the run stopped.`,
+		Example: `  belay run disable-swap --var hosts=agents
+  belay run ./rebuild.hcl --var node=worker-1 --yes`,
+		Args: arguments(1, 1, whichRunbook),
+		RunE: func(c *cobra.Command, args []string) error { return ended(a.start(c, &flags, args[0], false)) },
+	}
+	flags.addSubjects(command.Flags())
+	flags.addApprovals(command.Flags())
+	flags.addWaivers(command.Flags())
+	flags.addConnection(command.Flags())
+	return command
+}
+
+func (a *app) start(c *cobra.Command, flags *startFlags, runbook string, plan bool) (launch.Result, error) {
+	flags.sources.Runbook = runbook
+	if c.Flags().Changed("limit") && len(flags.limit) == 0 {
+		flags.limit = []string{""} // an unset shell variable must not mean every host
+	}
+	return a.drive(c.Context(), &flags.runFlags, func(ctx context.Context, env launch.Env) (launch.Result, error) {
+		return env.Start(ctx, launch.Request{
+			Sources: flags.sources, Control: flags.control, Limit: flags.limit, Cluster: flags.cluster, Plan: plan,
+		})
+	})
+}
