@@ -50,7 +50,6 @@ func Container(t testing.TB, with ...Option) *Host {
 		}
 	})
 	h.Ready(t)
-	h.Await(t, "ip -4 address show dev eth0 | grep -q inet")
 	return h
 }
 
@@ -64,13 +63,15 @@ link=etc/systemd/network/50-eth0.network
 sed "s|^Address=.*|Address=$3/24|" "$2/$link" >"upper/$link"
 `
 
-// boot runs in a mount namespace of its own, so its mounts end with it.
+// boot runs in a mount namespace of its own, so its mounts end with it. The network namespace
+// outlives a reboot, so it loses its addresses here, as a machine would.
 const boot = `
 folder=$1 image=$2 network=$3
 shift 3
 for cgroup; do echo $$ >"$cgroup/cgroup.procs"; done
 mount -t overlay -o "lowerdir=$image,upperdir=upper,workdir=work" overlay root
 mount -t tmpfs tmpfs /run
+nsenter --net="$network" ip address flush dev eth0
 exec systemd-nspawn --quiet --boot --directory="$folder/root" --machine=real --register=no --keep-unit \
 	--network-namespace-path="$network" --resolv-conf=off --timezone=off --link-journal=no \
 	--console=pipe --capability=CAP_NET_ADMIN --system-call-filter='~@swap'
@@ -172,7 +173,10 @@ func (c *container) shell(ctx context.Context) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, "nsenter", "--all", "--target", strconv.Itoa(pid),
+	// A shutdown stops every process for a moment. If nsenter were the parent, it would stop along
+	// with its child and never reap it, and the container could not end.
+	cmd := exec.CommandContext(ctx, "nsenter", "--all", "--no-fork", "--target", strconv.Itoa(pid),
+		"/usr/bin/setsid", "--fork", "--wait",
 		"/usr/bin/systemd-run", "--quiet", "--pipe", "--wait", "--collect",
 		"--property=KillMode=process", "--property=IgnoreSIGPIPE=no", "/bin/sh", "-s")
 	cmd.Env = []string{}

@@ -146,10 +146,11 @@ func (h *Host) Await(t testing.TB, script string) {
 	}
 }
 
-// Ready waits until the host has finished booting.
+// Ready waits until the host has finished booting, and has its address.
 func (h *Host) Ready(t testing.TB) {
 	t.Helper()
 	h.Await(t, `case $(systemctl is-system-running --wait) in running | degraded) ;; *) exit 1 ;; esac`)
+	h.Await(t, "ip -4 address show dev eth0 | grep -q inet")
 }
 
 // Reboot reboots the host and waits until it is ready again.
