@@ -5,6 +5,7 @@ package edit
 import (
 	"context"
 	"path"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -48,7 +49,7 @@ func (e Edit) Change(summary string) step.Change {
 	if e.Patch != nil {
 		return step.Change{Summary: summary, Diff: e.Patch.diff(e.Path)}
 	}
-	if !utf8.Valid(e.From.Content) || !utf8.Valid(e.To.Content) {
+	if !isText(e.From.Content) || !isText(e.To.Content) {
 		return step.Change{Summary: summary}
 	}
 	label := func(s State) string {
@@ -60,6 +61,8 @@ func (e Edit) Change(summary string) step.Change {
 	diff := udiff.Unified(label(e.From), label(e.To), string(e.From.Content), string(e.To.Content))
 	return step.Change{Summary: summary, Diff: diff}
 }
+
+func isText(content []byte) bool { return utf8.Valid(content) && !slices.Contains(content, 0) }
 
 // progress is how a file stands to an edit.
 type progress int
