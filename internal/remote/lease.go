@@ -171,7 +171,7 @@ func (s *side) join(ctx context.Context, sh *session) error {
 	if s.since.IsZero() || !s.issued {
 		s.since = time.Now().UTC().Truncate(time.Second)
 	}
-	since := s.since
+	since, forgotten := s.since, strings.Join(s.forgotten, " ")
 	s.visited = s.visited || sh.resident
 	s.guard.Unlock()
 
@@ -185,8 +185,9 @@ func (s *side) join(ctx context.Context, sh *session) error {
 		return err
 	}
 	holder := &newCaptures(nil).stdout
-	reply, err := s.ask(sh, fmt.Sprintf("%sb_generation=%s b_me=%s b_about=%s b_patience=%d b_blocks=%d\njoin %s",
-		s.introduction(), at.generation, newID(), step.Quote(string(note)), seconds(o.Lease), storedOutput/512, s.places(),
+	reply, err := s.ask(sh, fmt.Sprintf("%sb_generation=%s b_me=%s b_about=%s b_patience=%d b_blocks=%d b_forgotten=%s\njoin %s",
+		s.introduction(), at.generation, newID(), step.Quote(string(note)), seconds(o.Lease), storedOutput/512,
+		step.Quote(forgotten), s.places(),
 	), holder, io.Discard).Wait(ctx)
 	if err != nil {
 		return err

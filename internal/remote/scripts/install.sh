@@ -36,8 +36,9 @@ elif [ "$((0$mode))" != "$((0${has%%:*}))" ]; then
 fi
 
 if [ -d "$path" ]; then
-	# A link to a folder, which plain mv would move the file into.
-	mv -fT "$staged" "$path" 2>/dev/null || mv -fh "$staged" "$path" || exit
+	# A link to a folder, which plain mv would move the file into. Busybox cannot replace it in one move.
+	mv -fT "$staged" "$path" 2>/dev/null || mv -fh "$staged" "$path" 2>/dev/null ||
+		{ rm -f "$path" && mv -f "$staged" "$path"; } || exit
 else
 	mv -f "$staged" "$path" || exit
 fi

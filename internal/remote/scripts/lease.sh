@@ -83,9 +83,14 @@ locate() {
 	return 1
 }
 
-# writable gives up a folder that has filled up, unless there are jobs in it.
+# writable gives up a folder that has no room for a job's output, unless there are jobs in it.
 writable() {
-	echo >"$b_dir/probe" && return
+	# shellcheck disable=SC2086 # names of jobs
+	forget $b_forgotten
+	printf %65536s '' >"$b_dir/probe"
+	b_status=$?
+	true >"$b_dir/probe"
+	[ $b_status != 0 ] || return 0
 	for b_file in "$b_dir"/*.s; do [ ! -e "$b_file" ] || return 0; done
 	discard
 	b_dir='' b_token=''

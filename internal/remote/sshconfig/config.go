@@ -5,7 +5,6 @@ package sshconfig
 import (
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"os/user"
 	"regexp"
@@ -119,16 +118,20 @@ func localUser() string {
 	return os.Getenv("USER")
 }
 
-// parseJumps reads the value of ProxyJump: [user@]host[:port] or ssh:// addresses, with commas.
+// jumpSyntax is one hop: [ssh://][user@]host[:port]. ssh -G puts IPv4 addresses in brackets too, so a
+// hop is not a URL.
+var jumpSyntax = regexp.MustCompile(`^(?:ssh://)?(?:(.+)@)?(\[[^\[\]]+\]|[^\[\]:@/]+)(?::(\d{1,5}))?$`)
+
+// parseJumps reads the value of ProxyJump: hops, with commas.
 func parseJumps(value string) ([]Host, error) {
 	var jumps []Host
 	for hop := range strings.SplitSeq(value, ",") {
-		u, err := url.Parse("ssh://" + strings.TrimPrefix(hop, "ssh://"))
-		if err != nil || u.Hostname() == "" {
+		parts := jumpSyntax.FindStringSubmatch(hop)
+		if parts == nil {
 			return nil, fmt.Errorf("ProxyJump %q in the SSH configuration is not [user@]host[:port]", hop)
 		}
-		port, _ := strconv.Atoi(u.Port()) // digits, or empty
-		jumps = append(jumps, Host{Name: u.Hostname(), Port: port, User: u.User.Username()})
+		port, _ := strconv.Atoi(parts[3]) // digits, or empty
+		jumps = append(jumps, Host{Name: strings.Trim(parts[2], "[]"), Port: port, User: parts[1]})
 	}
 	return jumps, nil
 }

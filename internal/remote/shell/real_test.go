@@ -1,0 +1,5 @@
+//go:build real
+
+package shell
+
+func init() { shells = [][]string{{"dash"}, {"bash", "--posix"}, {"busybox", "sh"}} }
