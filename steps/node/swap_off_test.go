@@ -77,7 +77,8 @@ systemctl enable mine`
 			setup:  `mkdir -p /opt; echo 'swapon /x' >/opt/up; echo /opt/up >/etc/rc.local`,
 			status: "changed", says: "/opt/up runs by itself and names swapon",
 		},
-		"by hand": {setup: ": >/etc/fstab", status: "changed", says: "nothing that belay knows turns swap on"},
+		"swap.target masked": {setup: "systemctl mask swap.target", status: "changed", says: "comment out swap in /etc/fstab"},
+		"by hand":            {setup: ": >/etc/fstab", status: "changed", says: "nothing that belay knows turns swap on"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -116,4 +117,12 @@ func TestSwapKeepsEveryOtherByteOfFstabAndOffTheRecord(t *testing.T) {
 	}
 	do(t, m, "printf '\\n/new none swap sw\\n' >>/etc/fstab")
 	writesNothing(t, m, func() { s.Rollback(run).Failed("/etc/fstab has changed since") })
+}
+
+func TestSwapRollbackRefusesWhenTheAreaIsGone(t *testing.T) {
+	t.Parallel()
+	s, m := newLab(t, lab.HostSpec{Swap: []lab.SwapSource{lab.SwapFile}})
+	run := s.Run(swapStep).Steps("it a changed")
+	do(t, m, "rm /swap.img")
+	writesNothing(t, m, func() { s.Rollback(run).Failed("/swap.img is gone") })
 }

@@ -2,6 +2,7 @@ package edit
 
 import (
 	"context"
+	"path"
 	"slices"
 
 	"github.com/belay-run/belay/engine/step"
@@ -18,6 +19,9 @@ func (u Undo) Inspect(ctx context.Context, r step.Reader) (step.Finding[[]Edit, 
 	for _, made := range slices.Backward(u) {
 		back := made.Reverse()
 		state, _, err := back.look(ctx, r)
+		if err == nil && state == done && back.Folder && back.To.Absent() {
+			state, err = folderProgress(ctx, r, path.Dir(back.Path))
+		}
 		if err != nil {
 			return found, err
 		}
@@ -35,6 +39,15 @@ func (u Undo) Inspect(ctx context.Context, r step.Reader) (step.Finding[[]Edit, 
 	pinned, err := Immutable(ctx, r, paths...)
 	found.Refusals = append(found.Refusals, pinned...)
 	return found, err
+}
+
+// folderProgress finds the empty folder that an edit leaves if it is cut short before its file.
+func folderProgress(ctx context.Context, r step.Reader, folder string) (progress, error) {
+	listing, err := r.Query(ctx, step.Exec("ls", "-A", "--", folder))
+	if err == nil && listing.ExitCode == 0 && len(listing.Stdout) == 0 {
+		return pending, nil
+	}
+	return done, err
 }
 
 // Apply makes the edits of plan. Its writes are called "restore PATH" and "take away PATH".

@@ -113,6 +113,11 @@ func (d *device) render() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
+		if strings.HasSuffix(lines[0], "\r\n") {
+			for j := range text {
+				text[j] = strings.TrimSuffix(text[j], "\n") + "\r\n"
+			}
+		}
 		start, end := last, last
 		if key.Line > 0 {
 			start, end = key.Line-1, endOf(lines, key)

@@ -47,6 +47,10 @@ func TestSet(t *testing.T) {
 			before: []string{head + "      dhcp4: true\n" + wifi},
 			after:  []string{head + "      dhcp4: true\n      nameservers:\n        addresses: [192.0.2.53]\n      dhcp4-overrides:\n        use-dns: false\n        use-domains: false\n" + wifi},
 		},
+		"CRLF": {
+			before: []string{strings.ReplaceAll(head+"      nameservers:\n        addresses: [192.0.2.66] # office\n      mtu: 9000\n", "\n", "\r\n")},
+			after:  []string{strings.ReplaceAll(head+"      nameservers:\n        addresses: [192.0.2.53] # office\n      mtu: 9000\n", "\n", "\r\n")},
+		},
 		"lists add up across files": {
 			before: []string{head + "      nameservers: {addresses: [192.0.2.66]}\n", "", head + "      nameservers: {addresses: [192.0.2.99]}\n"},
 			after:  []string{head + "      nameservers: {addresses: [192.0.2.53]}\n", "", head + "      nameservers: {addresses: []}\n"},

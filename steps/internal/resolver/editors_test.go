@@ -9,6 +9,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"github.com/belay-run/belay/steps/internal/repair"
+	"github.com/belay-run/belay/steps/internal/survey"
 )
 
 func TestMain(m *testing.M) {
@@ -69,6 +72,16 @@ func TestEditors(t *testing.T) {
 			"iface lo inet loopback\niface a inet static\n\tdns-nameservers 192.0.2.53 2001:db8::53\n\tmtu 9000\n" +
 				"iface b inet static\n  dns-nameservers 192.0.2.53 2001:db8::53\n  # dns-search old.test\n  dns-search lab.test\n",
 		},
+		"stanzas saved with CRLF": {
+			stanzas,
+			"iface a inet static\r\n\tdns-nameservers\t192.0.2.66 \\\r\n\t\t192.0.2.99\r\n\tdns-search lab.test\r\n",
+			"iface a inet static\r\n\tdns-nameservers 192.0.2.53 2001:db8::53\n\tdns-search lab.test\r\n",
+		},
+		"dhclient.conf saved with CRLF": {
+			dhclient,
+			"supersede\tdomain-name-servers\t192.0.2.66;\r\ntimeout 30;\r\n",
+			"timeout 30;\r\nsupersede domain-name-servers 192.0.2.53;\n",
+		},
 		"dhclient's statements, but not its requests": {
 			dhclient,
 			"request routers,\n\tdomain-name-servers, host-name;\n#prepend domain-name-servers 127.0.0.1;\n" +
@@ -103,5 +116,19 @@ func TestParseResolved(t *testing.T) {
 	}
 	if _, err := parseResolved("Failed to get global data"); err == nil {
 		t.Error("nonsense was taken for no servers")
+	}
+}
+
+func TestALeasesDomainsAreTurnedOffWhereTheyAreUsedByDefault(t *testing.T) {
+	const name = "/etc/systemd/network/lan.network"
+	for leased, wantDropIn := range map[string]bool{"": false, "old.test": true} {
+		h := host{want: Want{Servers: []string{"192.0.2.53"}, Search: &[]string{}}}
+		h.Files = survey.Files{name: {Path: name, Regular: true, Content: []byte("[Network]\nDHCP=ipv4\n")}}
+		n := h.newNetwork("lan.network", []scope{{index: "2", Name: "eth0", Domains: strings.Fields(leased)}})
+		h.planNetwork(n, false)
+		got := slices.ContainsFunc(h.Actions, func(a repair.Action) bool { return strings.Contains(a.Edit.Path, searchDropIn) })
+		if got != wantDropIn || len(h.Refusals) > 0 {
+			t.Errorf("with the leased domains %q: the drop-in is planned: %v; refusals: %v", leased, got, h.Refusals)
+		}
 	}
 }

@@ -79,7 +79,7 @@ func withStanzaDNS(content []byte, want Want) []byte {
 	for _, line := range splitLines(content) {
 		last := stanzas[len(stanzas)-1]
 		switch n := len(last); {
-		case n > 0 && strings.HasSuffix(last[n-1], "\\\n") && !isComment(strings.TrimSpace(last[n-1])):
+		case n > 0 && strings.HasSuffix(strings.TrimRight(last[n-1], "\r\n"), `\`) && !isComment(strings.TrimSpace(last[n-1])):
 			last[n-1] += line
 		case hasKeyword(line, "iface"):
 			stanzas = append(stanzas, []string{line})
@@ -103,7 +103,7 @@ func withOption(stanza, names, values []string) []string {
 	var have []string
 	for _, line := range stanza {
 		if matches(line) {
-			have = append(have, strings.Fields(strings.ReplaceAll(line, "\\\n", " "))[1:]...)
+			have = append(have, strings.Fields(strings.ReplaceAll(line, `\`, " "))[1:]...)
 		}
 	}
 	first := slices.IndexFunc(stanza, matches)

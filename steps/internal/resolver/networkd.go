@@ -36,6 +36,9 @@ type network struct {
 	domains *[]string // nil if they stay
 	// advertised is set if a link has servers that seem to come from an IPv6 router.
 	advertised bool
+	// leasedDomains is set if a link has search domains that no file names. Ubuntu's
+	// systemd-networkd takes those of a lease unless told not to.
+	leasedDomains bool
 }
 
 func (n *network) settings(files survey.Files) ini.Config {
@@ -55,7 +58,10 @@ func (n *network) domainsHold(c ini.Config) bool {
 	}
 	searched := func(sections ...string) bool {
 		value := c.Value("UseDomains", sections...)
-		return value != "" && value != "route" && !ini.False(value)
+		if value == "" {
+			return n.leasedDomains && slices.Contains(sections, "DHCP")
+		}
+		return value != "route" && !ini.False(value)
 	}
 	return same(scope{Domains: union(nil, c.List("Domains", "Network"))}.search(), scope{Domains: *n.domains}.search()) &&
 		(!usesDHCP(c, "ipv4") || !searched("Network", "DHCP", "DHCPv4")) &&
@@ -111,6 +117,9 @@ func (h *host) newNetwork(name string, links []scope) *network {
 		return isIPv6(server) && !contains(static.Servers, server) && !contains(h.want.Servers, server)
 	})
 	if h.want.Search != nil {
+		n.leasedDomains = slices.ContainsFunc(all.search(), func(domain string) bool {
+			return !contains(static.Domains, domain) && !contains(*h.want.Search, domain)
+		})
 		domains := static.routing()
 		if len(n.main) > 0 && len(n.servers)+len(all.search()) > 0 {
 			domains = slices.Concat(*h.want.Search, domains)

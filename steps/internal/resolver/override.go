@@ -35,7 +35,11 @@ type override struct {
 
 func (o override) forward() repair.Actions { return o.set("set", o.After, o.NewText) }
 
-func (o override) backward() repair.Actions { return o.set("reset", o.Before, o.OldText) }
+func (o override) backward() repair.Actions {
+	// Handing a link back drops its run-time domains too, be they from an earlier rollback.
+	o.PinDomains = o.PinDomains || o.Of == networkdLink
+	return o.set("reset", o.Before, o.OldText)
+}
 
 func (o override) set(verb string, to scope, text step.Bytes) repair.Actions {
 	resolvectl := func(what, setting string, values []string) repair.Action {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/edit"
 	"github.com/belay-run/belay/steps/internal/repair"
 	"github.com/belay-run/belay/steps/internal/survey"
 	"github.com/belay-run/belay/steps/internal/systemd"
@@ -139,6 +140,13 @@ func (h *host) plan(ctx context.Context, r step.Reader) error {
 		h.planFile()
 	}
 	h.checkUserData()
+	if h.owner == ownerResolvconf && h.conf.Link == "" && len(h.Actions)+len(h.overrides) > 0 {
+		pinned, err := edit.Immutable(ctx, r, resolvConf) // which resolvconf will write
+		if err != nil {
+			return err
+		}
+		h.Refusals = append(h.Refusals, pinned...)
+	}
 	for _, o := range h.overrides {
 		for _, a := range o.forward() {
 			h.Change("%s", a.Name)
@@ -173,6 +181,9 @@ func (h *host) advise(now Outputs) {
 	if i := slices.IndexFunc(h.want.Servers, isLoopback); i >= 0 {
 		h.Warn("%s is a loopback address: it needs a DNS server on this host, and pods cannot use it", h.want.Servers[i])
 	}
+	if i := slices.IndexFunc(h.want.Servers, func(s string) bool { return isLoopback(s) || isLinkLocal(s) }); i >= 0 && h.runsRKE2() {
+		h.Warn("RKE2 rejects a resolv.conf that names %s, and may give pods 8.8.8.8 instead; set resolv-conf in its config.yaml", h.want.Servers[i])
+	}
 	if len(h.want.Servers) > glibcMaxServers {
 		h.Warn("glibc and the kubelet use only the first %d nameservers", glibcMaxServers)
 	}
@@ -187,6 +198,15 @@ func (h *host) advise(now Outputs) {
 			h.Warn("pods keep the old nameservers: afterwards restart %s and recreate the CoreDNS pods", unit)
 		}
 	}
+}
+
+func (h *host) runsRKE2() bool {
+	return slices.ContainsFunc(kubeletUnits, func(unit string) bool { return h.init.Units[unit].Exists() })
+}
+
+func isLinkLocal(server string) bool {
+	address, err := netip.ParseAddr(server)
+	return err == nil && address.IsLinkLocalUnicast()
 }
 
 func isLoopback(server string) bool {

@@ -32,6 +32,8 @@ type Area struct {
 	usedKiB int64
 }
 
+func (a Area) isZram() bool { return strings.HasPrefix(a.Path, "/dev/zram") }
+
 func paths(areas []Area) []string {
 	list := []string{}
 	for _, a := range areas {
@@ -120,7 +122,7 @@ func (h *host) planAreas(areas []Area) error {
 			return nil
 		case strings.HasSuffix(a.Path, " (deleted)"):
 			h.Refuse("swapoff cannot reach "+a.Path, "Reboot the host, then run this again.")
-		case strings.HasPrefix(a.Path, "/dev/zram"):
+		case a.isZram():
 			areas[i].Makers = h.zramServices
 			if unit := unitName(a.Path); h.Files[generatedDir+unit].Regular {
 				areas[i].Makers = []string{unit}

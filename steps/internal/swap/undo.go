@@ -37,6 +37,16 @@ func (u undo) Inspect(ctx context.Context, r step.Reader) (step.Finding[undoPlan
 		found.Change("%s", reloadSystemd.Name)
 	}
 	for _, a := range off {
+		if !a.isZram() {
+			there, err := r.Query(ctx, step.Exec("test", "-e", a.Path)) // Stat would hash the whole file
+			if err != nil {
+				return found, err
+			}
+			if there.ExitCode != 0 {
+				found.Refuse(a.Path+" is gone, and a boot could wait for it or fail on it",
+					"Make it again with mkswap, or put the settings back by hand; belay show prints what the run changed.")
+			}
+		}
 		found.Change("%s", a.onName())
 		found.Risk = step.Outage // a kubelet may refuse to run with swap
 	}
