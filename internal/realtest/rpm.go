@@ -21,6 +21,9 @@ build() {
 		"$1" "$2" "${3:+Requires: $3}" >/tmp/demo.spec
 	rpmbuild --quiet -bb --define '_rpmdir /srv/rpm' /tmp/demo.spec
 }
+# zypper cannot read a database that has become empty, which that of a real host never is.
+build base 1.0
+rpm --install /srv/rpm/noarch/base-*.rpm
 build demo-tool 1.0
 build demo-tool 2.0
 build demo-lib 1.0

@@ -112,6 +112,12 @@ func (f file) access() access {
 
 func (f file) Inspect(ctx context.Context, r step.Reader) (fileFinding, error) {
 	f.Secret = f.Secret || r.Sensitive()
+	if f.Absent && !f.Secret {
+		var err error
+		if f.Secret, err = isPrivate(ctx, r, f.Path); err != nil {
+			return fileFinding{}, err
+		}
+	}
 	now, err := r.Stat(ctx, step.FileRef{Path: f.Path, Secret: f.Secret})
 	if err != nil {
 		return fileFinding{}, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -60,18 +59,23 @@ func (f file) readContent(ctx context.Context, r step.Reader) ([]byte, error) {
 	return source.Content, err
 }
 
+// isPrivate reports whether path leads to a file that not everybody can read. Nobody expects
+// that removing a key prints it, or records its hash.
+func isPrivate(ctx context.Context, r step.Reader, path string) (bool, error) {
+	const readableByAll = 0o004
+	now, err := r.Stat(ctx, step.FileRef{Path: path, Secret: true})
+	return now.Type == step.Regular && now.Mode&readableByAll == 0, err
+}
+
 func (f file) planRemoval(ctx context.Context, r step.Reader, found *fileFinding, now step.FileInfo) error {
 	if err := f.findObstacles(ctx, r, &found.Report, f.Path, true); err != nil || len(found.Refusals) > 0 {
 		return err
 	}
-	// Nobody expects that removing a key prints it.
-	const readableByAll = 0o004
-	secret := f.Secret || now.Mode&readableByAll == 0
 	switch {
 	case now.Link != "":
 		return swap{Path: f.Path}.plan(ctx, r, found, fmt.Sprintf("remove the link %s to %s", f.Path, now.Link), now)
-	case secret || now.Size > step.MaxFileSize:
-		return swap{Path: f.Path, Secret: secret}.plan(ctx, r, found, "remove "+f.Path, now)
+	case f.Secret || now.Size > step.MaxFileSize:
+		return swap{Path: f.Path, Secret: f.Secret}.plan(ctx, r, found, "remove "+f.Path, now)
 	}
 	return planEdit(ctx, r, found, "remove "+f.Path, edit.Edit{Path: f.Path})
 }
@@ -81,12 +85,7 @@ func planEdit(ctx context.Context, r step.Reader, found *fileFinding, summary st
 	if e.From, err = edit.Read(ctx, r, step.FileRef{Path: e.Path}); err != nil {
 		return err
 	}
-	change := e.Change(summary)
-	// NUL is valid UTF-8, but no text holds it.
-	if slices.Contains(e.From.Content, 0) || slices.Contains(e.To.Content, 0) {
-		change.Diff = ""
-	}
-	found.Plan.Edit, found.Changes = &e, append(found.Changes, change)
+	found.Plan.Edit, found.Changes = &e, append(found.Changes, e.Change(summary))
 	return nil
 }
 

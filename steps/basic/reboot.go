@@ -76,24 +76,29 @@ func (reboot) Inspect(ctx context.Context, r step.Reader) (step.Finding[rebootPl
 func (b reboot) Apply(ctx context.Context, w step.Writer, plan rebootPlan) (rebootOutputs, error) {
 	// The shutdown may take the answer with it, or kill the command that asked for it.
 	const killedBySignal = 128
-	result, err := w.Run(ctx, "reboot", step.Sh(rebootScript, plan.BootID))
+	result, runErr := w.Run(ctx, "reboot", step.Sh(rebootScript, plan.BootID))
+	// Either the command never left, or this is a resumed run and the host is down because of it.
+	unreached := errors.Is(runErr, step.ErrUnreachable)
 	switch {
-	case errors.Is(err, step.ErrOutcomeUnknown), errors.Is(err, step.ErrUnreachable):
-	case err != nil:
-		return rebootOutputs{}, err
+	case unreached, errors.Is(runErr, step.ErrOutcomeUnknown):
+	case runErr != nil:
+		return rebootOutputs{}, runErr
 	case result.ExitCode > 0 && result.ExitCode < killedBySignal:
 		return rebootOutputs{}, result.Err("reboot")
 	}
 
 	var id string
-	back, err := w.Poll(ctx, rebootPollInterval, b.Within, func() (bool, error) {
+	_, err := w.Poll(ctx, rebootPollInterval, b.Within, func() (done bool, err error) {
 		id, err = askWhileRebooting(ctx, w, readBootID)
-		return id != "" && id != plan.BootID, err
+		return id != "" && (id != plan.BootID || unreached), err
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return rebootOutputs{}, err
-	}
-	if !back {
+	case id != "" && id != plan.BootID:
+	case unreached:
+		return rebootOutputs{}, runErr
+	default:
 		return rebootOutputs{}, b.notBack(w.Host().Name, id != "")
 	}
 	_, err = w.Poll(ctx, rebootPollInterval, startupGrace, func() (bool, error) {
@@ -119,8 +124,9 @@ func (b reboot) notBack(host string, answers bool) error {
 			Fix:    "See what holds up the shutdown: systemctl list-jobs",
 		}
 	}
-	return &step.Problem{
+	// As unreachable, the step stays open, and a resumed run waits on and does not reboot anew.
+	return fmt.Errorf("%w: %w", step.ErrUnreachable, &step.Problem{
 		Reason: fmt.Sprintf("%s has not come back within %s", host, b.Within),
-		Fix:    "Look at its console.",
-	}
+		Fix:    "Look at its console. Once it is up, resume the run.",
+	})
 }

@@ -18,7 +18,7 @@ func serviceKind() step.Kind {
 		Summary: "Start, stop, restart, reload, enable or mask a systemd unit",
 		Details: `What is not given is left as it is; with only a name, the unit must be running. Stopping and restarting risk an outage, so they ask first. A unit that has been started must stay up for the settle time. If its files have changed, systemd reads them again first.
 
-belay rollback puts back whether the unit ran, was enabled and was masked. It cannot take back a restart or a reload.`,
+belay rollback puts back whether the unit ran, was enabled and was masked. It cannot take back a restart or a reload, and it refuses if somebody has since enabled, disabled or masked the unit.`,
 		Example: `step "service" "agent" {
   on      = "agents"
   name    = "rke2-agent"
@@ -69,10 +69,17 @@ const (
 )
 
 type servicePlan struct {
-	Unit       string `json:"unit"`
-	Verbs      []verb `json:"verbs"` // in order
-	WasRunning bool   `json:"was_running"`
-	MaskInRun  bool   `json:"mask_in_run,omitempty"` // it is masked only until the next boot
+	Unit      string    `json:"unit"`
+	Verbs     []verb    `json:"verbs"` // in order
+	Was       unitState `json:"was"`
+	MaskInRun bool      `json:"mask_in_run,omitempty"` // the mask to set or remove lasts only until the next boot
+}
+
+// unitState is what a service step can change for good.
+type unitState struct {
+	Running bool `json:"running"`
+	Enabled bool `json:"enabled"` // false while a mask hides it
+	Masked  bool `json:"masked"`
 }
 
 func (p servicePlan) has(verbs ...verb) bool {
@@ -112,13 +119,20 @@ func (s service) Inspect(ctx context.Context, r step.Reader) (serviceFinding, er
 	if err != nil {
 		return serviceFinding{}, err
 	}
+	return s.plan(unit), nil
+}
+
+func (s service) plan(unit systemd.Unit) serviceFinding {
 	found := serviceFinding{Outputs: unitOutputs(unit)}
 	found.Summary = fmt.Sprintf("%s is %s (%s)", unit.ID, unit.Active, unit.Sub)
 	if s.refuse(&found.Report, unit); len(found.Refusals) > 0 {
-		return found, nil
+		return found
 	}
 
-	found.Plan = servicePlan{Unit: unit.ID, Verbs: s.verbs(unit), WasRunning: unit.Running(), MaskInRun: unit.FileState == "masked-runtime"}
+	found.Plan = servicePlan{
+		Unit: unit.ID, Verbs: s.verbs(unit), MaskInRun: unit.FileState == "masked-runtime",
+		Was: unitState{Running: unit.Running(), Enabled: unit.Enabled(), Masked: unit.Masked()},
+	}
 	for _, v := range found.Plan.Verbs {
 		found.Change("%s", v.describe(unit.ID))
 	}
@@ -135,7 +149,7 @@ func (s service) Inspect(ctx context.Context, r step.Reader) (serviceFinding, er
 	if isFalse(s.Enabled) && (unit.FileState == "static" || unit.FileState == "generated") {
 		found.Warn("%s is %s and may start at boot all the same; masked = true prevents that", unit.ID, unit.FileState)
 	}
-	return found, nil
+	return found
 }
 
 func (s service) refuse(report *step.Report, unit systemd.Unit) {
@@ -196,7 +210,7 @@ func (p servicePlan) command(v verb) step.Command {
 	switch {
 	case v == daemonReload:
 		c = step.Exec("systemctl", string(v))
-	case v == unmask && p.MaskInRun:
+	case (v == mask || v == unmask) && p.MaskInRun:
 		c = step.Exec("systemctl", string(v), "--runtime", "--", p.Unit)
 	}
 	c.Repeatable = v != restart
@@ -244,28 +258,6 @@ func unitFailure(ctx context.Context, r step.Reader, unit, reason, output string
 		output = step.Result{Stdout: step.Bytes(output), Stderr: step.Bytes(log)}.Output()
 	}
 	return &step.Problem{Reason: reason, Output: output, Fix: "Read more of its log: " + step.Quote("journalctl", "-e", "-u", unit)}
-}
-
-// Undo needs no test for later changes: each thing has two states, so whoever has changed one
-// since has put it back.
-func (s service) Undo(plan servicePlan) (step.Task, error) {
-	back := service{Name: plan.Unit, Settle: s.Settle}
-	switch {
-	case plan.has(stop) && plan.WasRunning:
-		back.State = running
-	case plan.has(start, restart) && !plan.WasRunning:
-		back.State = stopped
-	}
-	if plan.has(enable) || plan.has(disable) && !plan.has(unmask) {
-		back.Enabled = new(plan.has(disable))
-	}
-	if plan.has(mask, unmask) {
-		back.Masked = new(plan.has(unmask))
-	}
-	if back.State == "" && back.Enabled == nil && back.Masked == nil {
-		return step.Task{}, fmt.Errorf("nothing that was done to %s can be taken back; restart it if it should read restored files", plan.Unit)
-	}
-	return step.NewTask(back), nil
 }
 
 func showUnit(ctx context.Context, r step.Reader, name string) (systemd.Unit, error) {

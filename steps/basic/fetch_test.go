@@ -1,0 +1,94 @@
+package basic_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/lab"
+)
+
+// requireCopy requires a private file with the given content in the site's folder.
+func requireCopy(t *testing.T, site *belaytest.Site, name, want string) {
+	t.Helper()
+	path := filepath.Join(site.Dir, name)
+	got, err := os.ReadFile(path)
+	if err != nil || string(got) != want {
+		t.Fatalf("%s holds %d bytes, %.40q, want %d, %.40q: %v", name, len(got), got, len(want), want, err)
+	}
+	if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 {
+		t.Errorf("%s is not private: %v, %v", name, info.Mode(), err)
+	}
+}
+
+func (w world) playFetch(t *testing.T) {
+	zeros := strings.Repeat("\x00", 1100000)
+	for _, c := range []struct {
+		scenario
+		content string
+	}{
+		{scenario{name: "a file that only root reads", given: "printf 'a\\377' >f; chmod 600 f", runbook: `path = "/srv/t/f"`}, "a\xff"},
+		{scenario{name: "an empty file", given: ": >f", runbook: `path = "/srv/t/f"`}, ""},
+		{scenario{name: "a large file", given: "head -c 1100000 /dev/zero >f", runbook: `path = "/srv/t/f"`}, zeros},
+		{scenario{name: "a secret", given: oldSecretFile, runbook: `path = "/srv/t/f"; sensitive = true`, hides: traces(oldSecret)}, oldSecret},
+		{scenario{name: "output", given: oldSecretFile, runbook: `run = "printf noise >&2; cat /srv/t/f"`, hides: []string{oldSecret}}, oldSecret},
+		{scenario{name: "output with a value", runbook: `run = "echo $# ${"a  'b"}"`}, "0 a  'b\n"},
+		{scenario{name: "large output", runbook: `run = ["head", "-c", "1100000", "/dev/zero"]`, oneOff: true, then: `[ -z "$(ls /tmp | grep ^tmp)" ]`}, zeros},
+	} {
+		var site *belaytest.Site
+		spied := w
+		spied.site = func(*testing.T) *belaytest.Site {
+			site = w.site(t) // so that its folder outlives the scenario
+			return site
+		}
+		c.runbook, c.want = block("step", "fetch", c.runbook+`; to = "saved/copy"`), changed
+		if spied.play(t, []scenario{c.scenario}); site != nil && !t.Failed() {
+			requireCopy(t, site, "saved/copy", c.content)
+		}
+	}
+
+	fails := func(name, args, says string) scenario {
+		return scenario{name: name, runbook: block("step", "fetch", args), want: failed, says: []string{says}}
+	}
+	w.play(t, []scenario{
+		fails("a missing file", `path = "/srv/t/f"; to = "copy"`, "/srv/t/f does not exist"),
+		fails("a folder", `path = "/srv/t"; to = "copy"`, "pack it"),
+		fails("into a folder", `path = "/etc/passwd"; to = "."`, "not that of its folder"),
+		fails("a command that fails", `run = "echo half; exit 7"; to = "copy"`, "exited with status 7"),
+		fails("a command that fails late", `run = "head -c 1100000 /dev/zero; exit 7"; to = "copy"`, "exited with status 7"),
+	})
+}
+
+func TestFetchFromSeveralHosts(t *testing.T) {
+	t.Parallel()
+	cluster := startLab(t, lab.HostSpec{Name: "a"}, lab.HostSpec{Name: "b"})
+	runbook := func(args string) string {
+		return strings.Replace(block("step", "fetch", `run = "echo ${host.name}"; `+args), `"node"`, `["a", "b"]`, 1)
+	}
+
+	t.Run("a file each", func(t *testing.T) {
+		site := labSite(t, cluster)
+		site.Run(runbook(`to = "out/${host.name}.txt"`)).Steps("it a changed", "it b changed")
+		requireCopy(t, site, "out/a.txt", "a\n")
+		requireCopy(t, site, "out/b.txt", "b\n")
+		if entries, _ := os.ReadDir(filepath.Join(site.Dir, "out")); len(entries) != 2 {
+			t.Errorf("the folder holds %v, want only the copies", entries)
+		}
+	})
+	t.Run("one file in turn", func(t *testing.T) {
+		site := labSite(t, cluster)
+		site.Run(runbook(`to = "copy"; batch = 1`)).Steps("it a changed", "it b failed").Says("belongs to the host a")
+		requireCopy(t, site, "copy", "a\n")
+	})
+	t.Run("one file at once", func(t *testing.T) {
+		site := labSite(t, cluster)
+		run := site.Run(runbook(`to = "copy"`)).Failed("${host.name}")
+		winner := "a"
+		if run.Step("it", "a").Status == failed {
+			winner = "b"
+		}
+		requireCopy(t, site, "copy", winner+"\n")
+	})
+}

@@ -1,0 +1,84 @@
+package basic_test
+
+import (
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/lab"
+)
+
+func TestFile(t *testing.T) {
+	t.Parallel()
+	labWorld(t, lab.HostSpec{}).play(t, fileCases)
+}
+
+func TestService(t *testing.T) {
+	t.Parallel()
+	w := labWorld(t, lab.HostSpec{})
+	w.reset = removeUnit
+	w.play(t, serviceCases)
+}
+
+func TestFetch(t *testing.T) {
+	t.Parallel()
+	labWorld(t, lab.HostSpec{}).playFetch(t)
+}
+
+func TestTransfersNeedNoSFTP(t *testing.T) {
+	t.Parallel()
+	w := labWorld(t, lab.HostSpec{NoSFTP: true})
+	w.playFetch(t)
+	w.play(t, slices.DeleteFunc(slices.Clone(fileCases), func(s scenario) bool { return s.files == nil }))
+}
+
+func TestPackage(t *testing.T) {
+	t.Parallel()
+	for manager, tools := range map[lab.PackageManager]packageTools{lab.Apt: apt, lab.DNF: dnf, lab.Zypper: zypper} {
+		t.Run(tools.name, func(t *testing.T) {
+			w := labWorld(t, lab.HostSpec{Packages: manager})
+			w.reset = "for name in demo-app demo-lib demo-tool; do " + tools.run + " remove $name; done"
+			w.play(t, tools.cases())
+		})
+	}
+}
+
+func TestNetworkChecksLookFromTheirSubject(t *testing.T) {
+	t.Parallel()
+	cluster := startLab(t, lab.HostSpec{Name: "a"}, lab.HostSpec{Name: "b", Nameservers: []string{lab.WrongDNS}})
+	cluster.Host("a").ServeHTTP(8080, func(*http.Request) (int, string) { return http.StatusOK, "" })
+	for _, c := range []struct{ kind, args, says string }{
+		{"tcp", `port = 8080`, "refused"},
+		{"tcp", `address = "` + lab.Mirror + `:80"`, "not known"},
+		{"http", `url = "http://localhost:8080"`, "refused"},
+		{"http", `url = "http://` + lab.Mirror + `"`, "not known"},
+	} {
+		runbook := strings.Replace(block("step", c.kind, c.args), `"node"`, `["a", "b"]`, 1)
+		labSite(t, cluster).Run(runbook).Steps("it a ok", "it b failed").Says(c.says)
+	}
+}
+
+// The servers are real, so the requests start on this machine.
+func TestNetwork(t *testing.T) {
+	t.Parallel()
+	listen := func(t testing.TB) net.Listener {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return listener
+	}
+	for _, s := range networkCases(t, listen) {
+		t.Run(s.name, func(t *testing.T) {
+			site := belaytest.New(t, "")
+			for name, content := range s.files {
+				site.Write(name, content)
+			}
+			run := requireEnd(t, site.Run(strings.Replace(s.runbook, `on = "node"`, "", 1)), s.want).Says(s.says...)
+			requireHidden(t, site, run.Screen, s.hides)
+		})
+	}
+}
