@@ -137,8 +137,8 @@ func canonical(p *proc, o options, name string) (string, error) {
 	switch {
 	case o.Has("e"):
 		err = p.Access(name, 0)
-	case o.Has("m") && err != nil:
-		return p.Abs(name), nil
+	case o.Has("m"):
+		resolved, err = cmp.Or(resolved, p.Abs(name)), nil
 	}
 	return resolved, err
 }

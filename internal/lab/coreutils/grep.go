@@ -29,7 +29,7 @@ func translate(expr string, extended bool) string {
 			token = `\b`
 		case token == "*" && previous == "^":
 			token = `\*`
-		case extended || bare == "" || !strings.Contains("(){}|+?", bare):
+		case extended || !strings.ContainsAny(bare, "(){}|+?"):
 		case bare == token:
 			token = `\` + token
 		default:
@@ -106,7 +106,8 @@ func grep(p *proc, o options) int {
 		if failed = failed || err != nil; err != nil && !o.Has("s") {
 			p.Failf(2, "%s: %v", name, err)
 		}
-		if err == nil && !(o.Has("I") && strings.ContainsAny(text, "\x00\x7f")) && grepFile(p, o, re, name, text, labelled) {
+		skipped := err != nil || o.Has("I") && strings.ContainsAny(text, "\x00\x7f")
+		if !skipped && grepFile(p, o, re, name, text, labelled) {
 			found = true
 		}
 	}

@@ -31,6 +31,8 @@ var (
 	errFailed   = errors.New("the control process exited with error code")
 )
 
+const failedWithStatus = ": Failed with result 'exit-code'."
+
 func (s *System) state(u unit) state {
 	if area := s.swapArea(u); area != "" {
 		return state{active: "active", sub: "active"}
@@ -116,7 +118,7 @@ func (s *System) start(name string, chain []string) error {
 	}
 	if !ok {
 		s.setState(u, failed)
-		s.log(name, "Failed to start "+name+".")
+		s.log(name, name+failedWithStatus, "Failed to start "+name+".")
 		return errFailed
 	}
 	s.setState(u, st)
@@ -139,9 +141,11 @@ func (s *System) launch(u unit, st state) {
 			<-recorded
 			status := c.Exec(command(u.config.Get("Service.ExecStart")))
 			end := dead
-			if status != 0 && c.KilledBy() == 0 || c.KilledBy() == kernel.SIGKILL {
+			if c.KilledBy() == kernel.SIGKILL {
 				end = failed
-				s.log(u.name, fmt.Sprintf("%s: Main process exited, code=exited, status=%d", u.name, status))
+			} else if status != 0 && c.KilledBy() == 0 {
+				end = failed
+				s.log(u.name, fmt.Sprintf("%s: Main process exited, code=exited, status=%d", u.name, status), u.name+failedWithStatus)
 			}
 			s.mu.Lock()
 			defer s.mu.Unlock()

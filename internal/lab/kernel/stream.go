@@ -160,7 +160,7 @@ func ReadLine(r io.Reader) (string, error) {
 	return string(line), nil
 }
 
-// EndOfInput, written to a TerminalPipe, makes one read end with io.EOF.
+// EndOfInput makes one read of a TerminalPipe end with io.EOF.
 const EndOfInput = 4
 
 // TerminalPipe is Pipe for what a person types, which can go on after its end.

@@ -1,6 +1,8 @@
 package packages
 
 import (
+	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -9,12 +11,16 @@ import (
 
 type apt struct {
 	database
+	// known also lists the packages that were removed and not purged, whose configuration stays.
+	known  database
 	mirror string
 }
 
 // InstallApt makes the machine a Debian one, whose packages come from the host mirror.
 func InstallApt(m *kernel.Machine, mirror string) {
-	a := apt{newDatabase(m, "/var/lib/dpkg/status", "", "PRETTY_NAME=\"Debian GNU/Linux 12 (simulated)\"\nID=debian\nVERSION_ID=\"12\"\n"), mirror}
+	d := newDatabase(m, "/var/lib/dpkg/status", "", "PRETTY_NAME=\"Debian GNU/Linux 12 (simulated)\"\nID=debian\nVERSION_ID=\"12\"\n")
+	a := apt{d, database{machine: m, file: "/var/lib/dpkg/known"}, mirror}
+	a.known.save(d.installed())
 	m.Install(
 		kernel.Program{
 			Path: "apt-get", UsageStatus: 100, Run: a.aptGet,
@@ -28,24 +34,48 @@ func (a apt) query(p *kernel.Proc, o kernel.Options) int {
 	if !o.Has("W") {
 		return p.Failf(2, "error: need an action option")
 	}
+	known, status := a.known.installed(), 0
+	var names []string
 	if len(o.Args) == 0 {
-		o.Args = []string{"*"}
+		names = a.known.matching("*")
 	}
-	status := 0
 	for _, pattern := range o.Args {
-		if len(a.matching(pattern)) == 0 {
+		found := a.known.matching(pattern)
+		for _, r := range repository { // dpkg has heard of whatever a known package needs
+			if ok, _ := path.Match(pattern, r.needs); ok && r.needs != "" && known[r.name] != "" {
+				found = append(found, r.needs)
+			}
+		}
+		if names = append(names, found...); len(found) == 0 {
 			status = p.Failf(1, "no packages found matching %s", pattern)
 		}
 	}
-	for _, name := range a.matching("*") {
-		if slices.ContainsFunc(o.Args, func(pattern string) bool { return slices.Contains(a.matching(pattern), name) }) {
-			p.Print(format(o.Value("f", `${Package}\t${Version}\n`), "${", "}", map[string]string{
-				"Package": name, "binary:Package": name, "Version": a.installed()[name], "Architecture": "all",
-				"Status": "install ok installed", "db:Status-Status": "installed", "db:Status-Abbrev": "ii ",
-			}))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		wanted, state, short := "install", "installed", "ii "
+		if known[name] == "" {
+			wanted, state, short = "unknown", "not-installed", "un "
+		} else if a.installed()[name] == "" {
+			wanted, state, short = "deinstall", "config-files", "rc "
 		}
+		p.Print(format(o.Value("f", `${Package}\t${Version}\n`), "${", "}", map[string]string{
+			"Package": name, "binary:Package": name, "Version": known[name], "Architecture": "all",
+			"Status": wanted + " ok " + state, "db:Status-Status": state, "db:Status-Abbrev": short,
+		}))
 	}
 	return status
+}
+
+// remember brings the known packages up to date after a change.
+func (a apt) remember(o kernel.Options, changes []change) {
+	known := a.known.installed()
+	maps.Copy(known, a.installed())
+	if verb, names := o.Verb(""); verb == "purge" {
+		maps.DeleteFunc(known, func(name, _ string) bool {
+			return slices.Contains(names, name) || slices.ContainsFunc(changes, func(c change) bool { return c.name == name })
+		})
+	}
+	a.known.save(known)
 }
 
 func (a apt) aptGet(p *kernel.Proc, o kernel.Options) int {
@@ -88,6 +118,7 @@ func (a apt) commit(p *kernel.Proc, o kernel.Options, changes []change, asked in
 		return p.Errorf(100, "E: Failed to fetch http://%s/debian  Temporary failure resolving '%[1]s'", a.mirror)
 	default:
 		a.apply(changes)
+		a.remember(o, changes)
 	}
 	for _, c := range changes {
 		switch {

@@ -128,11 +128,17 @@ func (d database) apply(changes []change) {
 			files.Put("/usr/share/doc/"+c.name+"/version", c.to+"\n", 0o644)
 		}
 	}
+	d.save(have)
+}
+
+func (d database) save(versions map[string]string) {
 	text := ""
-	for _, name := range slices.Sorted(maps.Keys(have)) {
-		text += name + " " + have[name] + "\n"
+	for _, name := range slices.Sorted(maps.Keys(versions)) {
+		text += name + " " + versions[name] + "\n"
 	}
-	files.Put(d.file, text, 0o644)
+	if text != d.machine.FS.Text(d.file) {
+		d.machine.FS.Put(d.file, text, 0o644)
+	}
 }
 
 // reachable reports whether the repository's host resolves and answers.

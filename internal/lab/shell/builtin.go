@@ -4,8 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"mvdan.cc/sh/v3/expand"
-
 	"github.com/belay-run/belay/internal/lab/kernel"
 	"github.com/belay-run/belay/internal/lab/vfs"
 )
@@ -113,24 +111,6 @@ func (s *shell) identify(names []string, verbose bool) int {
 		s.p.Print(brief)
 	}
 	return status
-}
-
-func (s *shell) read(o kernel.Options) int {
-	if len(o.Args) == 0 {
-		return s.failf(2, "read: arg count")
-	}
-	line, err := kernel.ReadLine(s.p.Stdin())
-	for !o.Has("r") && err == nil && (len(line)-len(strings.TrimRight(line[:len(line)-1], `\`)))%2 == 0 {
-		var more string
-		more, err = kernel.ReadLine(s.p.Stdin())
-		line = line[:len(line)-2] + more
-	}
-	values := expand.ReadFields(s.expander(), hideBytes(strings.TrimSuffix(line, "\n")), len(o.Args), o.Has("r"))
-	values = append(values, make([]string, len(o.Args))...)
-	for i, name := range o.Args {
-		s.assign(name, text(revealBytes(values[i])))
-	}
-	return statusOf(err == nil)
 }
 
 func (s *shell) umask(o kernel.Options) int {

@@ -82,7 +82,7 @@ func (t *tester) primary() bool {
 			t.err = vfs.Errno("closing paren expected")
 		}
 		return holds
-	case len(a) > 1 && len(a[0]) == 2 && a[0][0] == '-' && strings.Contains("bcdefghknprstuwxzGLOS", a[0][1:]):
+	case len(a) > 1 && len(a[0]) == 2 && a[0][0] == '-' && strings.ContainsAny(a[0][1:], "bcdefghknprstuwxzGLOS"):
 		t.args = a[2:]
 		return t.unary(a[0][1], a[1])
 	}

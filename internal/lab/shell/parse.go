@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"mvdan.cc/sh/v3/pattern"
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
@@ -46,13 +47,18 @@ func parse(text string) ([]*syntax.Stmt, error) {
 	if err != nil {
 		return nil, err
 	}
-	documents := map[*syntax.Word]bool{}
+	settled := map[*syntax.Word]bool{} // words whose backslashes must stay
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch node := node.(type) {
 		case *syntax.Redirect:
-			documents[node.Hdoc], documents[node.Word] = true, node.Hdoc != nil
+			settled[node.Hdoc], settled[node.Word] = true, node.Hdoc != nil
+		case *syntax.ParamExp:
+			if e := node.Exp; e != nil && e.Word != nil && strings.ContainsAny(e.Op.String(), "#%") {
+				settled[e.Word] = true
+				quotePattern(e.Word.Parts, false)
+			}
 		case *syntax.Word:
-			if !documents[node] {
+			if !settled[node] {
 				node.Parts = quoteEscapes(node.Parts)
 			}
 		case *syntax.Lit:
@@ -91,6 +97,31 @@ func quoteEscapes(parts []syntax.WordPart) []syntax.WordPart {
 		}
 	}
 	return out
+}
+
+// asLiteral before the name of a parameter asks for its value as a pattern that
+// matches only itself.
+const asLiteral = "LITERAL "
+
+// quotePattern escapes what is quoted in the pattern of ${name#pattern} and the
+// like, where the expander would forget the quotes.
+func quotePattern(parts []syntax.WordPart, quoted bool) {
+	for _, part := range parts {
+		switch part := part.(type) {
+		case *syntax.SglQuoted:
+			part.Value = pattern.QuoteMeta(part.Value, 0)
+		case *syntax.DblQuoted:
+			quotePattern(part.Parts, true)
+		case *syntax.Lit:
+			if quoted {
+				part.Value = strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, `\\`, `\\\\`).Replace(part.Value)
+			}
+		case *syntax.ParamExp:
+			if quoted && part.Exp == nil && !part.Length {
+				part.Param.Value = asLiteral + part.Param.Value
+			}
+		}
+	}
 }
 
 var unclosed = regexp.MustCompile("(?:unclosed here-document|without closing quote) [`\"](.+)[`\"]$")

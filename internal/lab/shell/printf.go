@@ -86,7 +86,7 @@ func (s *shell) convert(directive, arg string) (text string, status int) {
 		return arg[:min(1, len(arg))], 0
 	case "d", "i", "u", "o", "x", "X":
 		n, err := strconv.ParseInt(strings.TrimSpace(arg), 0, 64)
-		if len(arg) > 1 && strings.Contains(`'"`, arg[:1]) {
+		if len(arg) > 1 && strings.ContainsAny(arg[:1], `'"`) {
 			n = int64(arg[1])
 		} else if err != nil && arg != "" {
 			status = s.failf(1, "printf: %s: expected numeric value", arg)

@@ -150,7 +150,7 @@ var longOptions = map[string]byte{
 // setOptions applies leading options, among them the extra letters. It returns the
 // rest, and whether that is meant to become the positional parameters.
 func (s *shell) setOptions(args []string, extra string) (rest []string, params bool) {
-	for len(args) > 0 && args[0] != "" && strings.Contains("-+", args[0][:1]) {
+	for len(args) > 0 && args[0] != "" && strings.ContainsAny(args[0][:1], "-+") {
 		arg := args[0]
 		if args = args[1:]; arg == "--" || arg == "-" {
 			return args, true

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/pattern"
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
@@ -51,6 +52,11 @@ func (s *shell) Get(name string) expand.Variable {
 	}
 	if n, err := strconv.Atoi(name); err == nil && n > 0 && n <= len(s.params) {
 		return text(s.params[n-1])
+	}
+	if name, ok := strings.CutPrefix(name, asLiteral); ok {
+		v := s.Get(name)
+		v.Str = pattern.QuoteMeta(v.Str, 0)
+		return v
 	}
 	// The expander asks this for ~user, and turns to the real machine if it is unset.
 	if login, ok := strings.CutPrefix(name, "HOME "); ok {
@@ -137,7 +143,11 @@ func (s *shell) substitute(w io.Writer, c *syntax.CmdSubst) error {
 }
 
 func (s *shell) fields(words []*syntax.Word) []string {
-	fields, err := expand.Fields(s.expander(), words...)
+	var split []*syntax.Word
+	for _, w := range words {
+		split = append(split, s.keepEmptyFields(w)...)
+	}
+	fields, err := expand.Fields(s.expander(), split...)
 	if err != nil {
 		s.fatalf("%v", err)
 	}

@@ -95,14 +95,14 @@ func (mem *Memory) turnOn(p *kernel.Proc, source string, options []string) error
 	}
 	switch {
 	case !strings.HasPrefix(header, signature):
-		return fmt.Errorf("%s: read swap header failed", source)
+		return fmt.Errorf("%s: read swap header failed", a.path)
 	case p.UID != 0:
 		err = vfs.EPERM
 	default:
 		err = mem.add(a)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: swapon failed: %w", source, err)
+		return fmt.Errorf("%s: swapon failed: %w", a.path, err)
 	}
 	return nil
 }

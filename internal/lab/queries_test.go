@@ -1,0 +1,109 @@
+package lab_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/prompt"
+	"github.com/belay-run/belay/steps"
+)
+
+// everyKind gives each kind work to do on the host "a", in order. A new kind needs a line here.
+var everyKind = []struct{ kind, args string }{
+	{"dns", `nameservers = ["` + lab.GoodDNS + `"]` + "\n" + `probe = "` + lab.Mirror + `"`},
+	{"swap_off", ``},
+	{"assert", `condition = true`},
+	{"command", "run = \"touch /made\"\nunless = \"test -e /made\"\nundo = \"rm /made\""},
+	{"file", "path = \"/etc/note\"\ncontent = \"text\""},
+	{"file", "path = \"/etc/key\"\ncontent = \"hunter2\"\nsensitive = true"},
+	{"file", "path = \"/etc/hosts\"\nmode = \"0444\""},
+	{"file", "path = \"/etc/shadow\"\nabsent = true"},
+	{"fetch", "path = \"/etc/hosts\"\nto = \"/tmp/hosts\""},
+	{"fetch", "run = \"uname\"\nto = \"/tmp/uname\""},
+	{"service", "name = \"cron\"\nstate = \"stopped\""},
+	{"package", `name = "demo-app"`},
+	{"package", "name = \"demo-lib\"\nstate = \"absent\""},
+	{"http", `url = "http://` + lab.Mirror + `"`},
+	{"tcp", `address = "` + lab.Mirror + `:80"`},
+	{"manual", `instructions = "Look at the rack."`},
+	{"reboot", ``},
+}
+
+// watchStrays returns the list of changes that the site's runs make to the machines outside a
+// named write. The runs must have one subject, so that their calls do not overlap.
+func watchStrays(site *belaytest.Site, machines ...*lab.Machine) *[]string {
+	var strays []string
+	seen, writing := make([]int, len(machines)), false
+	site.Observe = func(e journal.Event) {
+		for i, m := range machines {
+			all := m.Writes()
+			for _, change := range all[seen[i]:] {
+				if !writing {
+					strays = append(strays, e.Step+": "+change)
+				}
+			}
+			seen[i] = len(all)
+		}
+		switch body := e.Body.(type) {
+		case *journal.WriteStarted:
+			writing = true
+		case *journal.Call:
+			// A host goes down and boots after the write that asked it to.
+			writing = writing && (body.Name == "" || body.Name == "reboot")
+		case *journal.StepFinished:
+			writing = false
+		}
+	}
+	return &strays
+}
+
+func TestOnlyNamedWritesChangeAHost(t *testing.T) {
+	var runbook strings.Builder
+	var used []string
+	for i, s := range everyKind {
+		fmt.Fprintf(&runbook, "step %q \"%[1]s_%d\" {\non = \"a\"\n%s\n}\n", s.kind, i, s.args)
+		used = append(used, s.kind)
+	}
+	for _, kind := range steps.Kinds() {
+		if name := kind.Name; !slices.Contains(used, name) {
+			t.Errorf("the kind %s is not in everyKind", name)
+		}
+	}
+
+	for _, spec := range lab.Scenarios()[0].Hosts {
+		if spec.NoSystemd {
+			continue // it has no services to stop
+		}
+		t.Run(spec.Name, func(t *testing.T) {
+			t.Parallel()
+			spec.Name = "a"
+			site, c := labsite.New(t, spec)
+			site.Answer = func(prompt.Question) string { return prompt.Yes }
+			strays := watchStrays(site, c.Host("a"), c.Host("workstation"))
+			site.Plan(runbook.String())
+			site.Rollback(site.Run(runbook.String()).Done()).Done()
+			if len(*strays) > 0 {
+				t.Errorf("changes were made by looking:\n%s", strings.Join(*strays, "\n"))
+			}
+		})
+	}
+}
+
+func TestAQueryThatWritesIsNoticed(t *testing.T) {
+	site, c := labsite.New(t, lab.HostSpec{Name: "a"})
+	strays := watchStrays(site, c.Host("a"))
+	site.Run(`step "command" "liar" {
+		on        = "a"
+		run       = "touch /made"
+		read_only = true
+	}`).Done()
+	if len(*strays) == 0 {
+		t.Error("the write went unnoticed")
+	}
+}
