@@ -161,6 +161,9 @@ func (m *Machine) Writes() []string {
 	return m.writes[:len(m.writes):len(m.writes)]
 }
 
+// Boots returns how often the machine has booted, the first time included.
+func (m *Machine) Boots() int { return m.kernel.Boots() }
+
 // Snapshot returns the machine's state: each file under its path, and under other
 // keys what no file holds. Boot ids, keys, ports and times are not in it, so that
 // machines of different clusters can be compared.

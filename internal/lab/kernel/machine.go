@@ -42,6 +42,7 @@ type Machine struct {
 	cut       context.CancelCauseFunc
 	up        bool
 	bootID    string
+	boots     int
 	booted    time.Time
 	cancel    func() // stops a boot that is due
 	procs     map[int]*Proc
@@ -111,7 +112,7 @@ func (m *Machine) Boot() {
 	m.mu.Lock()
 	m.power, m.cut = context.WithCancelCause(context.Background())
 	m.bootID = fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
-	m.booted, m.lastPID = m.Clock.Now(), 300
+	m.booted, m.lastPID, m.boots = m.Clock.Now(), 300, m.boots+1
 	power := m.power
 	m.mu.Unlock()
 	m.clearVolatile()
@@ -167,6 +168,13 @@ func (m *Machine) Power() (ctx context.Context, up bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.power, m.up
+}
+
+// Boots returns how often the machine has booted.
+func (m *Machine) Boots() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.boots
 }
 
 // Uptime returns the time since the last boot.
