@@ -109,7 +109,7 @@ func (w *work) settleLost(ctx context.Context, intent *journal.Intent, cause err
 		var err error
 		answer.How = journal.HowPrompt
 		answer.Answer, err = r.World.Ask(r.patience(ctx, w.batch.frame), prompt.Question{
-			Context: fmt.Sprintf("%s on %s: the outcome of %q is unknown.\n%v\nLook at the host before you answer.", w.key.Step, w.key.Host, name, cause),
+			Context: fmt.Sprintf("%s: the outcome of %q is unknown.\n%v\nLook at the host before you answer.", w.key, name, cause),
 			Text:    "Is it done, or shall it be run again?",
 			Choices: []string{journal.OutcomeDone, journal.OutcomeRedo, answerStop},
 		})

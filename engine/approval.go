@@ -95,7 +95,7 @@ func (w *work) question(report step.Report, again, given bool) prompt.Question {
 	if again {
 		text.WriteString("What was approved has changed in the meantime.\n")
 	}
-	fmt.Fprintf(&text, "%s (%s) on %s will:\n", strings.TrimSpace(w.key.Step+" "+w.key.Item), w.kind.Name, w.key.Host)
+	fmt.Fprintf(&text, "%s (%s) will:\n", w.key, w.kind.Name)
 	for _, change := range report.Changes {
 		fmt.Fprintf(&text, "  %s\n", strings.ReplaceAll(change.Summary, "\n", "\n    "))
 		for line := range strings.Lines(change.Diff) {

@@ -34,8 +34,9 @@ type Site struct {
 	Kinds []step.Kind
 
 	// Control starts with --yes.
-	Control launch.Control
-	Limit   []string
+	Control  launch.Control
+	Limit    []string
+	VarFiles []string
 	// Answer, if set, is the person at the keyboard.
 	Answer func(prompt.Question) string
 	// Observe, Disk and Stop are as in [launch.Env]; all are optional.
@@ -86,7 +87,7 @@ func (s *Site) Run(runbook string, vars ...string) *Outcome { return s.start(run
 func (s *Site) Plan(runbook string, vars ...string) *Outcome { return s.start(runbook, vars, true) }
 
 func (s *Site) start(runbook string, vars []string, plan bool) *Outcome {
-	sources := launch.Sources{Runbook: s.runbook("test.hcl", runbook), Inventory: s.Inventory, Vars: vars}
+	sources := launch.Sources{Runbook: s.runbook("test.hcl", runbook), Inventory: s.Inventory, Vars: vars, VarFiles: s.VarFiles}
 	return s.drive(func(ctx context.Context, env launch.Env) (launch.Result, error) {
 		return env.Start(ctx, launch.Request{Sources: sources, Control: s.Control, Limit: s.Limit, Plan: plan})
 	})

@@ -190,7 +190,7 @@ func (d *Door) Ask(_ context.Context, name, text string) (bool, error) {
 		return known && string(past.Call.Response) == "true", err
 	}
 	answer, err := d.world.Ask(d.opts.Asking, prompt.Question{
-		Context: fmt.Sprintf("%s on %s:\n%s", d.lane.Step, d.lane.Host, text),
+		Context: fmt.Sprintf("%s:\n%s", d.lane.Key, text),
 		Text:    "Is it done?", Choices: []string{prompt.Yes, prompt.No},
 	})
 	if err != nil {

@@ -44,6 +44,18 @@ type Key struct {
 	Host string `json:"host,omitempty"`
 }
 
+// String returns the key as people read it: "step[item] on host".
+func (k Key) String() string {
+	name := k.Step
+	if k.Item != "" {
+		name += "[" + k.Item + "]"
+	}
+	if k.Host != "" {
+		name += " on " + k.Host
+	}
+	return name
+}
+
 // In returns the lane of another phase.
 func (l Lane) In(phase string) Lane {
 	l.Phase = phase

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -14,6 +16,9 @@ import (
 // minPart is the shortest piece of a secret that is masked on its own. Shorter ones turn up
 // in innocent text, and give little away.
 const minPart = 6
+
+// echoEscape is what the echo of some shells turns into something else.
+var echoEscape = regexp.MustCompile(`\\.`)
 
 // pattern is one form in which a secret can appear.
 type pattern struct {
@@ -37,7 +42,7 @@ func (p pattern) match(text string) (length int, whole bool) {
 }
 
 // forms lists how a secret looks as it is, quoted for JSON, Go, HCL or a shell, in a URL, in
-// hex and in base64, and, for diffs and logs that break it up, line by line.
+// hex and in base64, and, for diffs, logs and shells that break it up, in parts.
 func forms(secret string) []pattern {
 	trimmed := strings.TrimSpace(secret)
 	plain := []string{secret, trimmed, url.QueryEscape(trimmed), url.PathEscape(trimmed)}
@@ -46,9 +51,9 @@ func forms(secret string) []pattern {
 			plain = append(plain, text, quoted, strings.NewReplacer("${", "$${", "%{", "%%{").Replace(quoted))
 		}
 	}
-	for line := range strings.Lines(trimmed) {
-		if line = strings.TrimSpace(line); len(line) >= minPart {
-			plain = append(plain, line)
+	for _, part := range slices.Concat(strings.Split(trimmed, "\n"), echoEscape.Split(trimmed, -1)) {
+		if part = strings.TrimSpace(part); len(part) >= minPart {
+			plain = append(plain, part)
 		}
 	}
 	var patterns []pattern

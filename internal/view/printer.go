@@ -162,16 +162,7 @@ func (p *Printer) took(a *activity) string {
 }
 
 // place names a step's work on a host.
-func place(key journal.Key) string {
-	name := key.Step
-	if key.Item != "" {
-		name += "[" + key.Item + "]"
-	}
-	if key.Host != "" {
-		name += " on " + key.Host
-	}
-	return oneLine(name)
-}
+func place(key journal.Key) string { return oneLine(key.String()) }
 
 // Status returns a line for each thing that is under way, but at most so many. 0 is all.
 func (p *Printer) Status(now time.Time, most int) []string {

@@ -1,0 +1,194 @@
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/belay-run/belay/internal/journal"
+)
+
+func TestAFailedBatchStopsTheNext(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("b", "touch /broken")
+	run := w.Run(`
+step "command" "add" {
+  on    = ["db", "web"]
+  batch = 1
+  run   = "test ! -e /broken && echo add >>/log"
+}
+step "command" "next" {
+  on  = "a"
+  run = "echo next >>/log"
+}`).Failed()
+	w.inOrder(run, "add a changed", "add b failed")
+
+	w.do("b", "rm /broken")
+	w.inOrder(w.Resume(run).Done(), "add b changed", "add c changed", "next a changed")
+	w.logs("a", "add next")
+	w.Resume(run).Rejected("is done")
+}
+
+func TestContinueDropsTheHost(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken")
+	run := w.Run(`
+step "command" "first" {
+  on         = "web"
+  on_failure = "continue"
+  run        = "test ! -e /broken && echo first >>/log"
+}
+step "command" "second" {
+  on  = "web"
+  run = "echo second >>/log"
+}`).Failed().Steps("first a failed", "first b changed", "second a skipped", "second b changed")
+
+	w.do("a", "rm /broken")
+	w.Resume(run).Done().Steps("first a changed", "second a changed")
+	w.logs("a", "first second")
+	w.logs("b", "first second")
+}
+
+const rolling = `
+group "roll" {
+  on    = "web"
+  batch = 1
+  step "command" "drain" { run = "echo drain >>/log; echo ${host.name}" }
+  step "command" "work" { run = "test ! -e /broken && echo work-${step.drain.stdout} >>/log" }
+  step "command" "tell" {
+    on  = "c"
+    run = "echo ${step.drain.stdout} >>/log"
+  }
+  step "command" "back" {
+    always = true
+    run    = "echo back >>/log"
+  }
+}`
+
+func TestAGroupFinishesOneBatchFirst(t *testing.T) {
+	w := parallelWorld(t)
+	w.Run(rolling).Done()
+	w.logs("a", "drain work-a back")
+	w.logs("b", "drain work-b back")
+	w.logs("c", "a b")
+}
+
+func TestAlwaysRunsAfterAFailureAndAgainAfterTheResume(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken")
+	run := w.Run(rolling).Failed()
+	w.logs("a", "drain back")
+	w.logs("b", "")
+
+	w.do("a", "rm /broken")
+	w.Resume(run).Done()
+	w.logs("a", "drain back work-a back")
+	w.logs("b", "drain work-b back")
+}
+
+func TestTheFirstCtrlCFinishesTheStepAndTheAlwaysSteps(t *testing.T) {
+	w := parallelWorld(t)
+	stop := make(chan struct{})
+	w.Stop = stop
+	when[*journal.WriteStarted](w, "roll/drain", func() { close(stop) })
+	run := w.Run(rolling).Is(journal.RunInterrupted).Says("belay resume")
+	w.logs("a", "drain back")
+	w.logs("b", "")
+
+	w.Stop = nil
+	w.Resume(run).Done()
+	w.logs("b", "drain work-b back")
+}
+
+func TestForEachIsFrozen(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "mkdir /items; touch /items/x /items/y /broken-y")
+	run := w.Run(`
+step "command" "list" {
+  on        = "a"
+  run       = "ls /items"
+  read_only = true
+}
+step "command" "take" {
+  on       = "a"
+  for_each = split("\n", step.list.stdout)
+  run      = "test ! -e /broken-${each.key} && rm /items/${each.value} && echo ${each.key} | tee -a /log"
+}
+output "y" { value = step.take.each["y"].stdout }`).Failed().Steps("list a ok", "take[x] a changed", "take[y] a failed")
+
+	w.do("a", "rm /broken-y; touch /items/z")
+	w.Resume(run).Done().Steps("take[y] a changed").Says(`y = "y"`)
+	w.logs("a", "x y")
+}
+
+func TestOnAnyTakesTheFirstThatAnswers(t *testing.T) {
+	w := parallelWorld(t)
+	const runbook = `
+step "command" "add" {
+  on_any = "web"
+  run    = "echo add >>/log"
+}`
+	w.cluster.Host("a").PowerOff()
+	w.Run(runbook).Done().Steps("add b changed")
+	w.cluster.Host("b").PowerOff()
+	run := w.Run(runbook).Failed("on_any has no host that answers")
+	w.cluster.Host("a").Reboot()
+	w.Resume(run).Done().Steps("add a changed")
+}
+
+func TestViaRunsOnTheHelper(t *testing.T) {
+	w := parallelWorld(t)
+	w.Limit = []string{"b"}
+	w.Run(`
+step "command" "add" {
+  on  = "web"
+  via = "c"
+  run = "echo ${host.name} >>/log"
+}`).Done().Steps("add b changed")
+	w.logs("c", "b")
+	w.logs("b", "")
+}
+
+func TestNoHostsSkips(t *testing.T) {
+	parallelWorld(t).Run(`
+step "command" "add" {
+  on  = []
+  run = "false"
+}`).Done().Steps("add skipped")
+}
+
+func TestAnUnreachableHostDoesNotHoldUpTheOthers(t *testing.T) {
+	w := parallelWorld(t)
+	w.cluster.Host("a").PowerOff()
+	run := w.Run(`
+step "command" "add" {
+  on  = "web"
+  run = "echo add >>/log"
+}`).Failed("unreachable", "check that the host is up").Steps("add a failed", "add b changed")
+	w.cluster.Host("a").Reboot()
+	w.Resume(run).Done().Steps("add a changed")
+	w.logs("a", "add")
+}
+
+func TestAnIncludedRunbook(t *testing.T) {
+	w := parallelWorld(t)
+	w.Write("lib/add.hcl", `
+variable "word" { type = string }
+step "command" "add" { run = "echo ${var.word} | tee -a /log" }
+output "said" { value = step.add.stdout }`)
+	const runbook = `
+guard "command" {
+  on  = "c"
+  run = "test ! -e /stop"
+}
+step "runbook" "inner" {
+  on     = "web"
+  source = "lib/add.hcl"
+  vars   = { word = "for-${host.name}" }
+}
+output "b" { value = step.inner.hosts["b"].said }`
+	w.Run(runbook).Done().Says(`b = "for-b"`)
+	w.logs("a", "for-a")
+
+	w.do("c", "touch /stop")
+	w.Run(runbook).Failed("guard.command")
+	w.logs("a", "for-a")
+}

@@ -1,0 +1,205 @@
+package engine_test
+
+import (
+	"errors"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab"
+)
+
+// everything has each construct of the language, in steps that show when they run twice.
+const everything = `
+guard "command" {
+  on_any = "db"
+  run    = "true"
+}
+check "command" "fresh" {
+  on       = "a"
+  run      = "test -e /log"
+  severity = "info"
+}
+step "move" "take" {
+  on   = "web"
+  from = "/disk"
+}
+step "command" "list" {
+  on_any    = "web"
+  run       = "echo x y"
+  read_only = true
+}
+group "roll" {
+  on    = "web"
+  batch = 1
+  when  = check.fresh.status == "failed"
+  step "command" "each" {
+    for_each = split(" ", step.list.stdout)
+    run      = "echo ${each.key} >>/log"
+    before "command" { run = "! grep -q ${each.key} /log" }
+    after "command" { run = "grep -q ${each.key} /log" }
+  }
+  step "runbook" "inner" {
+    source = "inner.hcl"
+    vars   = { word = host.name }
+    before "command" { run = "! grep -q inner /log" }
+  }
+  step "command" "back" {
+    always = true
+    run    = "echo back >>/log"
+  }
+}`
+
+func TestARunSurvivesInterruptionAtAnyPoint(t *testing.T) {
+	labsite.Interrupt(t, labsite.Trial{
+		World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
+			w := newWorld(t)
+			w.do("a", "echo one >/disk")
+			w.do("b", "echo two >/disk")
+			w.Write("inner.hcl", `
+variable "word" {}
+step "command" "here" { run = "echo inner >>/log" }
+step "command" "there" {
+  on  = "c"
+  run = "echo ${var.word} >>/log"
+}`)
+			return w.Site, w.cluster
+		},
+		Start:  func(site *belaytest.Site) *belaytest.Outcome { return site.Run(everything) },
+		Sample: 40,
+	})
+}
+
+const twoSteps = `
+step "command" "first" {
+  on  = "a"
+  run = "echo first >>/log"
+}
+step "command" "second" {
+  on  = "a"
+  run = "test ! -e /broken && echo second >>/log"
+}
+step "command" "third" {
+  on  = "a"
+  run = "echo third >>/log"
+}
+`
+
+func brokenRun(t *testing.T) (world, *belaytest.Outcome) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken")
+	return w, w.Run(twoSteps).Failed("--skip second")
+}
+
+// killedInFirst returns a run that died when the first step's write was about to be sent.
+func killedInFirst(t *testing.T) (world, *belaytest.Outcome) {
+	w := parallelWorld(t)
+	const untilWriteStarted = 6
+	run, _ := w.Kill(untilWriteStarted, func() *belaytest.Outcome { return w.Run(twoSteps) })
+	if _, ok := run.Events[untilWriteStarted-1].Body.(*journal.WriteStarted); !ok {
+		t.Fatalf("the run died at %T", run.Events[untilWriteStarted-1].Body)
+	}
+	return w, run
+}
+
+func TestAnUnknownOutcomeIsNeverGuessed(t *testing.T) {
+	for outcome, want := range map[string]string{journal.OutcomeDone: "second third", journal.OutcomeRedo: "first second third"} {
+		t.Run(outcome, func(t *testing.T) {
+			w, run := killedInFirst(t)
+			w.Resume(run).Is(journal.RunPaused).Says("outcome unknown", "--outcome first@a=done", "--outcome first@a=redo")
+			w.logs("a", "")
+			w.Control.Outcomes = map[string]string{"first@a": outcome}
+			w.Resume(run).Done()
+			w.logs("a", want)
+		})
+	}
+}
+
+func TestAResumeUsesTheRunbookAsItWas(t *testing.T) {
+	w, run := brokenRun(t)
+	w.Write("test.hcl", "not even HCL {")
+	w.do("a", "rm /broken")
+	w.Resume(run).Done()
+	w.logs("a", "first second third")
+}
+
+func TestSkip(t *testing.T) {
+	w, run := brokenRun(t)
+	w.Control.Skip, w.Control.Reason = []string{"secnd"}, "done by hand"
+	w.Resume(run).Rejected(`"second"`)
+	w.Control.Skip = []string{"second"}
+	w.Resume(run).Done().Says("done by hand").Steps("second a skipped", "third a changed")
+	w.logs("a", "first third")
+}
+
+func TestAnEditedRunbook(t *testing.T) {
+	w, run := brokenRun(t)
+	for reason, edited := range map[string]string{
+		"does not have it": strings.Replace(twoSteps, `"first" {`, `"renamed" {`, 1),
+		"stands before":    `step "command" "new" { run = "true" }` + twoSteps,
+		"has run as a":     strings.Replace(twoSteps, "\"command\" \"first\" {\n  on  = \"a\"\n  run", "\"move\" \"first\" {\n  on  = \"a\"\n  from", 1),
+	} {
+		w.ResumeWith(run, edited).Rejected(reason)
+	}
+	edited := strings.NewReplacer("test ! -e /broken && ", "", "echo first", "echo again").Replace(twoSteps)
+	w.ResumeWith(run, edited).Done().Says(`-  run = "test ! -e /broken`, `+  run = "echo second`)
+	w.logs("a", "first second third")
+}
+
+func TestAStepUnderWayCannotBeEdited(t *testing.T) {
+	w, run := killedInFirst(t)
+	w.ResumeWith(run, strings.Replace(twoSteps, "echo first", "echo other", 1)).Rejected("is under way")
+}
+
+func TestVariablesStayAsTheyWere(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken")
+	w.Write("word", "old")
+	run := w.Run(`
+variable "word" {}
+step "command" "add" {
+  on  = "a"
+  run = "test ! -e /broken && echo ${var.word} ${file("word")} >>/log"
+}`, "word=one").Failed()
+	w.Write("word", "new")
+	w.do("a", "rm /broken")
+	w.Resume(run, "word=two").Rejected("The run began with word")
+	w.Resume(run).Done()
+	w.logs("a", "one old")
+}
+
+// fullDisk takes events until one of the given step comes.
+type fullDisk struct {
+	journal.File
+	step string
+}
+
+func (d fullDisk) Write(event []byte) (int, error) {
+	if strings.Contains(string(event), `"step":"`+d.step+`"`) {
+		n, err := d.File.Write(event[:len(event)/2])
+		return n, errors.Join(err, syscall.ENOSPC)
+	}
+	return d.File.Write(event)
+}
+
+func TestWithAFullDiskNoChangeStarts(t *testing.T) {
+	w := parallelWorld(t)
+	w.Disk = func(file journal.File) journal.File { return fullDisk{file, "second"} }
+	run := w.Run(twoSteps).Failed("the journal cannot be written", "no space left")
+	w.logs("a", "first")
+	w.Disk = nil
+	w.Resume(run).Done()
+	w.logs("a", "first second third")
+}
+
+func TestTwoProcessesCannotDriveOneRun(t *testing.T) {
+	w, run := brokenRun(t)
+	other := *w.Site
+	var second *belaytest.Outcome
+	when[*journal.StepStarted](w, "second", func() { second = other.Resume(run) })
+	w.Resume(run).Failed()
+	second.Rejected("another belay process")
+}

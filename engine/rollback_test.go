@@ -1,0 +1,88 @@
+package engine_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/prompt"
+)
+
+const undoable = `
+step "command" "first" {
+  on       = "a"
+  for_each = ["x", "y"]
+  run      = "echo ${each.key} | tee -a /log"
+  undo     = "echo un-${each.key} >>/log"
+}
+step "command" "final" {
+  on  = "a"
+  run = "echo final >>/log"
+}
+step "file" "motd" {
+  on      = "a"
+  path    = "/motd"
+  content = "new\n"
+}
+step "command" "last" {
+  on   = "a"
+  run  = "test ! -e /broken && echo last >>/log"
+  undo = "echo un-last-${step.first.each["y"].stdout} >>/log"
+}`
+
+func TestRollbackUndoesInReverse(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "echo old >/motd")
+	run := w.Run(undoable).Done()
+
+	w.answers(prompt.No)
+	w.Rollback(run).Failed("final on a: cannot be undone", "+old", "un-x", "the operator said no")
+	w.logs("a", "x y final last")
+
+	w.answers(prompt.Yes)
+	back := w.Rollback(run).Done()
+	w.logs("a", "x y final last un-last-y un-y un-x")
+	w.do("a", "grep -qx old /motd")
+	if status := w.Store().Summary(run.ID).Status; status != journal.RunRolledBack || back.ID == run.ID {
+		t.Errorf("the run is %s, and its rollback %s", status, back.ID)
+	}
+	w.Rollback(run).Rejected("was rolled back by")
+	w.Rollback(back).Rejected("is a rollback")
+}
+
+func TestRollbackKeepsWhatChangedSince(t *testing.T) {
+	w := parallelWorld(t)
+	run := w.Run(undoable).Done()
+	w.do("a", "echo theirs >/motd")
+	back := w.Rollback(run).Failed("since", "--skip motd")
+	w.do("a", "grep -qx theirs /motd")
+
+	w.Control.Skip, w.Control.Reason = []string{"motd"}, "theirs is right"
+	w.Resume(back).Done()
+	w.logs("a", "x y final last un-last-y un-y un-x")
+}
+
+func TestAFailedCommandIsNotUndoneBlindly(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken")
+	run := w.Run(undoable).Failed("belay rollback")
+	w.Rollback(run).Done().Says("the step did not finish")
+	w.logs("a", "x y final un-y un-x")
+	w.Resume(run).Rejected("was rolled back")
+}
+
+func TestARollbackWithNobodyTherePauses(t *testing.T) {
+	w := parallelWorld(t)
+	run := w.Run(undoable).Done()
+	w.Control.Yes = false
+	back := w.Rollback(run).Is(journal.RunPaused).Says("--yes")
+	w.logs("a", "x y final last")
+	w.Control.Yes = true
+	w.Resume(back).Done()
+	w.logs("a", "x y final last un-last-y un-y un-x")
+}
+
+func TestNothingToRollBack(t *testing.T) {
+	w := parallelWorld(t)
+	w.Rollback(w.Plan(strings.Split(undoable, `step "file"`)[0]).Done()).Rejected("changed nothing")
+}

@@ -1,0 +1,148 @@
+package engine_test
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/prompt"
+)
+
+const token = `K10sec"ret::serv3r'tok\en`
+
+// keeps requires that no screen and no file of a run shows any of the secrets.
+func (w world) keeps(secrets []string, runs ...*belaytest.Outcome) {
+	w.t.Helper()
+	texts := map[string]string{}
+	for i, run := range runs {
+		texts[fmt.Sprint("screen ", i)] = run.Screen
+	}
+	err := filepath.WalkDir(filepath.Join(w.Dir, "home"), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		texts[path] = string(data)
+		return err
+	})
+	if err != nil || len(texts) == len(runs) {
+		w.t.Fatalf("no run's folder was read: %v", err)
+	}
+	for where, text := range texts {
+		for _, secret := range secrets {
+			if at := strings.Index(text, secret); at >= 0 {
+				w.t.Errorf("%s shows %q: …%s…", where, secret, text[max(at-200, 0):min(at+80, len(text))])
+			}
+		}
+	}
+}
+
+func TestASensitiveVariableStaysSecret(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken; echo 0ld-t0ken-value >/token")
+	run := w.Run(`
+variable "token" { sensitive = true }
+locals { loud = upper(var.token) }
+step "command" "echo" {
+  on  = "a"
+  run = "printf '%s\\n' before ${var.token} ${local.loud} after; printf 'x%s' ${var.token} | base64"
+}
+step "file" "store" {
+  on      = "a"
+  path    = "/token"
+  content = jsonencode({ token = var.token })
+}
+step "command" "use" {
+  on    = "a"
+  env   = { TOKEN = var.token }
+  stdin = var.token
+  run   = "cat; echo $TOKEN >&2; test ! -e /broken && printf %s \"$TOKEN\" >/used"
+}
+output "token" { value = "is ${var.token}" }`, "token="+token).Failed("before", "after", "it will need token again")
+
+	w.do("a", "rm /broken")
+	refused := w.Resume(run).Rejected("token")
+	resumed := w.Resume(run, "token="+token).Done()
+	if used, _ := w.cluster.Host("a").ReadFile("/used"); used != token {
+		t.Errorf("the host was given %q", used)
+	}
+	stored, _ := w.cluster.Host("a").ReadFile("/token")
+	back := w.Rollback(run, "token="+token).Done()
+	w.do("a", "grep -qx 0ld-t0ken-value /token")
+	w.keeps([]string{
+		"serv3r", "SERV3R", "0ld-t0ken", base64.StdEncoding.EncodeToString([]byte("x" + token))[4:24],
+		fmt.Sprintf("%x", sha256.Sum256([]byte(stored))),
+	}, run, refused, resumed, back)
+}
+
+func TestASecretThatWasReadIsReadAgain(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "echo j0in-t0ken >/token")
+	w.do("b", "touch /broken")
+	run := w.Run(`
+step "command" "token" {
+  on        = "a"
+  run       = "cat /token"
+  read_only = true
+  sensitive = true
+}
+step "command" "join" {
+  on  = "b"
+  run = "echo joining with ${step.token.stdout}; test ! -e /broken && echo ${step.token.stdout} >>/log"
+}`).Failed("joining with [redacted")
+	w.do("b", "rm /broken")
+	w.keeps([]string{"j0in-t0ken"}, run, w.Resume(run).Done())
+	w.logs("b", "j0in-t0ken")
+}
+
+func TestASecretIsTakenAgainFromItsFile(t *testing.T) {
+	w := parallelWorld(t)
+	inventory, err := os.ReadFile(w.Inventory)
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.Inventory = w.Write("inventory.hcl", string(inventory)+`vars = { token = "s1te-secret", other = "0ther-secret" }`)
+	w.do("a", "touch /broken")
+	run := w.Run(`
+variable "token" { sensitive = true }
+variable "fallback" {
+  sensitive = true
+  default   = "d3fault-secret"
+}
+step "command" "use" {
+  on  = "a"
+  run = "test ! -e /broken && echo ${var.token} ${var.fallback} | tee -a /log"
+}`).Failed()
+	w.do("a", "rm /broken")
+	w.keeps([]string{"s1te-secret", "0ther-secret", "d3fault-secret"}, run, w.Resume(run).Done())
+	w.logs("a", "s1te-secret d3fault-secret")
+}
+
+func TestTheSudoPasswordIsAskedForOnceAndKept(t *testing.T) {
+	t.Parallel()
+	w := worldOf(t, lab.HostSpec{Name: "a", Login: lab.SudoWithPassword}, lab.HostSpec{Name: "b", Login: lab.SudoWithPassword})
+	asked := 0
+	w.Answer = func(q prompt.Question) string {
+		if asked++; !q.Hidden {
+			t.Errorf("%q is echoed", q.Text)
+		}
+		return lab.SudoPassword
+	}
+	w.do("a", "echo "+lab.SudoPassword+" >/oops")
+	run := w.Run(`
+step "command" "root" {
+  on  = ["a", "b"]
+  run = "id -un >>/log; cat /oops 2>/dev/null; true"
+}`).Done()
+	if w.logs("b", "root"); asked != 1 {
+		t.Errorf("it asked %d times", asked)
+	}
+	w.keeps([]string{lab.SudoPassword}, run)
+}

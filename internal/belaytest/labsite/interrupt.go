@@ -1,0 +1,74 @@
+package labsite
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/lab"
+)
+
+var (
+	everyPoint = flag.Bool("every-point", false, "interrupt runs after every event, and not after a sample of them")
+	pointSeed  = flag.Uint64("point-seed", 1, "the seed of that sample")
+)
+
+// Trial is a run to be interrupted.
+type Trial struct {
+	// World returns a new site and its cluster, as the run finds them.
+	World func(*testing.T) (*belaytest.Site, *lab.Cluster)
+	Start func(*belaytest.Site) *belaytest.Outcome
+	// Sample is how many points are tried without -every-point.
+	Sample int
+}
+
+// Interrupt kills the run after one journal event after another, each time in a new world, and
+// resumes it. The world must end as it does after a run that nothing interrupts.
+func Interrupt(t *testing.T, trial Trial) {
+	site, cluster := trial.World(t)
+	whole := trial.Start(site).Done()
+	want := state(cluster)
+
+	// The first two events are written together, before anything else happens, and the last ends the run.
+	var points []int
+	for point := 3; point < len(whole.Events); point++ {
+		points = append(points, point)
+	}
+	if sample := trial.Sample; !*everyPoint {
+		if testing.Short() {
+			sample = max(sample/4, 1)
+		}
+		rand.New(rand.NewPCG(*pointSeed, 0)).Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
+		points = points[:min(sample, len(points))]
+	}
+	for _, point := range points {
+		t.Run(fmt.Sprint("after ", point), func(t *testing.T) {
+			t.Parallel()
+			site, cluster := trial.World(t)
+			killed, witness := site.Kill(point, func() *belaytest.Outcome { return trial.Start(site) })
+			last := killed
+			if site.Answer = witness; killed.Err != nil {
+				last = trial.Start(site).Done() // it died before it had a journal
+			} else if site.Store().Summary(killed.ID).Unfinished() {
+				last = site.Resume(killed).Done()
+			}
+			if diff := cmp.Diff(want, state(cluster)); diff != "" {
+				t.Errorf("the world differs (-uninterrupted +resumed):\n%s\n%s\n%s", diff, killed.Screen, last.Screen)
+			}
+		})
+	}
+}
+
+// state is what is on each machine, and how often it has booted, which leaves no other trace.
+func state(cluster *lab.Cluster) map[string]map[string]string {
+	all := map[string]map[string]string{}
+	for _, m := range append(cluster.Hosts(), cluster.Host("workstation")) {
+		all[m.Name()] = m.Snapshot()
+		all[m.Name()]["boots"] = fmt.Sprint(m.Boots())
+	}
+	return all
+}

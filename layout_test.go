@@ -1,0 +1,70 @@
+package belay_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/belay-run/belay/"
+
+// within reports whether a package is one of trees, or below one.
+func within(pkg string, trees ...string) bool {
+	for _, tree := range trees {
+		if pkg == tree || strings.HasPrefix(pkg, tree+"/") {
+			return true
+		}
+	}
+	return false
+}
+
+// forTests are the packages that only tests may import.
+var forTests = []string{"internal/belaytest", "internal/realtest", "internal/seeded"}
+
+// forbidden returns the rule that one of our packages breaks by importing another, or "".
+func forbidden(from, to string) string {
+	switch {
+	case within(from, forTests...):
+		return ""
+	case within(to, forTests...):
+		return "it is for tests"
+	case within(from, "internal/lab") && !within(to, "internal/lab"):
+		return "the simulation must not learn from what it tests"
+	case within(to, "internal/lab") && !within(from, "cmd", "internal/lab"):
+		return "nothing but the command line may know of drills"
+	case within(from, "engine/step", "internal/journal", "runbooks"):
+		return "it imports nothing of ours"
+	case within(from, "steps") && !within(to, "engine/step", "steps"):
+		return "a kind has only the contract and the kinds' own clients"
+	case within(to, "steps") && !within(from, "cmd", "steps"):
+		return "kinds are handed in by the command line"
+	}
+	return ""
+}
+
+// pastTheDoor are the packages with which a kind could reach the world unrecorded.
+var pastTheDoor = []string{"os", "os/exec", "net/http", "syscall", "math/rand", "math/rand/v2", "crypto/rand"}
+
+func TestImportRules(t *testing.T) {
+	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	judged := 0
+	for line := range strings.Lines(string(listing)) {
+		fields := strings.Fields(line)
+		from := strings.TrimPrefix(fields[0], module)
+		for _, imported := range fields[1:] {
+			if to, ours := strings.CutPrefix(imported, module); ours {
+				if judged++; forbidden(from, to) != "" {
+					t.Errorf("%s imports %s, but %s", from, to, forbidden(from, to))
+				}
+			} else if within(from, "steps") && within(imported, pastTheDoor...) {
+				t.Errorf("%s imports %s, but a kind reaches the world only through its door", from, imported)
+			}
+		}
+	}
+	if judged == 0 {
+		t.Error("no import was judged")
+	}
+}

@@ -1,0 +1,54 @@
+package runbooks_test
+
+import (
+	"io/fs"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/runbooks"
+)
+
+func TestEveryRunbookIsInADrill(t *testing.T) {
+	var drilled []string
+	for _, scenario := range lab.Scenarios() {
+		for _, run := range scenario.Runs {
+			drilled = append(drilled, run.Runbook)
+		}
+	}
+	files, err := fs.Glob(runbooks.FS, "*.hcl")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("no runbooks: %v", err)
+	}
+	for _, file := range files {
+		if !slices.Contains(drilled, strings.TrimSuffix(file, ".hcl")) {
+			t.Errorf("no drill runs %s, so nothing interrupts it", file)
+		}
+	}
+}
+
+func TestRunbooksSurviveInterruption(t *testing.T) {
+	for _, scenario := range lab.Scenarios() {
+		for i, run := range scenario.Runs {
+			t.Run(scenario.Name+"/"+run.Runbook, func(t *testing.T) {
+				labsite.Interrupt(t, labsite.Trial{
+					World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
+						site, cluster := labsite.New(t, scenario.Hosts...)
+						if err := scenario.Break(cluster); err != nil {
+							t.Fatal(err)
+						}
+						for _, earlier := range scenario.Runs[:i] {
+							site.Run(earlier.Runbook, earlier.Vars...).Done()
+						}
+						return site, cluster
+					},
+					Start:  func(site *belaytest.Site) *belaytest.Outcome { return site.Run(run.Runbook, run.Vars...) },
+					Sample: 8,
+				})
+			})
+		}
+	}
+}
