@@ -55,11 +55,11 @@ func (e *evaluation) valueIn(ctx *hcl.EvalContext, expr hclsyntax.Expression, di
 	for _, diag := range more {
 		e.explain(diag, expr, ctx)
 	}
+	if value.ContainsMarked() || more.HasErrors() { // a function's error may quote its argument
+		e.world.concealDerived(expr, ctx)
+	}
 	if diags = append(diags, more...); diags.HasErrors() {
 		return cty.DynamicVal, diags
-	}
-	if value.ContainsMarked() {
-		e.world.concealDerived(expr, ctx)
 	}
 	return value, nil
 }
@@ -169,8 +169,13 @@ func (e *evaluation) local(name string, at hcl.Range) (cty.Value, hcl.Diagnostic
 	return value, diags
 }
 
-// explain replaces HCL's "no such attribute" by what there is instead, or by why it is missing.
+// explain replaces HCL's "no such attribute" by what there is instead, or by why it is missing,
+// and likewise "no such function".
 func (e *evaluation) explain(diag *hcl.Diagnostic, expr hclsyntax.Expression, ctx *hcl.EvalContext) {
+	if unknown, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallUnknownDiagExtra](diag); ok {
+		name := unknown.CalledFunctionName()
+		diag.Summary, diag.Detail = "Unknown function", strings.TrimSpace(fmt.Sprintf("There is no function %q. %s", name, didYouMean(name, FunctionNames())))
+	}
 	if diag.Subject == nil {
 		return
 	}

@@ -114,7 +114,7 @@ func (s *Scope) result(ref reference, at hcl.Range) (cty.Value, hcl.Diagnostics)
 	}
 	e := s.results.find(ref)
 	if s.offline || e.undecided {
-		return unknownResult(block), nil
+		return unknownResult(block, s.offline && s.ambiguous(e)), nil
 	}
 	e.once.Do(func() { e.summarise(block.Header().Repeats()) })
 	attributes := maps.Clone(e.shared)
@@ -123,6 +123,12 @@ func (s *Scope) result(ref reference, at hcl.Range) (cty.Value, hcl.Diagnostics)
 		maps.Copy(attributes, e.shared)
 	}
 	return cty.ObjectVal(attributes), nil
+}
+
+// ambiguous reports whether a block has results on several hosts, and none on the scope's own.
+func (s *Scope) ambiguous(e *entry) bool {
+	mayBeAnyHost := s.hostName == "" && s.host.Type() != cty.NilType
+	return len(e.results) > 1 && !mayBeAnyHost && !slices.ContainsFunc(e.results, func(r Result) bool { return r.Host == s.hostName })
 }
 
 func (s *Scope) unknownBlock(ref reference, at hcl.Range) hcl.Diagnostics {
@@ -208,7 +214,8 @@ func summary(results []Result, withOutputs bool) map[string]cty.Value {
 }
 
 // unknownResult has the shape of a block's result, so that references can be checked offline.
-func unknownResult(block Block) cty.Value {
+// With ambiguous, its outputs are to be had only by host.
+func unknownResult(block Block, ambiguous bool) cty.Value {
 	outputs, ok := UnknownOutputs(block)
 	if !ok {
 		return cty.DynamicVal
@@ -219,6 +226,9 @@ func unknownResult(block Block) cty.Value {
 		types := maps.Clone(one.AttributeTypes())
 		types[name] = cty.Map(one)
 		return cty.UnknownVal(cty.Map(cty.Object(types)))
+	}
+	if ambiguous {
+		maps.DeleteFunc(outputs, func(name string, _ cty.Value) bool { return !slices.Contains(summaryAttributes, name) })
 	}
 	if !block.Header().Repeats() {
 		outputs["hosts"] = cty.UnknownVal(cty.Map(one))

@@ -51,6 +51,32 @@ func (rb *Runbook) rootsIn(body *hclsyntax.Body) roots {
 	return found
 }
 
+// mistakesVary reports whether a call that is right for one host or item could be wrong for
+// another. A host's name in a script cannot make it so: every host has one, and it stays text.
+func (rb *Runbook) mistakesVary(call *Call) bool {
+	for _, arg := range argumentsOf(call.Kind.NewArgs().Type()) {
+		attr := call.args[arg.Name]
+		if attr == nil {
+			continue
+		}
+		parts := []hclsyntax.Expression{attr.Expr}
+		if template, ok := attr.Expr.(*hclsyntax.TemplateExpr); ok && arg.goType == scriptType {
+			parts = slices.DeleteFunc(slices.Clone(template.Parts), isHostName)
+		}
+		for _, part := range parts {
+			if rb.rootsOf(part, map[string]bool{})&(usesHost|usesEach) != 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func isHostName(expr hclsyntax.Expression) bool {
+	ref, ok := expr.(*hclsyntax.ScopeTraversalExpr)
+	return ok && ref.Traversal.RootName() == rootHost && slices.Contains([]string{"name", "address"}, stepName(ref.Traversal, 1))
+}
+
 func (s *Scope) refersTo(attr *hclsyntax.Attribute, wanted roots) bool {
 	return attr != nil && s.runbook.rootsOf(attr.Expr, map[string]bool{})&wanted != 0
 }

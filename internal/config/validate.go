@@ -13,7 +13,7 @@ import (
 // what is wrong whatever they are. Then, unless the block is sure to be skipped, with what is
 // known of them, which finds a host that lacks a variable or a value that a kind cannot take.
 func (w *World) Validate(rb *Runbook, vars map[string]cty.Value) hcl.Diagnostics {
-	v := &validator{world: w, shaped: map[*Runbook]bool{}}
+	v := &validator{world: w, shaped: map[*Runbook]bool{}, settled: map[*Call]bool{}}
 	v.shape(rb)
 	scope := w.NewScope(rb, vars)
 	scope.offline = true
@@ -28,6 +28,8 @@ type validator struct {
 	world  *World
 	diags  hcl.Diagnostics
 	shaped map[*Runbook]bool
+	// settled holds the calls of the block at hand that no other host or item can find fault with.
+	settled map[*Call]bool
 	// abstract is set during the first judgement.
 	abstract bool
 }
@@ -122,8 +124,26 @@ func (v *validator) block(s *Scope, block Block, inherited []*Scope) {
 	if _, includes := block.(*Include); !includes && h.uses&(usesHost|usesEach) == 0 {
 		live = live[:min(len(live), 1)]
 	}
+	clear(v.settled)
 	for _, lane := range live {
 		v.lane(lane, block, h.HasSubject() || inherited != nil)
+	}
+	if inherited == nil && !v.abstract {
+		v.foresee(s, block)
+	}
+}
+
+// foresee records the hosts on which a block will have results, where that is certain, so that
+// a reference that cannot tell which of them it means is found now.
+func (v *validator) foresee(s *Scope, block Block) {
+	h := block.Header()
+	if _, isGroup := block.(*Group); isGroup || !h.HasSubject() || h.Repeats() {
+		return
+	}
+	if subjects, err := s.Subjects(h); err == nil && !subjects.Any {
+		for _, host := range v.world.Narrow(subjects) {
+			s.Record(block, Result{Host: host})
+		}
 	}
 }
 
@@ -215,13 +235,17 @@ func (v *validator) lane(s *Scope, block Block, hasSubject bool) {
 }
 
 func (v *validator) call(s *Scope, call *Call) {
-	if !call.unknown {
+	if !call.unknown && !v.settled[call] {
 		_, _, err := s.Task(call)
 		v.note(err)
+		v.settled[call] = !s.runbook.mistakesVary(call)
 	}
 }
 
 func (v *validator) verdict(s *Scope, check *Check) {
+	if check.condition == nil && len(check.advice) == 0 {
+		return
+	}
 	withSelf := *s
 	withSelf.self = cty.DynamicVal
 	if outputs, ok := UnknownOutputs(check); ok {

@@ -76,7 +76,11 @@ func (p *Printer) stepFinished(e journal.Event, body *journal.StepFinished) stri
 	if !a.intent && (body.Status == journal.WouldChange || body.Status == journal.Paused) {
 		out.WriteString(p.changes(a.found))
 	}
-	out.WriteString(p.problems(body.Problems))
+	problems := slices.Clone(body.Problems)
+	if len(problems) > 0 { // the line above has named the cause
+		problems[0].Reason = journal.Text(strings.TrimPrefix(string(problems[0].Reason), causes[body.Cause]+": "))
+	}
+	out.WriteString(p.problems(problems))
 	if !body.Retry {
 		p.tally.step(e, body, firstReason(body.Problems, summary))
 	}
