@@ -268,9 +268,12 @@ func (j *job) finished() bool {
 	if j.endedAt.IsZero() {
 		j.endedAt = time.Now()
 	}
-	whole := func(s *jobStream) bool { return s.Found() || j.state.has("tail="+s.name) }
-	return whole(&j.stdout) && whole(&j.stderr) || time.Since(j.endedAt) > drainTime
+	drained := func(s *jobStream) bool { return j.whole(s) || j.state.has("tail="+s.name) }
+	return drained(&j.stdout) && drained(&j.stderr) || time.Since(j.endedAt) > drainTime
 }
+
+// whole reports whether all of a stream has been read.
+func (j *job) whole(s *jobStream) bool { return s.Found() || j.state.has("empty="+s.name) }
 
 func (j *job) checkAlive() error {
 	switch {
@@ -286,7 +289,7 @@ func (j *job) checkAlive() error {
 
 // fetchTails marks the streams whose end mark did not fit on the host, and reads how they ended if it can.
 func (j *job) fetchTails(ctx context.Context) {
-	if j.stdout.Found() && j.stderr.Found() {
+	if j.whole(&j.stdout) && j.whole(&j.stderr) {
 		return
 	}
 	tails := newCaptures(nil)
@@ -295,7 +298,7 @@ func (j *job) fetchTails(ctx context.Context) {
 		return err
 	})
 	for stream, tail := range map[*jobStream][]byte{&j.stdout: tails.stdout.Head, &j.stderr: tails.stderr.Head} {
-		if stream.Found() {
+		if j.whole(stream) {
 			continue
 		}
 		stream.capture.Cut, stream.capture.Tail = true, nil

@@ -32,6 +32,7 @@ var jobTests = map[string]func(*testing.T, site, *realtest.Relay){
 	"a silent run loses its lease":        silentRunLosesLease,
 	"transfers start over":                transfersStartOver,
 	"a killed upload goes with the sweep": killedUpload,
+	"a query leaves nothing running":      queriesEndWhole,
 	"faults":                              func(t *testing.T, s site, r *realtest.Relay) { faults(t, s, r, 8) },
 }
 
@@ -310,6 +311,31 @@ func killedUpload(t *testing.T, s site, _ *realtest.Relay) {
 	second.pool.Sweep()
 	check(t, second.pool.Close())
 	equal(t, "left behind", s.open(t).sh(`ls -A "$1"`, dir), "")
+}
+
+func queriesEndWhole(t *testing.T, s site, _ *realtest.Relay) {
+	c := s.open(t)
+	for range 3 {
+		child := c.sh(`(trap '' TERM; while :; do echo late >&2; sleep 0.01; done) >/dev/null & echo $!`)
+		out, err := c.query(t.Context(), remote.Exec{Script: "sleep 0.05"})
+		check(t, err)
+		equal(t, "in the next reply", string(out.Stderr.Head), "")
+		c.await(`! kill -0 "$1"`, child)
+	}
+	for script, code := range map[string]int{"kill 0": 143, "kill -KILL 0": 137, "trap '' TERM; kill 0; exit 3": 3} {
+		out, err := c.query(t.Context(), remote.Exec{Script: script})
+		check(t, err)
+		equal(t, script, out.ExitCode, code)
+		equal(t, "the next query", c.sh("echo fine"), "fine")
+	}
+
+	dir, ctx := c.folder(), newExpiring()
+	_, err := c.query(ctx, remote.Exec{
+		Script: step.Sh(`(trap 'sleep 0.1; echo tidied >"$1/log"; exit' TERM; echo begun; while :; do sleep 0.05; done); exit`, dir).Script,
+		Live:   func(remote.Stream, []byte) { ctx.expire() },
+	})
+	failsAs(t, err, step.ErrTimeout)
+	equal(t, "a child's time to tidy up", c.sh(`cat "$1/log"`, dir), "tidied")
 }
 
 // faults appends numbers to a file, while at seeded moments links are cut or go silent, or the

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
@@ -55,13 +56,16 @@ func (m *machine) query(ctx context.Context, c Exec, stdout, stderr io.Writer) (
 }
 
 func (s *side) queryOn(ctx context.Context, sh *session, program string, stdout, stderr io.Writer) (int, error) {
-	request := "query " + step.Quote(program)
+	request := "query " + step.Quote(step.Quote(program))
 	if !sh.queries {
 		request, sh.queries = queryFunctions+request, true
+	} else if sh.spent {
+		request = "dismiss\n" + request
 	}
 	x := sh.Ask(request, stdout, stderr)
 	reply, err := x.Wait(ctx)
 	if err == nil {
+		reply.Trailer, sh.spent = strings.CutSuffix(reply.Trailer, " spent")
 		s.put(sh)
 		return exitStatus(reply)
 	}
@@ -79,6 +83,7 @@ func (s *side) queryOn(ctx context.Context, sh *session, program string, stdout,
 		}
 	}
 	if err == nil {
+		sh.spent = true
 		s.put(sh)
 	} else {
 		_ = sh.Close()

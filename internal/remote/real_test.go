@@ -58,6 +58,7 @@ func TestRealConformance(t *testing.T) {
 		{name: "sudo, tcsh, attached", user: "ops", setup: noisy + "usermod -s /usr/bin/tcsh ops", attached: true},
 		{name: "sudo with a password and a log", user: "opspw", setup: "echo 'Defaults use_pty, log_output' >/etc/sudoers.d/log"},
 		{name: "bash as sh, no SFTP", user: "ops", setup: noSFTP + "ln -sf bash /usr/bin/sh"},
+		{name: "an sh that hides its descriptors", user: "plain", setup: "chmod 711 /usr/bin/dash"},
 		{name: "busybox", user: "root", setup: busybox},
 		{name: "busybox without flock", user: "plain", setup: busybox + "rm /usr/bin/flock"},
 	} {
@@ -97,6 +98,7 @@ func TestRealFaults(t *testing.T) {
 		behind, relay := h.Proxied(t)
 		relay.Delay(4 * time.Millisecond)
 		faults(t, realSite(behind, "root"), relay, 25)
+		queriesEndWhole(t, realSite(h, "root"), nil)
 	})
 }
 

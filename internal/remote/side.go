@@ -45,6 +45,7 @@ type session struct {
 	// resident is false for a shell that runs one command and is closed.
 	resident bool
 	queries  bool // it has queryFunctions
+	spent    bool // its worker for queries must not be used again
 	seat     *seat
 }
 

@@ -7,6 +7,7 @@
 #                  p PID      the command has begun, in this process group
 #                  t          it is being killed
 #                  x STATUS   it has ended
+#                  empty o|e  that stream has ended, and holds only its end mark
 #                  cut o|e    the rest of that stream does not fit
 #                  tail o|e   the end of that stream is stored
 #   ID.o, ID.e   its output, followed by an end mark; ID.ot and ID.et hold the end of a cut stream
@@ -57,9 +58,15 @@ report() {
 	else
 		frame absent
 	fi
-	[ ! -s "$b_job.o" ] || tail -c "+$2" "$b_job.o" 2>/dev/null
-	[ ! -s "$b_job.e" ] || tail -c "+$3" "$b_job.e" >&2 2>/dev/null
+	recite o "$2" 2>/dev/null
+	recite e "$3" >&2 2>/dev/null
 	frame
+}
+
+# recite o|e FROM prints a stream. Starting tail for an empty one would be a tenth of a job's cost.
+recite() {
+	case $b_state in *" empty=$1"*) return ;; esac
+	[ ! -s "$b_job.$1" ] || tail -c "+$2" "$b_job.$1"
 }
 
 # tails ID replies with the ends of a job's cut streams.
@@ -70,12 +77,17 @@ tails() {
 	frame
 }
 
-# keep o|e stores a stream. Writing to the file itself, the command would fail on a full disk, and
+# keep o|e END stores a stream. Writing to the file itself, the command would fail on a full disk, and
 # truncate its own output by opening /dev/stderr.
 keep() {
 	trap '' XFSZ
 	ulimit -f "$b_blocks"
-	cat >>"$b_job.$1" && return
+	b_size=
+	if { cat && { read -r _ b_size </proc/self/fdinfo/1 || true; }; } >>"$b_job.$1"; then
+		# A child of the command may have kept the stream open until the job was forgotten.
+		[ "$b_size" != ${#2} ] || [ ! -e "$b_job.s" ] || echo "empty $1" >>"$b_job.s"
+		return
+	fi
 	echo "cut $1" >>"$b_job.s"
 	tail -c 4096 >"$b_job.$1t" || cat >/dev/null
 	echo "tail $1" >>"$b_job.s"
@@ -129,14 +141,15 @@ intend() {
 # command may delay it for ever, by when the job's files are gone and nothing must be said.
 launch() {
 	{
+		exec 6>&-
 		supervise "$3" "$4" | {
 			exec 9<&-
-			keep e
+			keep e "$4"
 		} &
 	} 4>&1 2>/dev/null | {
-		exec 9<&-
+		exec 6>&- 9<&-
 		{
-			keep o
+			keep o "$4"
 			[ -e "$b_job.s" ] && create "$b_job.r$b_mark" && [ -e "$b_job.s" ]
 		} >/dev/null 2>&1 && report "$1" 1 1
 	} &

@@ -29,7 +29,7 @@ join() {
 	} >/dev/null 2>&1
 	if [ -n "$b_lease" ]; then
 		(
-			exec 8<"$b_lease" 9<&- >/dev/null 2>&1
+			exec 6>&- 8<"$b_lease" 9<&- >/dev/null 2>&1
 			watch
 		) &
 		b_watchdog=$!

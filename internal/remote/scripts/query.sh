@@ -1,32 +1,93 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2016,SC2154
 # Read-only commands on a long-lived shell. The shell waits for none, so it can always be told to
 # stop one. The signal for that is URG, which any other process that gets it ignores.
+#
+# A query needs a process group of its own, and making one costs as much as a small query. So a
+# worker, an sh in its own group, runs one after another for as long as they leave nothing behind.
+# It reads requests from the shell's descriptor 6, and reports to an attendant outside the group.
 
-# query PROGRAM runs a program in a process group of its own, and ends that group with it, so that
-# no child is left to print into a later reply.
+# What a worker is told first. It outlives a query that signals its own group.
+b_briefing='trap : TERM INT HUP; exec 4>&2 2>/dev/null; echo $$
+run() { read -r b_load </proc/loadavg; echo "$1 ${b_load##* }"; printf %s "$2" | sh >&3 2>&4 3>&- 4>&-; echo $?; }'
+
+# query QUOTED-PROGRAM replies with a program's output and exit status, and with the word spent if
+# dismiss must come before the next query, as it must after cancel.
 query() {
+	frame
+	set -- "{ run $b_mark $1; }"
+	hand "$1" && return
+	hire && hand "$1" && return
+	# Where a worker's input cannot be reached through /proc, each gets one request and ends.
 	jobs >/dev/null 2>&1
-	{
-		exec 9<&-
-		b_stop=
-		trap 'b_stop=1' URG
-		frame
-		printf %s "$1" | setsid sh &
-		{
-			wait $!
-			b_status=$?
-			if [ -n "$b_stop" ]; then
-				kill -0 -$! || kill -KILL $!
-				halt $!
-			fi
-			kill -KILL -$!
-		} 2>/dev/null
-		frame $b_status
-	} &
-	b_query=$!
+	{ printf '%s\n' "$b_briefing" "$1" | setsid sh | attend >/dev/null & } 3>&1 9<&-
+	b_attendant=$!
 }
 
-cancel() { [ -z "$b_query" ] || kill -URG "$b_query" 2>/dev/null; }
+hand() {
+	trap '' PIPE
+	printf '%s\n' "$1" 2>/dev/null >&6
+	set -- $?
+	trap - PIPE
+	return "$1"
+}
 
-b_query=
+# hire starts a worker, which holds its own input open until the shell has it.
+hire() {
+	dismiss
+	{ b_hired=$(
+		exec 9<&-
+		printf '%s\n' '{ exec 5<>/proc/self/fd/0; } 2>/dev/null' "$b_briefing" | setsid sh | attend &
+	); } 3>&1
+	b_attendant=${b_hired#* }
+	[ -n "$b_hired" ] || return
+	{ command exec 6>"/proc/${b_hired% *}/fd/0"; } 2>/dev/null && hand 'exec 5<&-' && return
+	kill -KILL "${b_hired% *}" 2>/dev/null
+	return 1
+}
+
+dismiss() { exec 6>&-; }
+
+# attend names a worker and itself, and then ends each reply. It ends the worker's group when a
+# query is stopped, or may have left a child that could print into a later reply.
+attend() {
+	exec 9<&-
+	read -r b_worker && read -r b_self _ </proc/self/stat || return
+	b_stop=
+	trap 'b_stop=1' URG
+	echo "$b_worker $b_self"
+	exec >&3
+	# The signal interrupts a read, and may come before the worker has begun.
+	while read -r b_mark b_pid || { [ -n "$b_stop" ] && read -r b_mark b_pid; }; do
+		b_status=
+		[ -n "$b_stop" ] || read -r b_status
+		if [ -z "$b_stop" ] && [ -n "$b_status" ] && vacant "$b_pid"; then
+			frame "$b_status"
+			continue
+		fi
+		{
+			# The worker would sit out the grace that is meant for the query.
+			[ -z "$b_stop" ] || { kill -KILL "$b_worker" && halt "$b_worker"; }
+			kill -KILL "-$b_worker"
+		} 2>/dev/null
+		frame "${b_status:-137} spent"
+		return
+	done
+}
+
+# vacant PID succeeds if every process that the host has started since PID is known to have ended.
+vacant() {
+	read -r b_load </proc/loadavg
+	set -- "$1" "${b_load##* }"
+	[ "$2" -gt "$1" ] && [ $(($2 - $1)) -lt 100 ] || return
+	while [ "$1" != "$2" ]; do
+		set -- $(($1 + 1)) "$2"
+		[ ! -e "/proc/$1" ] || return
+	done
+	read -r b_load </proc/loadavg && [ "${b_load##* }" = "$2" ]
+} 2>/dev/null
+
+cancel() { [ -z "$b_attendant" ] || kill -URG "$b_attendant" 2>/dev/null; }
+
+b_attendant=
+dismiss
 trap cancel EXIT

@@ -140,7 +140,7 @@ func (x *Exchange) read(ctx context.Context, enough func() bool) error {
 	return nil
 }
 
-// Compact removes the comments and indentation of a script that has no quotes spanning lines.
+// Compact removes the comments and indentation of a script that has neither within quotes.
 // Some shells read their input a byte at a time.
 func Compact(script string) string {
 	var b strings.Builder
