@@ -5,6 +5,7 @@ package lab_test
 import (
 	"flag"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -41,6 +42,9 @@ func realTier(t *testing.T, name string) tier {
 	} else {
 		h = realtest.Container(t)
 	}
+	if manager := transcripts[name].Packages; manager != lab.Apt {
+		h.UseRPM(t, string(manager))
+	}
 	reboot := func() { h.Reboot(t) }
 	if script := setUp[name]; script != "" {
 		h.DNS(t, realtest.Nameserver1, "--host-record="+lab.Mirror+","+lab.MirrorAddress)
@@ -74,5 +78,13 @@ func TestRealProgramsConform(t *testing.T) {
 				t.Fatal(err)
 			}
 		})
+	}
+}
+
+func TestOpenSSHReachesThePracticeCluster(t *testing.T) {
+	c, m := single(t, lab.HostSpec{Login: lab.Sudo})
+	said, err := exec.CommandContext(t.Context(), "ssh", "-F", c.SSHConfig(), m.Name(), "sudo id -un; hostname").CombinedOutput()
+	if want := "root\n" + m.Name() + "\n"; err != nil || string(said) != want {
+		t.Errorf("ssh said %q (%v), want %q", said, err, want)
 	}
 }

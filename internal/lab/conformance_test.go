@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,6 +29,8 @@ var transcripts = map[string]lab.HostSpec{
 	"processes":      {Login: lab.Sudo},
 	"systemctl":      {},
 	"apt":            {},
+	"dnf":            {Packages: lab.DNF},
+	"zypper":         {Packages: lab.Zypper},
 	"resolver":       {},
 	"resolved":       {DNS: lab.Networkd, Nameservers: []string{lab.DeadDNS}},
 	"netplan":        {DNS: lab.NetplanDHCP, Nameservers: []string{lab.DeadDNS}},
@@ -104,5 +108,32 @@ func TestSimulatedProgramsConform(t *testing.T) {
 				return r.Stdout, r.ExitCode
 			}}.check(t, name)
 		})
+	}
+}
+
+// untranscribed are the programs that no transcript can call.
+var untranscribed = []string{
+	"poweroff", "shutdown", // they end the machine
+	"dhclient-script", // only dhclient does
+	"update-rc.d",     // it is modelled for hosts without systemd, and the real tier has none
+}
+
+func TestEveryProgramIsInATranscript(t *testing.T) {
+	var called []string
+	for name := range transcripts {
+		for _, e := range readTranscript(t, name) {
+			called = append(called, regexp.MustCompile(`[\w.-]+|\[`).FindAllString(e.script, -1)...)
+		}
+	}
+	var installed []string
+	for _, spec := range transcripts {
+		_, m := single(t, spec)
+		installed = append(installed, strings.Fields(m.Run("ls /usr/bin; ls /usr/sbin").Stdout)...)
+	}
+	slices.Sort(installed)
+	for _, program := range slices.Compact(installed) {
+		if !slices.Contains(called, program) && !slices.Contains(untranscribed, program) {
+			t.Errorf("%s is in no transcript", program)
+		}
 	}
 }

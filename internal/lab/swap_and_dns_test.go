@@ -17,7 +17,7 @@ var byHand = map[string]string{
 		echo 'network: {config: disabled}' >/etc/cloud/cloud.cfg.d/99-network.cfg
 		sed -i 's/\[192.0.2.66\]/[192.0.2.53]\n        search: [lab.test]/' /etc/netplan/50-cloud-init.yaml; netplan apply`,
 	"server-2": `swapoff -a; sed -i '/ swap /d' /etc/fstab; systemctl mask dev-sda2.swap; systemctl disable --now zramswap
-		sed -i 's/dns-nameservers.*/dns-nameservers 192.0.2.53\n\tdns-search lab.test/' /etc/network/interfaces; ifup eth0`,
+		sed -i 's/dns-nameservers.*/dns-nameservers 192.0.2.53\n\tdns-search lab.test/' /etc/network/interfaces; ifdown eth0; ifup eth0`,
 	"agent-1": `swapoff -a; ln -s /dev/null /etc/systemd/zram-generator.conf
 		nmcli con mod eth0 ipv4.dns 192.0.2.53 ipv4.dns-search lab.test ipv4.ignore-auto-dns yes; nmcli dev reapply eth0`,
 	"agent-2": `systemctl mask --now dev-sda3.swap; systemctl disable --now var-swapfile.swap

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/lab"
 )
 
@@ -35,14 +36,36 @@ func TestTransfersNeedNoSFTP(t *testing.T) {
 	w.play(t, slices.DeleteFunc(slices.Clone(fileCases), func(s scenario) bool { return s.files == nil }))
 }
 
+var managers = map[lab.PackageManager]packageTools{lab.Apt: apt, lab.DNF: dnf, lab.Zypper: zypper}
+
 func TestPackage(t *testing.T) {
 	t.Parallel()
-	for manager, tools := range map[lab.PackageManager]packageTools{lab.Apt: apt, lab.DNF: dnf, lab.Zypper: zypper} {
+	for manager, tools := range managers {
 		t.Run(tools.name, func(t *testing.T) {
 			w := labWorld(t, lab.HostSpec{Packages: manager})
 			w.reset = "for name in demo-app demo-lib demo-tool; do " + tools.run + " remove $name; done"
 			w.play(t, tools.cases())
 		})
+	}
+}
+
+func TestARemovalThatIsRepeatedSucceeds(t *testing.T) {
+	t.Parallel()
+	for manager, tools := range managers {
+		cluster := startLab(t, lab.HostSpec{Name: "node", Packages: manager})
+		node, site := cluster.Host("node"), labSite(t, cluster)
+		do := func(change string) {
+			if err := node.Do(tools.run + " " + change); err != nil {
+				t.Error(err)
+			}
+		}
+		do("install demo-tool")
+		site.Observe = func(e journal.Event) {
+			if write, begins := e.Body.(*journal.WriteStarted); begins && write.Name == "remove demo-tool" {
+				do("remove demo-tool")
+			}
+		}
+		site.Run(block("step", "package", `name = "demo-tool"; state = "absent"`)).Steps("it node changed")
 	}
 }
 

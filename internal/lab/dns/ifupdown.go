@@ -11,6 +11,7 @@ import (
 
 const (
 	interfacesFile = "/etc/network/interfaces"
+	stateFile      = "/run/network/ifstate"
 	dhclientPID    = "/run/dhclient.eth0.pid"
 )
 
@@ -89,6 +90,10 @@ func (u *ifupdown) stanza() (method string, s Settings) {
 }
 
 func (u *ifupdown) up(p *kernel.Proc) int {
+	if u.files.Exists(stateFile) {
+		return p.Failf(0, "interface %s already configured", link)
+	}
+	u.files.Put(stateFile, link+"="+link+"\n", 0o644)
 	method, s := u.stanza()
 	status := 0
 	if method == "dhcp" {
@@ -101,6 +106,7 @@ func (u *ifupdown) up(p *kernel.Proc) int {
 }
 
 func (u *ifupdown) down(p *kernel.Proc) int {
+	u.files.Drop(stateFile)
 	u.files.Drop(dhclientPID)
 	if u.files.Exists(resolvconfProgram) {
 		p.Run(resolvconfProgram, "-d", link+".inet")

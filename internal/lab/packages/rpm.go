@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -81,10 +82,7 @@ func (r rpm) dnf(p *kernel.Proc, o kernel.Options) int {
 		p.Print("Nothing to do.\nComplete!\n")
 		return 0
 	}
-	p.Print(map[string]string{"install": "Installing:\n", "remove": "Removing:\n"}[verb])
-	for _, c := range changes {
-		p.Printf(" %-20s noarch %-12s baseos 10 k\n", c.name, c.version())
-	}
+	printTransaction(p, verb, operands, changes)
 	p.Print("\nTransaction Summary\n")
 	if o.Has("assumeno") || !o.Has("y") && !confirm(p, "Is this ok [y/N]: ") {
 		return p.Errorf(1, "Operation aborted.")
@@ -92,6 +90,26 @@ func (r rpm) dnf(p *kernel.Proc, o kernel.Options) int {
 	r.apply(changes)
 	p.Print("Complete!\n")
 	return 0
+}
+
+// printTransaction lists the changes that were asked for, and then those that follow from them.
+func printTransaction(p *kernel.Proc, verb string, operands []string, changes []change) {
+	var asked, implied string
+	for _, c := range changes {
+		row := fmt.Sprintf(" %-20s noarch %-12s baseos 10 k\n", c.name, c.version())
+		if slices.ContainsFunc(operands, func(operand string) bool { return strings.HasPrefix(operand+"-", c.name+"-") }) {
+			asked += row
+		} else {
+			implied += row
+		}
+	}
+	headings := [2]string{"Installing:\n", "Installing dependencies:\n"}
+	if verb == "remove" {
+		headings = [2]string{"Removing:\n", "Removing dependent packages:\n"}
+	}
+	if p.Print(headings[0] + asked); implied != "" {
+		p.Print(headings[1] + implied)
+	}
 }
 
 func (r rpm) zypper(p *kernel.Proc, o kernel.Options) int {
@@ -106,7 +124,9 @@ func (r rpm) zypper(p *kernel.Proc, o kernel.Options) int {
 	case unknown != "":
 		return p.Errorf(notFound, "No provider of '%s' found.", unknown)
 	case verb == "remove":
-		changes = r.planRemove(operands)
+		if changes = r.planRemove(operands); len(changes) == 0 {
+			return p.Errorf(notFound, "No provider of '%s' found.", strings.Join(operands, " "))
+		}
 	case !reachable(p, r.mirror):
 		return p.Errorf(4, "Download (curl) error: Could not resolve host: %s", r.mirror)
 	case verb == "refresh":

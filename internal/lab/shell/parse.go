@@ -124,7 +124,8 @@ func quotePattern(parts []syntax.WordPart, quoted bool) {
 	}
 }
 
-var unclosed = regexp.MustCompile("(?:unclosed here-document|without closing quote) [`\"](.+)[`\"]$")
+// unclosed finds, in the parser's complaint, what the innermost open construct must end with.
+var unclosed = regexp.MustCompile("(?:unclosed here-document|without closing quote|must end with|without matching .+ with) [`\"](.+)[`\"]$")
 
 // readCommands reads whole lines until they make complete commands, and no
 // further, so that what follows is left for those commands to read. It calls
@@ -136,7 +137,10 @@ func readCommands(r io.Reader, prompt func(continued bool)) ([]*syntax.Stmt, err
 		prompt(text.Len() > 0)
 		line, readErr := kernel.ReadLine(r)
 		text.WriteString(line)
-		if readErr == nil && (!strings.Contains(line, awaited) || strings.HasSuffix(line, "\\\n")) {
+		if strings.Contains(line, awaited) {
+			awaited = ""
+		}
+		if readErr == nil && (awaited != "" || strings.HasSuffix(line, "\\\n")) {
 			continue
 		}
 		stmts, err := parse(text.String())
@@ -147,7 +151,7 @@ func readCommands(r io.Reader, prompt func(continued bool)) ([]*syntax.Stmt, err
 			return stmts, err
 		}
 		closer := unclosed.FindStringSubmatch(err.Error())
-		if readErr != nil || closer == nil && !syntax.IsIncomplete(err) {
+		if readErr != nil || !syntax.IsIncomplete(err) && !strings.Contains(err.Error(), "unclosed here-document") {
 			return nil, err
 		}
 		if awaited = ""; closer != nil && !strings.Contains(closer[1], `\`) {

@@ -82,7 +82,11 @@ func (m Manager) Change(r Request, mayRemove bool) step.Command {
 	c := m.command(append(options, m.words(r)...)...)
 	if m == Zypper {
 		// These say that a reboot is due, that zypper was updated, and that a repository was skipped.
-		c.Script += "\nstatus=$?\ncase $status in 102 | 103 | 106) exit 0 ;; esac\nexit $status"
+		harmless := "102 | 103 | 106"
+		if r.Remove {
+			harmless += " | 104" // a package is gone already, as when a removal is repeated
+		}
+		c.Script += "\nstatus=$?\ncase $status in " + harmless + ") exit 0 ;; esac\nexit $status"
 	}
 	c.Show = true
 	return c
