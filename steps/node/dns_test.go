@@ -234,3 +234,21 @@ func TestDNSSilencesEveryNetplanFile(t *testing.T) {
 	m.Reboot()
 	requireServers(t, m, "after a reboot", lab.GoodDNS)
 }
+
+func TestDNSWarnsThatUserDataWins(t *testing.T) {
+	t.Parallel()
+	s, m := newLab(t, brokenDNS(lab.CloudInit, false))
+	do(t, m, `mkdir -p /var/lib/cloud/instance; echo 'manage_resolv_conf: true' >/var/lib/cloud/instance/cloud-config.txt`)
+	s.Plan(dnsStep(lab.GoodDNS)).Says("cloud-init rewrites /etc/resolv.conf", "addresses set through cloud-init will no longer reach")
+}
+
+func TestDNSPutsEverythingBackWhenACommandFails(t *testing.T) {
+	t.Parallel()
+	spec := brokenDNS(lab.Netplan, false)
+	s, m := newLab(t, spec)
+	do(t, m, `echo 'network: {no-such-key: 1}' >/etc/netplan/90-broken.yaml`)
+	before := settings(m)
+	s.Run(dnsStep(lab.GoodDNS)).Failed("could not run netplan generate", "the files were put back")
+	requireSettings(t, m, before)
+	requireServers(t, m, "afterwards", spec.Nameservers...)
+}

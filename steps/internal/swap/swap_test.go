@@ -1,6 +1,7 @@
 package swap
 
 import (
+	"context"
 	"flag"
 	"os"
 	"reflect"
@@ -10,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/repair"
 	"github.com/belay-run/belay/steps/internal/survey"
 )
@@ -143,5 +145,52 @@ func TestOnlyTheRootDisksSwapPartitionsCount(t *testing.T) {
 func TestUnitName(t *testing.T) {
 	if got, want := unitName("/dev/dm-1"), `dev-dm\x2d1.swap`; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// lister is a host that gives one answer to any question, and panics at a write.
+type lister struct {
+	step.Writer
+	answer string
+}
+
+func (l lister) Query(context.Context, step.Command) (step.Result, error) {
+	return step.Result{Stdout: []byte(l.answer)}, nil
+}
+
+func TestNewerSystemdGetsADropInBesideTheMask(t *testing.T) {
+	const disks, mask = "sda   \nsda1 sda 83 /\nsda2 sda " + swapPartitionType + " [SWAP]\n", unitDir + "dev-sda2.swap"
+	for version, want := range map[string][]string{
+		"systemd 252 (252.30-1)\n": {mask},
+		"systemd 255 (255.4-1)\n":  {mask, unstableNamesDropIn},
+	} {
+		var h host
+		if err := h.planPartitions(t.Context(), lister{answer: disks + version}); err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, e := range h.Actions.Edits() {
+			got = append(got, e.Path)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%q gets %q, want %q", version, got, want)
+		}
+	}
+}
+
+func TestAreasThatSwapoffCannotReachAreRefused(t *testing.T) {
+	for path, reason := range map[string]string{"none": "this is a container", "/swap.img (deleted)": "swapoff cannot reach"} {
+		var h host
+		if err := h.planAreas([]Area{{Path: path}}); err != nil || len(h.Refusals) != 1 || !strings.Contains(h.Refusals[0].Reason, reason) {
+			t.Errorf("%s: %v, %v", path, h.Refusals, err)
+		}
+	}
+}
+
+func TestAnOldPlanLooksAtTheMemoryAgain(t *testing.T) {
+	surveyed := func(path, content string) string { return "\x00belay\x00" + path + "\x00\x00\x00file\x00" + content }
+	full := lister{answer: surveyed(procSwaps, "Filename\n/s file 900 800 -2\n") + surveyed(procMeminfo, "MemTotal: 1000 kB\nMemAvailable: 500 kB\n")}
+	if _, err := (Plan{Areas: []Area{{Path: "/s"}}}).Apply(t.Context(), full); err == nil || !strings.Contains(err.Error(), "would not fit") {
+		t.Errorf("got %v", err)
 	}
 }
