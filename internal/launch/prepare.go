@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/prompt"
@@ -66,9 +67,7 @@ func (e Env) prepare(ctx context.Context, p *prepared, given map[string]config.G
 			if nobody {
 				diags = append(diags, v.MissingError()...)
 			} else if !diags.HasErrors() {
-				text, err := e.Person.Ask(ctx, prompt.Question{
-					Context: v.Description, Text: fmt.Sprintf("%s (%s):", v.Name, config.TypeString(v.Type)), Hidden: v.Sensitive,
-				})
+				text, err := e.Person.Ask(ctx, questionFor(v))
 				if errors.Is(err, prompt.ErrNobody) {
 					diags = append(diags, v.MissingError()...)
 				} else if err != nil {
@@ -81,6 +80,14 @@ func (e Env) prepare(ctx context.Context, p *prepared, given map[string]config.G
 			return Mistakes(world.Loader, diags)
 		}
 	}
+}
+
+func questionFor(v *config.Variable) prompt.Question {
+	text := v.Name + ":"
+	if v.Type != cty.String && v.Type != cty.DynamicPseudoType {
+		text = fmt.Sprintf("%s (%s):", v.Name, config.TypeString(v.Type))
+	}
+	return prompt.Question{Context: v.Description, Text: text, Hidden: v.Sensitive}
 }
 
 // narrow checks --limit and --cluster. A name that matches nothing must not pass for "no hosts".
