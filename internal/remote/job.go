@@ -120,6 +120,10 @@ func (j *job) follow(ctx, grace context.Context) error {
 			if verdict = j.obstacle(ctx, sh.seat); verdict == nil {
 				verdict, err = j.exchange(ctx, grace, sh)
 			}
+			if errors.Is(verdict, errWiped) {
+				// Seats went with the folder, so their shells are about to be killed.
+				j.side.retire(sh.seat.generation)
+			}
 			return err
 		})
 		switch {

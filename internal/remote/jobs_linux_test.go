@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"os"
 	"strings"
 	"sync"
@@ -33,6 +32,7 @@ var jobTests = map[string]func(*testing.T, site, *realtest.Relay){
 	"transfers start over":                transfersStartOver,
 	"a killed upload goes with the sweep": killedUpload,
 	"a query leaves nothing running":      queriesEndWhole,
+	"a late request starts nothing":       lateRequest,
 	"faults":                              func(t *testing.T, s site, r *realtest.Relay) { faults(t, s, r, 8) },
 }
 
@@ -74,14 +74,7 @@ func ranOnce(t *testing.T, c *client, dir string, out remote.Outcome, err error)
 
 func reattaches(t *testing.T, s site, fault func()) {
 	var down atomic.Bool
-	c := s.open(t, impatient, func(s *site) {
-		s.options.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-			if down.Load() {
-				return nil, errors.New("no route")
-			}
-			return new(net.Dialer).DialContext(ctx, network, address)
-		}
-	})
+	c := s.open(t, impatient, unplugged(&down))
 	dir, ticket := c.folder(), c.claim()
 	wait := c.start(t.Context(), ticket, gated(dir))
 	down.Store(true)
