@@ -47,16 +47,16 @@ func TestContainer(t *testing.T) {
 	t.Run("a neighbour is in reach", func(t *testing.T) {
 		h.Must(t, "nc -z "+Container(t, Beside(h)).IP+" 22")
 	})
+	t.Run("files survive a reboot, and addresses do not", func(t *testing.T) {
+		h.Must(t, "touch /etc/kept /run/lost; ip address add 10.0.3.1/32 dev eth0")
+		h.Reboot(t)
+		h.Must(t, "test -e /etc/kept; test ! -e /run/lost; ! ip address show eth0 | grep 10.0.3.1")
+	})
 	t.Run("a lease brings a name server that answers", func(t *testing.T) {
 		h.DNS(t, Nameserver1, "--host-record=mirror.lab.test,10.0.2.9")
 		h.DHCP(t, Nameserver1)
 		h.Must(t, "sed -i s/^Address=.*/DHCP=ipv4/ /etc/systemd/network/50-eth0.network; networkctl reload")
 		h.Await(t, "getent hosts mirror.lab.test | grep -q 10.0.2.9")
-	})
-	t.Run("files survive a reboot", func(t *testing.T) {
-		h.Must(t, "touch /etc/kept /run/lost")
-		h.Reboot(t)
-		h.Must(t, "test -e /etc/kept; test ! -e /run/lost")
 	})
 }
 
