@@ -94,7 +94,7 @@ func (r *run) checkHosts(ctx context.Context, at site, check *config.Check) ([]s
 	lane := at.lane
 	lane.Step += " " + lane.Phase
 	lane.Attempt = 0
-	host, stop := r.firstToAnswer(ctx, lane, subjects.Hosts)
+	host, stop := r.firstToAnswer(ctx, lane, subjects.Hosts, check.Kind)
 	return []string{host}, stop
 }
 

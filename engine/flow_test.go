@@ -1,8 +1,13 @@
 package engine_test
 
 import (
+	"context"
+	"errors"
+	"strings"
 	"testing"
 
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/belaytest"
 	"github.com/belay-run/belay/internal/journal"
 )
 
@@ -191,4 +196,44 @@ output "b" { value = step.inner.hosts["b"].said }`
 	w.do("c", "touch /stop")
 	w.Run(runbook).Failed("guard.command")
 	w.logs("a", "for-a")
+}
+
+func TestADangerIsSaidUntilItsGroupEnds(t *testing.T) {
+	w := parallelWorld(t)
+	const runbook = `
+group "move" {
+  on     = "a"
+  danger = "${host.name} is half moved."
+  step "command" "first" {
+    run = "echo first >>/log"
+    before "command" { run = "test ! -e /early" }
+  }
+  step "command" "second" { run = "test ! -e /late" }
+}`
+	w.do("a", "touch /early /late")
+	silent := func(run *belaytest.Outcome) {
+		t.Helper()
+		if strings.Contains(run.Screen, "DANGER") {
+			t.Errorf("a false alarm:\n%s", run.Screen)
+		}
+	}
+	run := w.Run(runbook).Failed()
+	silent(run)
+	w.do("a", "rm /early")
+	w.Resume(run).Failed("DANGER: a is half moved.")
+	w.Resume(run).Failed("DANGER: a is half moved.")
+	w.do("a", "rm /late")
+	silent(w.Resume(run).Done())
+}
+
+func TestAHostThatCannotServeIsPassedOver(t *testing.T) {
+	w := parallelWorld(t)
+	w.Kinds = append(w.Kinds, step.Action(step.Spec{Name: "picky", Group: "web", Serves: func(ctx context.Context, r step.Reader) error {
+		result, err := r.Query(ctx, step.Exec("cat", "/quorum"))
+		return errors.Join(err, result.Err("cat"))
+	}}, move{}))
+	const runbook = `step "picky" "take" { from = "/disk" }`
+	w.Run(runbook).Failed("no host that can serve", "a: cat exited", "No such file")
+	w.do("b", "touch /quorum")
+	w.Run(runbook).Done().Steps("take b ok")
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/journal"
@@ -37,8 +38,25 @@ func (r *run) group(ctx context.Context, f frame, group *config.Group, flow conf
 		if group.HasSubject() || f.subjects != nil {
 			inner.subjects, inner.batchPath = batch, rd.key.Step+"["+batch[0]+"]/"
 		}
-		r.blocks(ctx, inner, group.Blocks)
-		inner.scope.Merge()
+		r.groupOn(ctx, inner, group, rd, batch)
+	}
+}
+
+// groupOn runs a group's blocks on one batch, under its danger.
+func (r *run) groupOn(ctx context.Context, f frame, group *config.Group, rd round, batch []string) {
+	key, scope := rd.on(batch[0])
+	options, err := scope.Options(&group.Head)
+	if err != nil && !r.planning && r.survey == nil {
+		r.abort(key, strings.TrimSuffix(f.address, "/"), config.KindName(group), r.failure(err))
+		return
+	} else if options.Danger != "" {
+		f.dangers = append(slices.Clip(f.dangers), danger{key, options.Danger})
+	}
+	stops, dropped := r.stops, len(r.dropped)
+	r.blocks(ctx, f, group.Blocks)
+	f.scope.Merge()
+	if r.stops == stops && len(r.dropped) == dropped && !r.cutShort && !f.unwinding {
+		r.lift(key)
 	}
 }
 

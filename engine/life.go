@@ -62,6 +62,7 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 		}
 
 		w.batch.beginChange()
+		r.raise(w.batch.dangers)
 		intent := &journal.Intent{Plan: found.Plan, OneOff: found.OneOff}
 		r.record(w.lane, intent)
 		if startOver, stop := w.apply(ctx, intent); stop != nil {

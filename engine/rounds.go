@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
@@ -117,7 +118,7 @@ func (r *run) subjects(ctx context.Context, f frame, block config.Block, rd roun
 	case err != nil:
 		stop = r.failure(err)
 	case subjects.Any:
-		hosts, stop = r.frozenHost(ctx, rd.key, hosts)
+		hosts, stop = r.frozenHost(ctx, rd.key, hosts, config.KindOf(block))
 	case len(hosts) == 0:
 		stop = skipped("no hosts")
 	}
@@ -155,7 +156,7 @@ func (r *run) named(f frame, block config.Block, scope *config.Scope) (config.Su
 
 // frozenHost chooses for on_any. The choice stands once work has begun on it; until then a
 // resumed run chooses afresh, since that host may be why the run stopped.
-func (r *run) frozenHost(ctx context.Context, key journal.Key, candidates []string) ([]string, *halt) {
+func (r *run) frozenHost(ctx context.Context, key journal.Key, candidates []string, kind step.Kind) ([]string, *halt) {
 	if choices := r.history.Choices(key, journal.ChoseHost); len(choices) > 0 {
 		chosen := choices[len(choices)-1].Hosts
 		if r.survey != nil || r.settled(key, chosen[0]) {
@@ -164,7 +165,7 @@ func (r *run) frozenHost(ctx context.Context, key journal.Key, candidates []stri
 	} else if r.survey != nil {
 		return nil, skipped("")
 	}
-	host, stop := r.firstToAnswer(ctx, journal.Lane{Key: key}, candidates)
+	host, stop := r.firstToAnswer(ctx, journal.Lane{Key: key}, candidates, kind)
 	return []string{host}, stop
 }
 
@@ -176,21 +177,38 @@ func (r *run) settled(key journal.Key, host string) bool {
 	return attempt.Done() || attempt.Open() || checked || len(batches)+len(r.history.Choices(key, journal.ChoseEntered)) > 0
 }
 
-func (r *run) firstToAnswer(ctx context.Context, lane journal.Lane, candidates []string) (string, *halt) {
+func (r *run) firstToAnswer(ctx context.Context, lane journal.Lane, candidates []string, kind step.Kind) (string, *halt) {
 	problems := []step.Problem{{Reason: "on_any has no host that answers", Fix: usualFix[journal.CauseUnreachable]}}
 	candidates = slices.DeleteFunc(slices.Clone(candidates), func(host string) bool { return r.dropped[host] })
 	if len(candidates) == 0 {
 		return "", failed(journal.CauseFailed, step.Problem{Reason: "on_any has no host to choose from"})
 	}
 	for _, host := range candidates {
-		err := r.World.Open(lane, door.Options{Host: host}).Ping(ctx)
+		d := r.World.Open(lane, door.Options{Host: host, Quiet: true})
+		err := d.Ping(ctx)
+		if err != nil && !errors.Is(err, step.ErrUnreachable) {
+			return "", r.failure(fmt.Errorf("%s: %w", host, err)) // a changed key is not walked past
+		} else if err == nil && kind.Serves != nil {
+			problems[0] = step.Problem{Reason: "on_any has no host that can serve"}
+			err = serves(ctx, kind, d)
+		}
 		if err == nil {
 			r.record(lane, &journal.Choice{Of: journal.ChoseHost, Hosts: []string{host}})
 			return host, nil
-		} else if !errors.Is(err, step.ErrUnreachable) {
-			return "", r.failure(fmt.Errorf("%s: %w", host, err)) // a changed key is not walked past
+		} else if ctx.Err() != nil {
+			return "", interrupted()
 		}
-		problems = append(problems, step.Problem{Reason: host + ": " + err.Error()})
+		problem := step.Problem{Reason: host + ": " + err.Error()}
+		if detailed, ok := errors.AsType[*step.Problem](err); ok {
+			problem.Output = detailed.Output
+		}
+		problems = append(problems, problem)
 	}
 	return "", failed(journal.CauseUnreachable, problems...)
+}
+
+func serves(ctx context.Context, kind step.Kind, d *door.Door) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute) // the next host is waiting
+	defer cancel()
+	return kind.Serves(ctx, d)
 }

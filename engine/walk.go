@@ -10,8 +10,9 @@ import (
 
 // frame is where in the runbook the walk is.
 type frame struct {
-	scope  *config.Scope
-	guards []guard
+	scope   *config.Scope
+	guards  []guard
+	dangers []danger
 	// subjects are those of the group or the include around the block, and nil if it has none.
 	subjects []string
 

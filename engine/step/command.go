@@ -9,12 +9,18 @@ import (
 // MaxOutput is how much of each of a command's two streams is kept.
 const MaxOutput = 1 << 20
 
+// MaxLarge is the limit on a query's output, or on a file, that is marked Large.
+const MaxLarge = 256 << 20
+
 // Command is a POSIX sh script. It runs with LC_ALL=C and the sbin folders on PATH. Its text,
 // environment and input appear in the arguments of no process.
 type Command struct {
 	Script string            `json:"script"`
 	Env    map[string]string `json:"env,omitempty"`
 	Stdin  Bytes             `json:"stdin,omitempty"`
+
+	// Credentials is further environment, which is on no record.
+	Credentials map[string]string `json:"-"`
 
 	// Timeout kills the command sooner than the step's own deadline would. Zero adds none.
 	Timeout time.Duration `json:"timeout,omitempty"`
@@ -24,12 +30,22 @@ type Command struct {
 	// a kind must not take half a listing for the whole.
 	Show bool `json:"show,omitempty"`
 
+	// OnLine, with Show, is given each whole line of standard output as it comes, and says
+	// whether to show it. It may see a line again when a run is resumed, and sees none past
+	// [MaxOutput], so only progress may depend on it.
+	OnLine func(line string) (show bool) `json:"-"`
+
+	// Large raises the limit on a query's standard output to [MaxLarge].
+	Large bool `json:"large,omitempty"`
+
 	// Repeatable marks a write that does no harm when it is made twice, as with daemon-reload.
 	// If its outcome is lost it is run again, and the operator is not asked what happened.
 	Repeatable bool `json:"repeatable,omitempty"`
 
 	// Secret keeps the script, its input and its output out of the record.
 	Secret bool `json:"secret,omitempty"`
+	// SecretStdout keeps only its standard output out.
+	SecretStdout bool `json:"secret_stdout,omitempty"`
 }
 
 // Exec returns the command that runs one program with the given arguments.

@@ -12,6 +12,8 @@ import (
 type Reader interface {
 	// Host describes the host that this Reader reaches.
 	Host() Host
+	// Site describes all the hosts, and the rest of the inventory.
+	Site() Site
 	// On returns a Reader for another host of the inventory, or for [Local].
 	// With an unknown name, each of its calls fails.
 	On(host string) Reader
@@ -27,8 +29,14 @@ type Reader interface {
 	// Stat describes a path, following symbolic links. That nothing is there is a result;
 	// that it cannot be told, as in a folder that may not be searched, is an error.
 	Stat(ctx context.Context, ref FileRef) (FileInfo, error)
-	// ReadFile is Stat plus the content of a regular file of at most [MaxFileSize].
+	// ReadFile is Stat plus the content of a regular file of at most [MaxFileSize],
+	// unless [FileRef.Large] is set.
 	ReadFile(ctx context.Context, ref FileRef) (File, error)
+
+	// Keep returns a folder on the host that belongs to this run, and that only the step's
+	// user can read. It is for what must outlast the run and be on no record: a backup, a
+	// checked plan. It is the one place in which a Query may leave files.
+	Keep(ctx context.Context) (dir string, err error)
 
 	// Connect opens a TCP connection from the host and closes it again.
 	Connect(ctx context.Context, address string, within time.Duration) (Connection, error)
@@ -40,6 +48,9 @@ type Reader interface {
 	// Poll calls done at once and then at intervals, until it returns true or an error or
 	// the time is up. It reports whether done returned true.
 	Poll(ctx context.Context, every, within time.Duration, done func() (bool, error)) (bool, error)
+	// Progress shows how far something slow has come, from 0 to 1: "disk scsi0". It may be
+	// called from [Command.OnLine].
+	Progress(what string, done float64)
 
 	sealed()
 }
@@ -70,13 +81,3 @@ type Writer interface {
 type Sealed struct{}
 
 func (Sealed) sealed() {}
-
-// Local is the name of the operator's machine.
-const Local = "local"
-
-// Host is what a kind may know about a host without asking it.
-type Host struct {
-	Name    string
-	Address string // as in the inventory; may be empty
-	Cluster string
-}

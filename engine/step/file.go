@@ -18,6 +18,8 @@ type FileRef struct {
 	Path string `json:"path"`
 	// Secret keeps the file's content, size and hash out of the record.
 	Secret bool `json:"secret,omitempty"`
+	// Large raises the limit on its size to [MaxLarge].
+	Large bool `json:"large,omitempty"`
 }
 
 // FileType says what is at a path.

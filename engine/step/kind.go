@@ -67,6 +67,9 @@ type Spec struct {
 	// Group is the inventory group of which any one host serves when a block names no
 	// subject. Empty means the operator's machine.
 	Group string
+	// Serves, if set, returns why a host that answers is of no use to the kind, such as that
+	// it has no quorum. Where any one host will do, the next is then tried.
+	Serves func(context.Context, Reader) error
 }
 
 // Kind is a kind as the engine holds it. Make one with [Check] or [Action].

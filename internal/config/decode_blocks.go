@@ -22,7 +22,7 @@ var (
 		"on", "on_any", "via", "when", "wait", "expect", "condition", "message", "fix",
 		"timeout", "sudo", "description",
 	}
-	groupArguments   = []string{"on", "on_any", "when", "batch", "description"}
+	groupArguments   = []string{"on", "on_any", "when", "batch", "description", "danger"}
 	includeArguments = []string{"source", "vars", "on", "on_any", "when", "for_each", "batch", "always", "description"}
 )
 

@@ -23,8 +23,9 @@ import (
 const DefaultInventory = "inventory.hcl"
 
 var (
-	inventoryName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:-]*$`)
-	loginName     = regexp.MustCompile(`^[^-\s\pC][^\s\pC]*$`)
+	inventoryName  = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:-]*$`)
+	credentialName = regexp.MustCompile(`(?i)token|secret|pass|key|credential|encryption|conn_str`)
+	loginName      = regexp.MustCompile(`^[^-\s\pC][^\s\pC]*$`)
 )
 
 // hostSettings are the arguments of a host, and but for the address of defaults.
@@ -191,8 +192,13 @@ func (d *inventoryDecoder) terraform(block *hclsyntax.Block) {
 	if s.On == step.Local {
 		s.Dir = resolvePath(d.scope.dir, s.Dir)
 	}
+	for name, value := range s.Env {
+		if credentialName.MatchString(name) && len(value) >= minDerived {
+			d.scope.world.Secrets.Add(value)
+		}
+	}
 	d.places["terraform "+block.Labels[0]] = block.Body.Attributes
-	d.inv.Terraform = append(d.inv.Terraform, inventory.Terraform{
+	d.inv.Terraform = append(d.inv.Terraform, step.Terraform{
 		Name: block.Labels[0], Dir: s.Dir, On: s.On, Binary: s.Binary, Workspace: s.Workspace, VarFiles: s.VarFiles, Env: s.Env,
 	})
 }

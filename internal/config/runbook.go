@@ -79,6 +79,9 @@ func callOf(block Block) *Call {
 	return &Call{}
 }
 
+// KindOf returns the kind of a step or a check, and an empty one for other blocks.
+func KindOf(block Block) step.Kind { return callOf(block).Kind }
+
 // KindName returns the first label of a step or a check, and "group" for a group.
 func KindName(block Block) string {
 	switch block.(type) {

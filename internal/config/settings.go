@@ -49,6 +49,9 @@ type Options struct {
 	Retries int    `arg:"retries"`
 	Confirm string `arg:"confirm"`
 
+	// Of groups only: what is unsafe from the group's first change until its end.
+	Danger string `arg:"danger"`
+
 	// Of checks only.
 	Wait     time.Duration `arg:"wait"`
 	Expect   string        `arg:"expect" oneof:"satisfied possible"`

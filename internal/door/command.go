@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
@@ -18,11 +18,13 @@ var cutMark = fmt.Sprintf("\n[belay: output cut after %d MiB]\n", step.MaxOutput
 
 // Query implements [step.Reader].
 func (d *Door) Query(ctx context.Context, c step.Command) (step.Result, error) {
-	result, err := d.execute(ctx, c, func(ctx context.Context, m remote.Machine, exec remote.Exec) (remote.Outcome, error) {
-		return m.Query(ctx, exec)
-	})
+	result, err := d.execute(ctx, c, query)
 	d.recordCommand(journal.Call{Op: "query"}, c, result, err)
 	return result, err
+}
+
+func query(ctx context.Context, m remote.Machine, exec remote.Exec) (remote.Outcome, error) {
+	return m.Query(ctx, exec)
 }
 
 // Run implements [step.Writer].
@@ -48,9 +50,11 @@ func (d *Door) Run(ctx context.Context, name string, c step.Command) (step.Resul
 }
 
 func (d *Door) recordCommand(call journal.Call, c step.Command, result step.Result, err error) {
-	if call.Withheld = c.Secret; c.Secret {
-		c = step.Command{Script: secret.Mask, Secret: true}
-		result.Stdout, result.Stderr = withhold(result.Stdout), withhold(result.Stderr)
+	if call.Withheld = c.Secret || c.SecretStdout; call.Withheld {
+		result.Stdout = withhold(result.Stdout)
+	}
+	if c.Secret {
+		c, result.Stderr = step.Command{Script: secret.Mask, Secret: true}, withhold(result.Stderr)
 	}
 	record(d, call, c, result, err)
 }
@@ -69,9 +73,14 @@ func (d *Door) execute(ctx context.Context, c step.Command, run runner) (step.Re
 		ctx, cancel = context.WithTimeout(ctx, c.Timeout)
 		defer cancel()
 	}
-	exec := remote.Exec{Script: c.Script, Env: c.Env, Stdin: c.Stdin, Sudo: sudo}
-	live := liveOutput{door: d, streams: map[remote.Stream]*liveStream{}}
-	if c.Show && !c.Secret && !d.opts.Quiet {
+	exec := remote.Exec{Script: c.Script, Env: c.Env, Stdin: c.Stdin, Sudo: sudo, Large: c.Large}
+	if len(c.Credentials) > 0 {
+		exec.Env = maps.Clone(c.Credentials)
+		maps.Copy(exec.Env, c.Env)
+	}
+	hidden := c.Secret || c.SecretStdout
+	live := liveOutput{door: d, onLine: c.OnLine, streams: map[remote.Stream]*liveStream{}}
+	if c.Show && !hidden && !d.opts.Quiet {
 		exec.Live = live.add
 	}
 	outcome, err := run(ctx, machine, exec)
@@ -81,11 +90,15 @@ func (d *Door) execute(ctx context.Context, c step.Command, run runner) (step.Re
 	}
 	result := step.Result{ExitCode: outcome.ExitCode, Stdout: d.join(outcome.Stdout), Stderr: d.join(outcome.Stderr)}
 	switch {
-	case errors.Is(err, step.ErrTimeout) && !c.Secret:
+	case errors.Is(err, step.ErrTimeout) && !hidden:
 		output, _ := d.world.Secrets.TrimCut(result.Output(), "")
 		return result, &timeoutError{step.Problem{Reason: err.Error(), Output: output}}
 	case err == nil && !c.Show && (outcome.Stdout.Cut || outcome.Stderr.Cut):
-		return step.Result{}, fmt.Errorf("a command printed more than the limit of %d MiB", step.MaxOutput>>20)
+		limit := len(outcome.Stderr.Head)
+		if outcome.Stdout.Cut {
+			limit = len(outcome.Stdout.Head)
+		}
+		return step.Result{}, fmt.Errorf("a command printed more than the limit of %d MiB", limit>>20)
 	}
 	return result, err
 }
@@ -102,49 +115,3 @@ func (d *Door) join(output remote.Output) step.Bytes {
 type timeoutError struct{ step.Problem }
 
 func (e *timeoutError) Unwrap() []error { return []error{step.ErrTimeout, &e.Problem} }
-
-// liveOutput records a command's output as it comes.
-type liveOutput struct {
-	door    *Door
-	streams map[remote.Stream]*liveStream
-}
-
-type liveStream struct {
-	masker  *secret.Stream
-	partial string // the start of a character whose end has not come yet
-}
-
-func (l liveOutput) add(stream remote.Stream, chunk []byte) {
-	s := l.streams[stream]
-	if s == nil {
-		s = &liveStream{masker: l.door.world.Secrets.Stream()}
-		l.streams[stream] = s
-	}
-	text := s.partial + s.masker.Next(string(chunk))
-	whole := len(text)
-	for i := len(text) - 1; i >= max(0, len(text)-utf8.UTFMax); i-- {
-		if utf8.RuneStart(text[i]) {
-			if !utf8.FullRuneInString(text[i:]) {
-				whole = i
-			}
-			break
-		}
-	}
-	s.partial = text[whole:]
-	l.record(stream, text[:whole])
-}
-
-func (l liveOutput) end(stream remote.Stream, output remote.Output) {
-	if output.Cut {
-		_, tail := l.door.world.Secrets.TrimCut("", string(output.Tail))
-		l.record(stream, cutMark+tail)
-	} else if s := l.streams[stream]; s != nil {
-		l.record(stream, s.partial+s.masker.End())
-	}
-}
-
-func (l liveOutput) record(stream remote.Stream, text string) {
-	if text != "" {
-		l.door.world.Record(l.door.lane, &journal.Output{Stream: string(stream), Text: journal.Text(text)})
-	}
-}

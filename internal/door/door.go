@@ -33,6 +33,10 @@ type World struct {
 	Journal   *journal.Writer
 	History   *journal.History
 
+	RunID string
+	// Home is belay's folder on the operator's machine, or empty for the user's default.
+	Home string
+
 	Person   prompt.Person
 	Operator string // who that is, for the record
 }
@@ -77,6 +81,8 @@ type visit struct {
 	named map[string]bool // the writes so far
 	lost  bool
 	halt  error
+
+	progress journal.Progress // the last
 }
 
 // Open returns a door whose calls are recorded in lane.
@@ -87,7 +93,16 @@ func (w *World) Open(lane journal.Lane, opts Options) *Door {
 // Host implements [step.Reader].
 func (d *Door) Host() step.Host {
 	host, _ := d.world.Inventory.Host(d.host)
-	return step.Host{Name: host.Name, Address: host.Address, Cluster: host.Cluster}
+	return host.ForKinds()
+}
+
+// Site implements [step.Reader].
+func (d *Door) Site() step.Site {
+	site := step.Site{Terraform: d.world.Inventory.Terraform}
+	for _, host := range d.world.Inventory.Hosts {
+		site.Hosts = append(site.Hosts, host.ForKinds())
+	}
+	return site
 }
 
 // On implements [step.Reader].

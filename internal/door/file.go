@@ -22,7 +22,7 @@ func (d *Door) Stat(ctx context.Context, ref step.FileRef) (step.FileInfo, error
 
 // ReadFile implements [step.Reader].
 func (d *Door) ReadFile(ctx context.Context, ref step.FileRef) (step.File, error) {
-	file, err := d.readFile(ctx, ref.Path)
+	file, err := d.readFile(ctx, ref)
 	d.recordFile("read_file", ref, file, err)
 	return file, err
 }
@@ -44,16 +44,20 @@ func (d *Door) stat(ctx context.Context, path string) (step.FileInfo, error) {
 	return machine.Stat(ctx, path, sudo)
 }
 
-func (d *Door) readFile(ctx context.Context, path string) (step.File, error) {
-	info, err := d.stat(ctx, path)
+func (d *Door) readFile(ctx context.Context, ref step.FileRef) (step.File, error) {
+	info, err := d.stat(ctx, ref.Path)
 	if err != nil || info.Type != step.Regular {
 		return step.File{FileInfo: info}, err
 	}
-	content := &boundedBuffer{path: path}
-	if info.Size > step.MaxFileSize {
+	content := &boundedBuffer{path: ref.Path, limit: step.MaxFileSize}
+	if ref.Large {
+		content.limit = step.MaxLarge
+	}
+	if info.Size > int64(content.limit) {
 		return step.File{}, content.tooLarge()
 	}
-	if err := d.download(ctx, path, content); err != nil {
+	content.data.Grow(int(info.Size))
+	if err := d.download(ctx, ref.Path, content); err != nil {
 		return step.File{}, err
 	}
 	// The file may have changed between the two calls, and the content is what counts.
@@ -71,19 +75,20 @@ func (d *Door) download(ctx context.Context, path string, to io.Writer) error {
 
 // boundedBuffer stops a file that is larger than it said, as those in /proc are.
 type boundedBuffer struct {
-	path string
-	data bytes.Buffer
+	path  string
+	limit int
+	data  bytes.Buffer
 }
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if b.data.Len()+len(p) > step.MaxFileSize {
+	if b.data.Len()+len(p) > b.limit {
 		return 0, b.tooLarge()
 	}
 	return b.data.Write(p)
 }
 
 func (b *boundedBuffer) tooLarge() error {
-	return fmt.Errorf("%s is larger than the limit of %d MiB", b.path, step.MaxFileSize>>20)
+	return fmt.Errorf("%s is larger than the limit of %d MiB", b.path, b.limit>>20)
 }
 
 func digest(data []byte) string {

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/gocty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"github.com/belay-run/belay/engine/step"
@@ -32,20 +34,24 @@ type Host struct {
 	Vars         Values   `json:"vars,omitempty"`
 }
 
-// Terraform is a root module, and how to run it.
-type Terraform struct {
-	Name, Dir, On, Binary, Workspace string
-	VarFiles                         []string
-	Env                              map[string]string
+// ForKinds returns what a kind may know of the host.
+func (h Host) ForKinds() step.Host {
+	host := step.Host{Name: h.Name, Address: h.Address, Cluster: h.Cluster, Groups: h.Groups}
+	if vmid, ok := h.Vars["vmid"]; ok {
+		vmid, _ = vmid.UnmarkDeep()
+		if number, err := convert.Convert(vmid, cty.Number); err == nil && gocty.FromCtyValue(number, &host.VMID) != nil {
+			host.VMID = 0
+		}
+	}
+	return host
 }
 
 // Inventory is a site. Its JSON form is what a journal keeps, and what a run is resumed with.
 type Inventory struct {
-	Path  string `json:"path,omitempty"` // empty when there is no file
-	Hosts []Host `json:"hosts"`
-	Vars  Values `json:"vars,omitempty"`
-	// Terraform is not kept, as its environment is where credentials go.
-	Terraform []Terraform `json:"-"`
+	Path      string           `json:"path,omitempty"` // empty when there is no file
+	Hosts     []Host           `json:"hosts"`
+	Vars      Values           `json:"vars,omitempty"`
+	Terraform []step.Terraform `json:"terraform,omitempty"`
 
 	position map[string]int
 	groups   map[string][]string

@@ -18,6 +18,7 @@ type History struct {
 	answered map[answerKey]bool
 	begun    map[string]bool   // by Key.Step
 	tickets  map[string]Ticket // one for each host that was written to
+	dangers  map[Key]Text
 }
 
 type choiceKey struct {
@@ -87,6 +88,7 @@ func (h *History) Add(e Event) {
 	if h.attempts == nil {
 		h.attempts, h.checks, h.tickets = map[Key]*Attempt{}, map[Key]CheckRecord{}, map[string]Ticket{}
 		h.choices, h.answered, h.begun = map[choiceKey][]Choice{}, map[answerKey]bool{}, map[string]bool{}
+		h.dangers = map[Key]Text{}
 	}
 	switch body := e.Body.(type) {
 	case *Choice:
@@ -99,6 +101,10 @@ func (h *History) Add(e Event) {
 		}
 	case *Answer:
 		h.answered[answerKey{body.Question, body.About}] = true
+	case *Danger:
+		if h.dangers[e.Key] = body.Text; body.Over {
+			delete(h.dangers, e.Key)
+		}
 	case *WriteStarted:
 		h.tickets[body.On] = body.Ticket
 	}
@@ -233,4 +239,19 @@ func (h *History) Tickets() map[string]Ticket {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return maps.Clone(h.tickets)
+}
+
+// InDanger reports whether the danger of a group has begun and not ended.
+func (h *History) InDanger(key Key) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, open := h.dangers[key]
+	return open
+}
+
+// Dangers returns those that have begun and not ended.
+func (h *History) Dangers() []Text {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Sorted(maps.Values(h.dangers))
 }

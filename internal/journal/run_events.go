@@ -79,6 +79,8 @@ type RunFinished struct {
 	// Changes says that the run changed something, or in a plan that it would.
 	Changes  bool   `json:"changes,omitempty"`
 	Rollback string `json:"rollback,omitempty"` // with RunRolledBack, the run that undoes this one
+	// Dangers are those of the groups that the run stopped in.
+	Dangers []Text `json:"dangers,omitempty"`
 	// Next lists what the operator can do now.
 	Next []Advice `json:"next,omitempty"`
 }
@@ -122,6 +124,12 @@ type Notice struct {
 	Text Text `json:"text"`
 }
 
+// Danger says what is unsafe until a group has ended, or with Over that it has.
+type Danger struct {
+	Text Text `json:"text,omitempty"`
+	Over bool `json:"over,omitempty"`
+}
+
 // Question says what an [Answer] answers.
 type Question string
 
@@ -163,4 +171,5 @@ func (*RunFinished) eventType() string { return "run_finished" }
 func (*Input) eventType() string       { return "input" }
 func (*Choice) eventType() string      { return "choice" }
 func (*Notice) eventType() string      { return "notice" }
+func (*Danger) eventType() string      { return "danger" }
 func (*Answer) eventType() string      { return "answer" }

@@ -124,6 +124,12 @@ type Output struct {
 	Text   Text   `json:"text"`
 }
 
+// Progress is how far something slow has come.
+type Progress struct {
+	What    Text `json:"what"`
+	Percent int  `json:"percent"`
+}
+
 // Call is one finished call through the door.
 type Call struct {
 	Op       string `json:"op"`
@@ -169,6 +175,7 @@ func (*CheckFinished) eventType() string { return "check_finished" }
 func (*Intent) eventType() string        { return "intent" }
 func (*WriteStarted) eventType() string  { return "write_started" }
 func (*Output) eventType() string        { return "output" }
+func (*Progress) eventType() string      { return "progress" }
 func (*Call) eventType() string          { return "call" }
 func (*Applied) eventType() string       { return "applied" }
 func (*StepFinished) eventType() string  { return "step_finished" }

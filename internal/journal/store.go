@@ -20,6 +20,9 @@ type Store struct{ dir string }
 // NewStore returns the store under belay's home folder. Neither need exist yet.
 func NewStore(home string) Store { return Store{filepath.Join(home, "runs")} }
 
+// Home returns belay's home folder.
+func (s Store) Home() string { return filepath.Dir(s.dir) }
+
 // Dir returns a run's folder.
 func (s Store) Dir(id string) string { return filepath.Join(s.dir, id) }
 

@@ -43,8 +43,11 @@ func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file *os
 	p.world = &door.World{
 		Inventory: prepared.world.Inventory, Clock: e.Clock, Secrets: e.Secrets, History: history,
 		Journal: journal.NewWriter(disk, seq, journal.Options{Now: e.Clock.Now, Mask: e.Secrets.Mask, Observe: e.Observe}),
-		Person:  e.Person, Operator: e.Operator,
+		Person:  e.Person, Operator: e.Operator, RunID: started.ID,
 		Machine: func(host string) remote.Machine { return p.pool.Machine(p.target(host)) },
+	}
+	if e.Local == nil {
+		p.world.Home = e.Store.Home()
 	}
 	p.pool = p.newPool(started)
 	return p
@@ -114,6 +117,7 @@ func (p *process) drive(ctx context.Context, control Control) Result {
 	p.leave(ctx, outcome.Status, inherited)
 
 	finished := &journal.RunFinished{Status: outcome.Status, Changes: outcome.Changes, Next: p.advise(outcome, control)}
+	finished.Dangers = p.world.History.Dangers()
 	if len(outcome.Outputs) > 0 {
 		finished.Outputs = config.ToJSON(cty.ObjectVal(outcome.Outputs))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/inventory"
 	"github.com/belay-run/belay/internal/journal"
@@ -227,6 +228,16 @@ func reviveInventory(world *config.World, data journal.Data, present *inventory.
 			}
 			inv.Hosts[i] = now
 		}
+	}
+	for i, root := range inv.Terraform {
+		now := slices.IndexFunc(present.Terraform, func(other step.Terraform) bool { return other.Name == root.Name && other.Dir == root.Dir })
+		if len(root.Env) == 0 {
+			continue
+		} else if now < 0 {
+			return fmt.Errorf("the env of the terraform block %q must be read again from %s, and the block is gone or has moved there; "+
+				"name the inventory to go on with, with -i", root.Name, inv.Path)
+		}
+		inv.Terraform[i].Env = present.Terraform[now].Env
 	}
 	inv.Index()
 	world.Inventory = inv

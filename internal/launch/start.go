@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -92,7 +93,7 @@ func (p *process) recordSetup() error {
 }
 
 // recordable returns the inventory with only the site's variables that this run has a use for.
-// The others may be the secrets of other runbooks.
+// The others may be the secrets of other runbooks, and so may Terraform's environment.
 func recordable(world *config.World) (journal.Data, error) {
 	site := inventory.Inventory{Path: world.Inventory.Path, Hosts: world.Inventory.Hosts, Vars: inventory.Values{}}
 	for name, value := range world.Inventory.Vars {
@@ -101,6 +102,13 @@ func recordable(world *config.World) (journal.Data, error) {
 		} else if declared {
 			site.Vars[name] = value
 		}
+	}
+	for _, root := range world.Inventory.Terraform {
+		root.Env = maps.Clone(root.Env)
+		for name := range root.Env {
+			root.Env[name] = secret.Mask
+		}
+		site.Terraform = append(site.Terraform, root)
 	}
 	return json.Marshal(&site)
 }

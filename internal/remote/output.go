@@ -12,6 +12,7 @@ const tailSize = 4 << 10
 // capture keeps the beginning and the end of a stream, in bounded memory.
 type capture struct {
 	Output
+	limit int
 	live  func(chunk []byte)
 	shown int // how much of the head Live has had, in this try or an earlier one
 }
@@ -24,8 +25,8 @@ func newCaptures(live func(Stream, []byte)) *captures {
 		live = func(Stream, []byte) {}
 	}
 	return &captures{
-		stdout: capture{live: func(chunk []byte) { live(Stdout, chunk) }},
-		stderr: capture{live: func(chunk []byte) { live(Stderr, chunk) }},
+		stdout: capture{limit: step.MaxOutput, live: func(chunk []byte) { live(Stdout, chunk) }},
+		stderr: capture{limit: step.MaxOutput, live: func(chunk []byte) { live(Stderr, chunk) }},
 	}
 }
 
@@ -37,7 +38,7 @@ func (c *captures) outcome(exitCode int) Outcome {
 }
 
 func (c *capture) Write(data []byte) (int, error) {
-	room := min(len(data), step.MaxOutput-len(c.Head))
+	room := min(len(data), c.limit-len(c.Head))
 	c.Head = append(c.Head, data[:room]...)
 	if len(c.Head) > c.shown {
 		c.live(c.Head[c.shown:])

@@ -143,6 +143,9 @@ type Exec struct {
 	Stdin  []byte
 	Sudo   bool // ignored for root and on the operator's machine
 
+	// Large has Query keep up to step.MaxLarge of the standard output.
+	Large bool
+
 	// Live, if set, is given output as it arrives, in order, from one goroutine at a time,
 	// up to step.MaxOutput of each stream. It must not keep chunk.
 	Live func(stream Stream, chunk []byte)

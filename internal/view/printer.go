@@ -31,6 +31,7 @@ type Printer struct {
 	active    []*activity
 	described map[string]bool
 	tally     tally
+	dangers   map[journal.Key]journal.Text
 }
 
 // activity is a step or a check that is under way on a host.
@@ -46,11 +47,12 @@ type activity struct {
 	warned  map[journal.Text]bool
 	partial map[string]string // by stream, a line whose end has not come
 	lines   int
+	quarter journal.Progress // the last progress that got a line
 }
 
 // NewPrinter returns a printer that writes whole lines to out.
 func NewPrinter(out io.Writer, style Style) *Printer {
-	return &Printer{out: out, style: style, described: map[string]bool{}}
+	return &Printer{out: out, style: style, described: map[string]bool{}, dangers: map[journal.Key]journal.Text{}}
 }
 
 // Observe shows one event.
@@ -76,6 +78,10 @@ func (p *Printer) render(e journal.Event) string {
 		return p.runFinished(body)
 	case *journal.Notice:
 		return p.line(Cyan, "note", strings.TrimPrefix(e.Host+": ", ": ")+string(body.Text))
+	case *journal.Danger:
+		return p.danger(e, body)
+	case *journal.Progress:
+		return p.advance(e, body)
 	case *journal.Answer:
 		return p.answer(e, body)
 	case *journal.StepStarted:

@@ -134,7 +134,7 @@ func (p *Printer) runFinished(body *journal.RunFinished) string {
 	if len(t.trouble) > most && body.Status != journal.RunDone {
 		fmt.Fprintf(&out, "  - and %d more\n", len(t.trouble)-most)
 	}
-	out.WriteString(p.outputs(body.Outputs))
+	out.WriteString(p.outputs(body.Outputs) + p.loudly(body.Dangers))
 	for i, advice := range body.Next {
 		if i == 0 {
 			out.WriteString("\n")
@@ -189,6 +189,7 @@ func (p *Printer) Unfinished(run journal.Summary) {
 	} else {
 		text += margin + "nothing under way\n"
 	}
+	text += p.loudly(slices.Sorted(maps.Values(p.dangers)))
 	if run.Unfinished() {
 		text += "\nTo go on:\n  " + p.style.Paint(Bold, "belay resume "+oneLine(run.ID)) + "\n"
 	}

@@ -3,7 +3,9 @@ package labsite
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -68,6 +70,7 @@ func state(cluster *lab.Cluster) map[string]map[string]string {
 	all := map[string]map[string]string{}
 	for _, m := range append(cluster.Hosts(), cluster.Host("workstation")) {
 		all[m.Name()] = m.Snapshot()
+		maps.DeleteFunc(all[m.Name()], func(path, _ string) bool { return strings.Contains(path, "/belay/kept/") }) // named after the run
 		all[m.Name()]["boots"] = fmt.Sprint(m.Boots())
 	}
 	return all

@@ -1,0 +1,67 @@
+package door
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/remote"
+	"github.com/belay-run/belay/internal/secret"
+)
+
+// liveOutput records a command's output as it comes.
+type liveOutput struct {
+	door    *Door
+	onLine  func(string) bool
+	streams map[remote.Stream]*liveStream
+}
+
+type liveStream struct {
+	masker  *secret.Stream
+	partial string // the start of a character, or with onLine of a line, whose end has not come yet
+}
+
+func (l liveOutput) add(stream remote.Stream, chunk []byte) {
+	s := l.streams[stream]
+	if s == nil {
+		s = &liveStream{masker: l.door.world.Secrets.Stream()}
+		l.streams[stream] = s
+	}
+	text := s.partial + s.masker.Next(string(chunk))
+	if l.onLine != nil && stream == remote.Stdout {
+		whole := strings.LastIndexByte(text, '\n') + 1
+		s.partial = text[whole:]
+		for line := range strings.Lines(text[:whole]) {
+			if l.onLine(strings.TrimRight(line, "\r\n")) {
+				l.record(stream, line)
+			}
+		}
+		return
+	}
+	whole := len(text)
+	for i := len(text) - 1; i >= max(0, len(text)-utf8.UTFMax); i-- {
+		if utf8.RuneStart(text[i]) {
+			if !utf8.FullRuneInString(text[i:]) {
+				whole = i
+			}
+			break
+		}
+	}
+	s.partial = text[whole:]
+	l.record(stream, text[:whole])
+}
+
+func (l liveOutput) end(stream remote.Stream, output remote.Output) {
+	if output.Cut {
+		_, tail := l.door.world.Secrets.TrimCut("", string(output.Tail))
+		l.record(stream, cutMark+tail)
+	} else if s := l.streams[stream]; s != nil {
+		l.record(stream, s.partial+s.masker.End())
+	}
+}
+
+func (l liveOutput) record(stream remote.Stream, text string) {
+	if text != "" {
+		l.door.world.Record(l.door.lane, &journal.Output{Stream: string(stream), Text: journal.Text(text)})
+	}
+}

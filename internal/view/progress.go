@@ -1,0 +1,49 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// advance shows progress as a bar in the status, and for logs and pipes as a line each quarter.
+func (p *Printer) advance(e journal.Event, body *journal.Progress) string {
+	i := slices.IndexFunc(p.active, func(a *activity) bool {
+		return a.check != "" && a.key == checkKey(e, journal.Check{On: a.key.Host})
+	})
+	a := p.find(e.Key, "")
+	if i >= 0 {
+		a = p.active[i]
+	} else if a == nil {
+		return ""
+	}
+	const cells = 20
+	percent := min(max(body.Percent, 0), 100)
+	full := percent * cells / 100
+	a.doing = fmt.Sprintf("[%s%s] %3d%% %s", strings.Repeat("#", full), strings.Repeat("-", cells-full), percent, body.What)
+	quarter := journal.Progress{What: body.What, Percent: percent / 25}
+	if quarter == a.quarter {
+		return ""
+	}
+	a.quarter = quarter
+	return p.indent() + p.style.Paint(Dim, oneLine(e.Host)+" | ") + oneLine(a.doing) + "\n"
+}
+
+func (p *Printer) danger(e journal.Event, body *journal.Danger) string {
+	if p.dangers[e.Key] = body.Text; body.Over {
+		delete(p.dangers, e.Key)
+		return ""
+	}
+	return p.line(Yellow, "caution", "if the run stops before "+e.Step+" has ended: "+string(body.Text))
+}
+
+// loudly shows the dangers that a run has stopped in.
+func (p *Printer) loudly(dangers []journal.Text) string {
+	var out strings.Builder
+	for _, text := range dangers {
+		out.WriteString("\n" + p.style.Wrap(p.style.Paint(Red, "DANGER: "), string(text)))
+	}
+	return out.String()
+}
