@@ -226,7 +226,7 @@ func TestHostThatIsDown(t *testing.T) {
 		calls.Go(func() { equal(t, "unreachable", errors.Is(c.try(), step.ErrUnreachable), true) })
 	}
 	calls.Wait()
-	equal(t, "attempts to connect", dials.Load(), 1)
+	equal(t, "tries at connecting, shared by all", dials.Load(), 2)
 
 	up.Store(true)
 	eventually(t, "the host is reached", func() bool { return c.try() == nil })
@@ -255,6 +255,49 @@ func TestBusyServerIsTriedAgain(t *testing.T) {
 		return near, nil
 	}
 	check(t, s.open(t).try())
+}
+
+// failing is a connection that calls fault before one of its writes.
+type failing struct {
+	net.Conn
+	writes atomic.Int32 // that come before it
+	fault  func()
+}
+
+func (c *failing) Write(data []byte) (int, error) {
+	if c.writes.Add(-1) == -1 {
+		c.fault()
+	}
+	return c.Conn.Write(data)
+}
+
+func TestLinkLostAtAnyPointOfConnecting(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	try := func(writes int32, fault func()) (struck bool) {
+		var hit atomic.Bool
+		c := s.open(t, func(s *site) {
+			s.options.ConnectTimeout = 3 * time.Second
+			s.options.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, network, address)
+				if err != nil || hit.Load() {
+					return conn, err
+				}
+				f := &failing{Conn: conn, fault: func() { hit.Store(true); fault() }}
+				f.writes.Store(writes)
+				return f, nil
+			}
+		})
+		defer c.pool.Abandon()
+		equal(t, "output", c.sh("echo through"), "through")
+		return hit.Load()
+	}
+	var writes int32
+	for try(writes, s.relay.Cut) {
+		writes++
+	}
+	equal(t, "the points cover the login and the shell's start", writes > 8, true)
+	equal(t, "silenced", try(2, s.relay.Silence), true)
 }
 
 func TestLostLink(t *testing.T) {

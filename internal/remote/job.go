@@ -247,7 +247,7 @@ func (j *job) poll(ctx, grace context.Context, sh *session) (shell.Reply, error)
 func (j *job) recover(grace context.Context, link *outage, cause error) error {
 	if !j.sent {
 		// Nothing has begun, so only a link that was cut just now is worth another try.
-		if link.tries++; link.tries < 3 && errors.Is(cause, shell.ErrGone) {
+		if link.tries++; link.tries < maxTries && errors.Is(cause, shell.ErrGone) {
 			return nil
 		}
 		return unreachable(cause)

@@ -181,6 +181,9 @@ func untrusted(err error) bool {
 	return ok
 }
 
+// maxTries is how many links a call may lose before it has started anything.
+const maxTries = 5
+
 // repeat calls f, which must be harmless to repeat, again if its link was lost.
 func repeat(f func() error) error {
 	for try := 1; ; try++ {
@@ -188,7 +191,7 @@ func repeat(f func() error) error {
 		if !errors.Is(err, shell.ErrGone) {
 			return err
 		}
-		if try == 3 {
+		if try == maxTries {
 			return unreachable(err)
 		}
 	}

@@ -164,6 +164,8 @@ func (s *server) session(c ssh.NewChannel) {
 	if err != nil {
 		return
 	}
+	release := func() {}
+	defer func() { release() }()
 	for r := range requests {
 		var argument struct{ Text string }
 		if ssh.Unmarshal(r.Payload, &argument) != nil || r.Type == "subsystem" && s.noSFTP {
@@ -183,7 +185,7 @@ func (s *server) session(c ssh.NewChannel) {
 			_ = channel.Close()
 			continue
 		}
-		defer p.Release()
+		release = p.Release
 		go relay(p.Stdin, channel)
 		go func() {
 			var output sync.WaitGroup

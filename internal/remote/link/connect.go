@@ -20,7 +20,14 @@ import (
 // sshd drops connections at random while ten have yet to log in (MaxStartups).
 const (
 	maxHandshakes = 8
-	maxDrops      = 6
+	maxDrops      = 7
+)
+
+// How often a connection is tried again that was accepted and then broke off, or went silent. Silence
+// costs a whole timeout, and is more often a host that hangs.
+const (
+	maxBreaks   = 4
+	maxSilences = 1
 )
 
 // endpoint is one sshd, which may have many names.
@@ -63,15 +70,18 @@ func (h *Host) connect(ctx context.Context) (*Conn, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	for drops := 0; ; drops++ {
+	for drops, silences := 0, 0; ; drops++ {
 		h.network.Log.WithField("host", c.Name).Debugf("connecting to %s", c.Account())
 		s := &handshake{network: h.network, config: c, timeout: max(h.network.Timeout, c.Timeout)}
 		conn, err := s.run(ctx, jump)
-		if err == nil || drops == maxDrops || !s.worthRepeating(err) {
+		if errors.Is(err, errSilent) {
+			silences++
+		}
+		if err == nil || drops >= s.repeats(err) || silences > maxSilences {
 			return conn, err
 		}
 		select {
-		case <-time.After(rand.N(100 * time.Millisecond << drops)):
+		case <-time.After(rand.N(50 * time.Millisecond << drops)):
 		case <-ctx.Done():
 			return nil, err
 		}
@@ -103,19 +113,25 @@ func (s *handshake) Pause() (resume func()) {
 	}
 }
 
-// worthRepeating reports whether the server was too busy, or tired of waiting for an answer that
-// is now known.
-func (s *handshake) worthRepeating(err error) bool {
+// repeats returns how many more tries a failure is worth. There are some if the link gave way, or if
+// the server was too busy, or tired of waiting for an answer that is now known.
+func (s *handshake) repeats(err error) int {
 	if _, untrusted := errors.AsType[*hostkey.Error](err); untrusted || s.wire == nil {
-		return false
+		return 0
 	}
 	if _, refused := errors.AsType[*step.Problem](err); refused {
-		return false
+		return 0
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	greeting := s.wire.greeting()
-	return s.longWait || bytes.HasPrefix(greeting, []byte("Exceeded MaxStartups")) || bytes.HasPrefix(greeting, []byte("Not allowed at this time"))
+	switch {
+	case s.longWait, bytes.HasPrefix(greeting, []byte("Exceeded MaxStartups")), bytes.HasPrefix(greeting, []byte("Not allowed at this time")):
+		return maxDrops
+	case s.wire.broke.Load(), errors.Is(err, errSilent):
+		return maxBreaks
+	}
+	return 0
 }
 
 func (s *handshake) run(ctx context.Context, jump *Conn) (*Conn, error) {
@@ -165,8 +181,10 @@ func (s *handshake) run(ctx context.Context, jump *Conn) (*Conn, error) {
 	return newConn(ssh.NewClient(conn, channels, requests), s.wire, c, s.network.Keepalive), nil
 }
 
+var errSilent = errors.New("did not answer")
+
 func (s *handshake) silence() error {
-	return fmt.Errorf("%s did not answer within %s", s.config.Address(), s.timeout)
+	return fmt.Errorf("%s %w within %s", s.config.Address(), errSilent, s.timeout)
 }
 
 func (s *handshake) explain(err error, raw net.Conn) error {

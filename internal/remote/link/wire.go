@@ -14,6 +14,7 @@ type wire struct {
 	net.Conn
 	reader *io.PipeReader
 	heard  atomic.Bool // since the keepalive last looked
+	broke  atomic.Bool // it failed before it was cut from this end
 	first  atomic.Pointer[[]byte]
 	done   chan struct{}
 	cut    func()
@@ -28,7 +29,7 @@ func newWire(conn net.Conn) *wire {
 		go func() { _ = conn.Close() }()
 	})
 	go func() {
-		defer w.cut()
+		defer w.fail()
 		buffer := make([]byte, 64<<10)
 		for {
 			n, err := conn.Read(buffer)
@@ -48,6 +49,21 @@ func newWire(conn net.Conn) *wire {
 }
 
 func (w *wire) Read(buffer []byte) (int, error) { return w.reader.Read(buffer) }
+
+func (w *wire) Write(data []byte) (int, error) {
+	n, err := w.Conn.Write(data)
+	if err != nil {
+		w.fail()
+	}
+	return n, err
+}
+
+func (w *wire) fail() {
+	if !w.lost() {
+		w.broke.Store(true)
+	}
+	w.cut()
+}
 
 func (w *wire) Close() error {
 	w.cut()

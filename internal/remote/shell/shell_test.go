@@ -2,28 +2,23 @@ package shell
 
 import (
 	"bytes"
-	"flag"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/belay-run/belay/internal/seeded"
 )
 
 // shells is extended by the real tier.
 var shells = [][]string{{"/bin/sh"}}
 
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
-	os.Exit(m.Run())
-}
-
 func TestFrameSurvivesAnySplit(t *testing.T) {
 	const mark = "ABC"
 	near := rapid.StringMatching(`[AB\n\x00]{0,12}`)
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		payload := near.Draw(t, "payload")
 		stream := []byte(near.Draw(t, "noise") + mark + "head\n" + payload + mark + "0\n" + near.Draw(t, "later"))
 		var got bytes.Buffer
@@ -51,7 +46,7 @@ func feed(sh []string, input string) string {
 func TestProgramCarriesAnyBytes(t *testing.T) {
 	tricky := rapid.OneOf(rapid.ByteMin(1), rapid.SampledFrom([]byte("'\"\\%-$`\n}07\x01\x7f\x81\x88")))
 	for _, sh := range shells {
-		rapid.Check(t, func(t *rapid.T) {
+		seeded.Check(t, func(t *rapid.T) {
 			value := string(rapid.SliceOf(tricky).Draw(t, "value"))
 			input := rapid.SliceOf(rapid.OneOf(tricky, rapid.Just[byte](0))).Draw(t, "input")
 			program, err := Program(`printf %s "$V"; cat`, map[string]string{"V": value}, input)
