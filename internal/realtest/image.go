@@ -12,10 +12,11 @@ import (
 // An image is the folder that scripts/real-tier built.
 type image string
 
+func cacheDir() string { return cmp.Or(os.Getenv("BELAY_REAL_DIR"), "/var/cache/belay-real") }
+
 func currentImage(t testing.TB) image {
 	t.Helper()
-	cache := cmp.Or(os.Getenv("BELAY_REAL_DIR"), "/var/cache/belay-real")
-	folder, err := filepath.EvalSymlinks(filepath.Join(cache, "current"))
+	folder, err := filepath.EvalSymlinks(filepath.Join(cacheDir(), "current"))
 	if err != nil {
 		t.Fatalf("there is no image for real hosts; run scripts/real-tier setup as root: %v", err)
 	}
