@@ -9,7 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
-	"github.com/belay-run/belay/internal/config/functions"
+	"github.com/belay-run/belay/internal/functions"
 )
 
 // functions returns the context that holds the functions of the files in dir.
