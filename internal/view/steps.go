@@ -61,7 +61,7 @@ func (p *Printer) stepFinished(e journal.Event, body *journal.StepFinished) stri
 	case body.Retry:
 		l = label{"retry", Yellow}
 	case body.Status == journal.WouldChange:
-		text, summary = "change "+place(e.Key), ""
+		text, summary = "change "+place(e.Key), string(cmp.Or(a.found, &journal.Found{}).Summary)
 	case body.Status == journal.Unknown:
 		summary = "cannot know yet: " + summary
 	case body.Status == journal.Failed && body.Cause == journal.CauseCheck && (a.wrote || body.Open):

@@ -1,0 +1,215 @@
+// Package tfconfig reads a Terraform configuration without Terraform or its providers, and changes
+// single strings in it.
+//
+// It evaluates as much as the files decide. What only a provider or an apply could tell is unknown.
+package tfconfig
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
+
+// Options say how Terraform would be run.
+type Options struct {
+	Dir       string            // absolute
+	VarFiles  []string          // absolute, in the order of -var-file
+	Vars      map[string]string // from TF_VAR_ in the environment, by the variable's name
+	Workspace string
+	OpenTofu  bool // which reads .tofu files too
+}
+
+// Config is a root module, with the modules that it calls and the values of its variables.
+// It is not safe for concurrent use.
+type Config struct {
+	Options
+	source Files
+	root   *module
+	files  []*file                         // all that were parsed
+	given  map[string]hclsyntax.Expression // the winning value of each root variable in a file
+	byDir  map[string]*module
+	copies map[string]string // the folders of downloaded modules, by the path of their call
+
+	context *hcl.EvalContext // with the functions, once they are needed
+}
+
+// module is the files of one folder.
+type module struct {
+	dir    string
+	blocks []*block
+	byName map[string]*block // by [block.name]
+	locals map[string]hclsyntax.Expression
+}
+
+// maxDepth ends a module that calls itself.
+const maxDepth = 20
+
+// Load reads a configuration. A file that cannot be read or parsed is an error, since any file may
+// decide or share a value.
+func Load(source Files, opts Options) (*Config, error) {
+	c := &Config{Options: opts, source: source, given: map[string]hclsyntax.Expression{}, byDir: map[string]*module{}}
+	if c.Workspace == "" {
+		c.Workspace = "default"
+	}
+	names, err := source.List(opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	if c.root, err = c.load(opts.Dir, "", names); err != nil {
+		return nil, err
+	} else if len(c.files) == 0 {
+		return nil, fmt.Errorf("%s has no Terraform configuration", opts.Dir)
+	}
+	return c, c.loadValues(names)
+}
+
+// load reads the module in dir, and those below it. call is the dotted names of the calls that lead to it.
+func (c *Config) load(dir, call string, names []string) (*module, error) {
+	m := c.byDir[dir]
+	if m == nil {
+		m = &module{dir: dir, byName: map[string]*block{}, locals: map[string]hclsyntax.Expression{}}
+		for _, name := range c.configFiles(names) {
+			f, err := c.parse(path.Join(dir, name), false)
+			if err != nil {
+				return nil, err
+			}
+			m.add(f.body.nested, isOverride(name))
+		}
+		c.byDir[dir] = m
+	}
+	for _, b := range m.blocks {
+		below := strings.TrimPrefix(call+"."+b.label(0), ".")
+		if b.kind != "module" {
+			continue
+		} else if strings.Count(below, ".") > maxDepth {
+			return nil, fmt.Errorf("%s: modules are nested more than %d deep", c.place(b.at), maxDepth)
+		}
+		calledDir, err := c.moduleDir(m, b, below)
+		if err != nil {
+			return nil, err
+		} else if calledDir == "" {
+			continue
+		}
+		var names []string
+		if c.byDir[calledDir] == nil {
+			if names, err = c.source.List(calledDir); err != nil {
+				return nil, err
+			}
+		}
+		if b.called, err = c.load(calledDir, below, names); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+// moduleDir returns the folder of a called module, or "" for one that has not been downloaded.
+func (c *Config) moduleDir(caller *module, call *block, key string) (string, error) {
+	if source := constant(call.attrs["source"]); strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
+		return path.Join(caller.dir, source), nil
+	} else if c.copies != nil {
+		return c.copies[key], nil
+	}
+	c.copies = map[string]string{}
+	manifest, err := c.source.Read(path.Join(c.Dir, ".terraform/modules/modules.json"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	var installed struct{ Modules []struct{ Key, Dir string } }
+	if err := json.Unmarshal(manifest.Text, &installed); err != nil {
+		return "", fmt.Errorf("%s: %w", manifest.Path, err)
+	}
+	for _, m := range installed.Modules {
+		c.copies[m.Key] = c.absolute(m.Dir)
+	}
+	return c.copies[key], nil
+}
+
+func (c *Config) absolute(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return path.Join(c.Dir, name)
+}
+
+// configFiles returns the names that Terraform reads, in its order: overrides last.
+func (c *Config) configFiles(names []string) []string {
+	var plain, overrides []string
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		native := strings.TrimSuffix(name, ".json")
+		stem, extension := strings.TrimSuffix(native, path.Ext(native)), path.Ext(native)
+		shadowed := c.OpenTofu && slices.Contains(names, stem+".tofu"+name[len(native):])
+		switch {
+		case strings.HasPrefix(name, "."):
+		case extension != ".tf" && extension != ".tofu", extension == ".tofu" && !c.OpenTofu, extension == ".tf" && shadowed:
+		case isOverride(name):
+			overrides = append(overrides, name)
+		default:
+			plain = append(plain, name)
+		}
+	}
+	return append(plain, overrides...)
+}
+
+func isOverride(name string) bool {
+	native := strings.TrimSuffix(name, ".json")
+	return strings.HasSuffix("_"+strings.TrimSuffix(native, path.Ext(native)), "_override")
+}
+
+// add takes in the blocks of a file. Those of an override file are laid over their namesakes.
+func (m *module) add(blocks []*block, override bool) {
+	for _, b := range blocks {
+		base := m.byName[b.name()]
+		switch {
+		case b.kind == "locals":
+			maps.Copy(m.locals, b.attrs)
+		case override && base != nil:
+			maps.Copy(base.attrs, b.attrs)
+			base.nested = append(slices.DeleteFunc(base.nested, func(old *block) bool {
+				return slices.ContainsFunc(b.nested, func(fresh *block) bool { return fresh.generates() == old.generates() })
+			}), b.nested...)
+		default:
+			merged := *b // the file's own block stays as it is written
+			merged.attrs, merged.nested = maps.Clone(b.attrs), slices.Clone(b.nested)
+			m.blocks, m.byName[b.name()] = append(m.blocks, &merged), &merged
+		}
+	}
+}
+
+// loadValues reads the files of variables, from the weakest to the strongest.
+func (c *Config) loadValues(names []string) error {
+	var paths []string
+	for _, name := range []string{"terraform.tfvars", "terraform.tfvars.json"} {
+		if slices.Contains(names, name) {
+			paths = append(paths, path.Join(c.Dir, name))
+		}
+	}
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		if strings.HasSuffix(strings.TrimSuffix(name, ".json"), ".auto.tfvars") {
+			paths = append(paths, path.Join(c.Dir, name))
+		}
+	}
+	for _, name := range append(paths, c.VarFiles...) {
+		f, err := c.parse(name, true)
+		if err != nil {
+			return err
+		}
+		maps.Copy(c.given, f.body.attrs)
+	}
+	return nil
+}
+
+// place returns "main.tf:12".
+func (c *Config) place(at hcl.Range) string {
+	return fmt.Sprintf("%s:%d", strings.TrimPrefix(at.Filename, c.Dir+"/"), at.Start.Line)
+}

@@ -1,0 +1,265 @@
+package tfconfig
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/gocty"
+)
+
+// maxInstances is the most that one block is expanded to. More are as if their number were unknown.
+const maxInstances = 10_000
+
+// instance is one instance of a resource, a module call or any other block.
+type instance struct {
+	scope   *scope
+	block   *block
+	key     cty.Value // a string, a number, unknown, or NilVal if the block does not repeat
+	own     names
+	address string
+
+	arguments cty.Value
+	written   map[string]hclsyntax.Expression // by the path in arguments
+	inner     *scope                          // of a module call
+}
+
+// expansion is the instances of a block. If their keys are unknown, one stands for all.
+type expansion []*instance
+
+func (s *scope) expand(b *block) *expansion {
+	if known := s.instances[b]; known != nil {
+		return known
+	}
+	all := new(expansion)
+	s.instances[b] = all
+	add := func(key cty.Value, own names) {
+		address := b.name()
+		if s.call != nil {
+			address = s.call.address + "." + address
+		}
+		*all = append(*all, &instance{scope: s, block: b, key: key, own: own, address: address + subscript(key)})
+	}
+	switch {
+	case b.attrs["for_each"] != nil:
+		for _, each := range s.items(b.attrs["for_each"], nil) {
+			add(each.GetAttr("key"), names{"each": each})
+		}
+	case b.attrs["count"] != nil:
+		var count int
+		value, err := convert.Convert(s.eval(b.attrs["count"], nil), cty.Number)
+		if err != nil || gocty.FromCtyValue(value, &count) != nil || count > maxInstances {
+			add(cty.DynamicVal, nil)
+			break
+		}
+		for i := range int64(count) {
+			add(cty.NumberIntVal(i), names{"count": cty.ObjectVal(names{"index": cty.NumberIntVal(i)})})
+		}
+	default:
+		add(cty.NilVal, nil)
+	}
+	return all
+}
+
+// items returns an object with key and value for each element of a for_each.
+func (s *scope) items(expr hclsyntax.Expression, own names) []cty.Value {
+	item := func(key, value cty.Value) cty.Value { return cty.ObjectVal(names{"key": key, "value": value}) }
+	collection := s.eval(expr, own)
+	if collection.IsNull() {
+		return nil
+	} else if !collection.IsKnown() || !collection.CanIterateElements() || collection.LengthInt() > maxInstances {
+		s.hidden = append(s.hidden, sighting{expr.Range(), collection})
+		return []cty.Value{item(cty.DynamicVal, cty.DynamicVal)}
+	}
+	var items []cty.Value
+	for key, value := range collection.Elements() {
+		items = append(items, item(key, value))
+	}
+	return items
+}
+
+func subscript(key cty.Value) string {
+	switch {
+	case key == cty.NilVal:
+		return ""
+	case !key.IsWhollyKnown():
+		return "[?]"
+	}
+	return "[" + string(hclwrite.TokensForValue(key).Bytes()) + "]"
+}
+
+// value returns what a reference to the block gives.
+func (all expansion) value() cty.Value {
+	byKey, list := map[string]cty.Value{}, []cty.Value{}
+	for _, in := range all {
+		if key, isString := Text(in.key); in.key == cty.NilVal {
+			return in.value()
+		} else if !in.key.IsKnown() {
+			in.scope.hidden = append(in.scope.hidden, sighting{in.block.at, in.value()})
+			return cty.DynamicVal
+		} else if isString {
+			byKey[key] = in.value()
+		} else {
+			list = append(list, in.value())
+		}
+	}
+	if len(byKey) > 0 {
+		return cty.ObjectVal(byKey)
+	}
+	return cty.TupleVal(list)
+}
+
+// value returns the outputs of a module, and of anything else the arguments. What a provider
+// adds to those is missing, so a reference to it is a mistake, and unknown.
+func (in *instance) value() cty.Value {
+	if in.block.kind != "module" {
+		return in.evaluate()
+	} else if in.block.called == nil {
+		return cty.DynamicVal
+	}
+	outputs := map[string]cty.Value{}
+	for _, b := range in.block.called.blocks {
+		if b.kind == "output" {
+			outputs[b.label(0)] = in.enter().lookUp(b.name())
+		}
+	}
+	return cty.ObjectVal(outputs)
+}
+
+func (in *instance) enter() *scope {
+	if in.inner == nil {
+		in.inner = in.scope.newScope(in.block.called, in)
+	}
+	return in.inner
+}
+
+// meta are the arguments and blocks that say nothing of the object itself.
+var meta = []string{"count", "for_each", "depends_on", "lifecycle", "provider", "providers"}
+
+func (in *instance) evaluate() cty.Value {
+	if in.written == nil {
+		in.written, in.arguments = map[string]hclsyntax.Expression{}, cty.DynamicVal
+		in.arguments = in.body(in.block, in.own, "")
+	}
+	return in.arguments
+}
+
+// body returns a block as an object, in which nested blocks are lists, as they are in a state.
+func (in *instance) body(b *block, own names, prefix string) cty.Value {
+	values, lists := map[string]cty.Value{}, map[string][]cty.Value{}
+	for _, name := range sortedKeys(b.attrs) {
+		if prefix != "" || !slices.Contains(meta, name) {
+			values[name], in.written[prefix+name] = in.scope.eval(b.attrs[name], own), b.attrs[name]
+		}
+	}
+	for _, nested := range b.nested {
+		kind := nested.generates()
+		add := func(body *block, own names) {
+			lists[kind] = append(lists[kind], in.body(body, own, fmt.Sprintf("%s%s[%d].", prefix, kind, len(lists[kind]))))
+		}
+		switch {
+		case prefix == "" && slices.Contains(meta, kind):
+		case nested.kind != "dynamic":
+			add(nested, own)
+		case nested.attrs["for_each"] != nil:
+			iterator := kind
+			if named := nested.attrs["iterator"]; named != nil {
+				iterator = hcl.ExprAsKeyword(named)
+			}
+			for _, item := range in.scope.items(nested.attrs["for_each"], own) {
+				add(nested.child("content"), own.with(iterator, item))
+			}
+		}
+	}
+	for kind, list := range lists {
+		values[kind] = cty.TupleVal(list)
+	}
+	return cty.ObjectVal(values)
+}
+
+func (n names) with(name string, value cty.Value) names {
+	more := names{name: value}
+	for other, value := range n {
+		if other != name {
+			more[other] = value
+		}
+	}
+	return more
+}
+
+// all returns the instances that can act on the world, here and in the modules below, whose address
+// could lead to the given one. With "" it returns them all.
+func (s *scope) all(address string) []*instance {
+	var found []*instance
+	for _, b := range s.module.blocks {
+		if !slices.Contains([]string{"resource", "data", "ephemeral", "provider", "module"}, b.kind) ||
+			address != "" && !strings.Contains(address, b.name()) {
+			continue
+		}
+		for _, in := range *s.expand(b) {
+			switch {
+			case b.called == nil && (address == "" || address == in.address):
+				found = append(found, in)
+			case b.called != nil && (address == "" || strings.HasPrefix(address, in.address+".")):
+				found = append(found, in.enter().all(address)...)
+			}
+		}
+	}
+	return found
+}
+
+// Resource is one instance of a managed resource, as the configuration has it.
+type Resource struct {
+	Address, Type string
+	Place         string // "main.tf:12"
+	// Arguments is an object. Nested blocks are lists in it, except that a .tf.json file may give
+	// a single one as an object. Any part may be unknown.
+	Arguments cty.Value
+	// Ignored are the arguments in its ignore_changes, or "all".
+	Ignored []string
+}
+
+// Resources returns the managed resources. Where a count or a for_each is unknown, one with the
+// key [?] stands for its instances.
+func (c *Config) Resources() []Resource { return c.resources("") }
+
+// Resource returns the managed resource with an address.
+func (c *Config) Resource(address string) (Resource, bool) {
+	if found := c.resources(address); len(found) == 1 && address != "" {
+		return found[0], true
+	}
+	return Resource{}, false
+}
+
+func (c *Config) resources(address string) []Resource {
+	var resources []Resource
+	for _, in := range c.evaluate(c.Workspace).all(address) {
+		if b := in.block; b.kind == "resource" {
+			resources = append(resources, Resource{in.address, b.label(0), c.place(b.at), in.evaluate(), ignored(b)})
+		}
+	}
+	return resources
+}
+
+func ignored(b *block) []string {
+	expr := b.child("lifecycle").attrs["ignore_changes"]
+	if expr == nil {
+		return nil
+	}
+	list, diags := hcl.ExprList(expr)
+	if diags.HasErrors() {
+		list = []hcl.Expression{expr}
+	}
+	var arguments []string
+	for _, element := range list {
+		if name := hcl.ExprAsKeyword(element); name != "" {
+			arguments = append(arguments, name)
+		}
+	}
+	return arguments
+}

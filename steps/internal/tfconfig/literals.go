@@ -1,0 +1,109 @@
+package tfconfig
+
+import (
+	"slices"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// Literal is a piece of text that is written out in a file.
+type Literal struct {
+	Path  string // of the file
+	Place string // "main.tf:12"
+	// Name is the argument or the key that it is the value of, and for a default the variable.
+	Name string
+	Text string
+	// Whole says that it is a string by itself, and no part of a template.
+	Whole bool
+
+	file *file
+	expr *hclsyntax.TemplateExpr
+	// plain says that it is data: no function, operator or condition works on it where it stands.
+	plain bool
+}
+
+// reshapers are the functions that pass their arguments' strings on as they are.
+var reshapers = []string{"merge", "concat", "flatten", "tomap", "tolist", "toset"}
+
+// Literals returns the text in the configuration and in the files of variables, but for that in
+// downloaded modules. others are more files of variables to look at.
+func (c *Config) Literals(others ...string) ([]Literal, error) {
+	for _, name := range others {
+		if _, err := c.parse(name, true); err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(c.literals(), func(l Literal) bool { return c.downloaded(l.Path) }), nil
+}
+
+// Values reports whether the literal stands in a file of variables.
+func (l Literal) Values() bool { return l.file.values }
+
+func (c *Config) downloaded(name string) bool { return within(c.Dir+"/.terraform", name) }
+
+func (c *Config) literals() []Literal {
+	var found []Literal
+	for _, f := range c.files {
+		first := len(found)
+		f.body.eachArgument(func(name string, expr hclsyntax.Expression) {
+			found = c.appendLiterals(found, Literal{Path: f.name, Name: name, file: f, plain: true}, expr)
+		})
+		slices.SortStableFunc(found[first:], func(a, b Literal) int { return a.expr.SrcRange.Start.Byte - b.expr.SrcRange.Start.Byte })
+	}
+	return found
+}
+
+func (b *block) eachArgument(visit func(name string, expr hclsyntax.Expression)) {
+	for _, name := range sortedKeys(b.attrs) {
+		if b.kind == "variable" && name == "default" {
+			visit(b.label(0), b.attrs[name])
+		} else {
+			visit(name, b.attrs[name])
+		}
+	}
+	for _, nested := range b.nested {
+		nested.eachArgument(visit)
+	}
+}
+
+func (c *Config) appendLiterals(found []Literal, like Literal, expr hclsyntax.Expression) []Literal {
+	switch expr := expr.(type) {
+	case *hclsyntax.TemplateExpr:
+		like.expr, like.Whole = expr, expr.IsStringLiteral()
+		for _, part := range expr.Parts {
+			if literal, ok := part.(*hclsyntax.LiteralValueExpr); ok && literal.Val.Type() == cty.String {
+				like.Text, like.Place = literal.Val.AsString(), c.place(literal.SrcRange)
+				found = append(found, like)
+			}
+		}
+		return found
+	case *hclsyntax.ObjectConsExpr:
+		for _, item := range expr.Items {
+			like.Name = constant(item.KeyExpr)
+			found = c.appendLiterals(found, like, item.ValueExpr)
+		}
+		return found
+	case *hclsyntax.IndexExpr: // a key is no value of the argument
+		like.plain = false
+		return c.appendLiterals(found, like, expr.Collection)
+	case *hclsyntax.TupleConsExpr, *hclsyntax.ParenthesesExpr:
+	case *hclsyntax.FunctionCallExpr:
+		if like.plain = like.plain && slices.Contains(reshapers, expr.Name); !like.plain && expr.Name != "sensitive" {
+			like.Name = ""
+		}
+	default:
+		like.plain, like.Name = false, ""
+	}
+	for _, child := range children(expr) {
+		found = c.appendLiterals(found, like, child)
+	}
+	return found
+}
+
+// set gives a whole literal another value, in memory, until the returned function is called.
+func (l Literal) set(text string) (restore func()) {
+	part := l.expr.Parts[0].(*hclsyntax.LiteralValueExpr)
+	part.Val = cty.StringVal(text)
+	return func() { part.Val = cty.StringVal(l.Text) }
+}

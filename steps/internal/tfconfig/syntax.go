@@ -1,0 +1,153 @@
+package tfconfig
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// file is a parsed file, in either syntax.
+type file struct {
+	File
+	name   string // the path by which it was reached
+	values bool   // it gives variables
+	body   *block
+}
+
+// block is a block in either syntax. In JSON, nested blocks cannot be told from arguments, and are those.
+type block struct {
+	kind   string
+	labels []string
+	at     hcl.Range
+	attrs  map[string]hclsyntax.Expression
+	nested []*block
+	called *module // of a module block, if its source is to be had
+}
+
+func (b *block) label(i int) string {
+	if i < len(b.labels) {
+		return b.labels[i]
+	}
+	return ""
+}
+
+// name returns how expressions refer to the block: "var.x", "data.t.n", "t.n".
+func (b *block) name() string {
+	switch b.kind {
+	case "resource":
+		return strings.Join(b.labels, ".")
+	case "variable":
+		return "var." + b.label(0)
+	case "provider":
+		return strings.TrimSuffix("provider."+b.label(0)+"."+constant(b.attrs["alias"]), ".")
+	}
+	return strings.Join(append([]string{b.kind}, b.labels...), ".")
+}
+
+// generates returns the kind of a nested block, or of those that a dynamic one stands for.
+func (b *block) generates() string {
+	if b.kind == "dynamic" {
+		return b.label(0)
+	}
+	return b.kind
+}
+
+func (b *block) child(kind string) *block {
+	if i := slices.IndexFunc(b.nested, func(n *block) bool { return n.kind == kind }); i >= 0 {
+		return b.nested[i]
+	}
+	return &block{}
+}
+
+// parse reads a file once.
+func (c *Config) parse(name string, values bool) (*file, error) {
+	if f := c.file(name); f != nil {
+		return f, nil
+	}
+	content, err := c.source.Read(name)
+	if err != nil {
+		return nil, err
+	}
+	f := &file{File: content, name: name, values: values}
+	var diags hcl.Diagnostics
+	if strings.HasSuffix(name, ".json") {
+		f.body, diags = parseJSON(content.Text, name, values)
+	} else {
+		var parsed *hcl.File
+		parsed, diags = hclsyntax.ParseConfig(content.Text, name, hcl.InitialPos)
+		f.body = fromNative(&hclsyntax.Block{Body: parsed.Body.(*hclsyntax.Body)})
+	}
+	for _, diag := range diags {
+		if diag.Severity == hcl.DiagError && diag.Subject != nil {
+			// The detail is left out, as it may quote the file.
+			return nil, fmt.Errorf("%s does not parse: %s", c.place(*diag.Subject), diag.Summary)
+		}
+	}
+	c.files = append(c.files, f)
+	return f, nil
+}
+
+func (c *Config) file(name string) *file {
+	if i := slices.IndexFunc(c.files, func(f *file) bool { return f.name == name }); i >= 0 {
+		return c.files[i]
+	}
+	return nil
+}
+
+func fromNative(source *hclsyntax.Block) *block {
+	b := &block{kind: source.Type, labels: source.Labels, at: source.TypeRange, attrs: map[string]hclsyntax.Expression{}}
+	for name, attr := range source.Body.Attributes {
+		b.attrs[name] = attr.Expr
+	}
+	for _, nested := range source.Body.Blocks {
+		b.nested = append(b.nested, fromNative(nested))
+	}
+	return b
+}
+
+// constant returns the string that expr is by itself, or "".
+func constant(expr hclsyntax.Expression) string {
+	if expr == nil {
+		return ""
+	}
+	value, _ := expr.Value(nil) // with a mistake it is unknown
+	text, _ := Text(value)
+	return text
+}
+
+// Text returns a value if it is a known string.
+func Text(value cty.Value) (string, bool) {
+	if value.Type() != cty.String || !value.IsKnown() || value.IsNull() {
+		return "", false
+	}
+	return value.AsString(), true
+}
+
+// children returns the expressions that expr is made of, but for those in a scope of their own.
+func children(expr hclsyntax.Expression) []hclsyntax.Expression {
+	var w childWalker
+	_ = hclsyntax.Walk(expr, &w) // the walker reports nothing
+	return w.found
+}
+
+type childWalker struct {
+	depth int
+	found []hclsyntax.Expression
+}
+
+func (w *childWalker) Enter(node hclsyntax.Node) hcl.Diagnostics {
+	if expr, ok := node.(hclsyntax.Expression); ok && w.depth == 1 {
+		w.found = append(w.found, expr)
+	}
+	w.depth++
+	return nil
+}
+
+func (w *childWalker) Exit(hclsyntax.Node) hcl.Diagnostics {
+	w.depth--
+	return nil
+}
