@@ -7,7 +7,8 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/basic"
 	"github.com/belay-run/belay/steps/node"
+	"github.com/belay-run/belay/steps/terraform"
 )
 
 // Kinds returns every built-in kind.
-func Kinds() []step.Kind { return slices.Concat(basic.Kinds(), node.Kinds()) }
+func Kinds() []step.Kind { return slices.Concat(basic.Kinds(), node.Kinds(), terraform.Kinds()) }

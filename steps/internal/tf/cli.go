@@ -1,0 +1,166 @@
+package tf
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+const (
+	workspaceVariable = "TF_WORKSPACE"
+	defaultWorkspace  = "default"
+)
+
+// Line returns the shell words that run a subcommand, such as "state push", in a [Root.Script].
+// It never prompts. Locking and refreshing are asked for by name, which overrides TF_CLI_ARGS.
+func (r Root) Line(subcommand string, args ...string) string {
+	words := append([]string{r.Binary}, strings.Fields(subcommand)...)
+	words = append(words, "-no-color")
+	variables := r.earlyVariables
+	switch subcommand {
+	case "plan":
+		words, variables = append(words, "-input=false", "-lock=true", "-refresh=true"), true
+	case "import":
+		words, variables = append(words, "-input=false", "-lock=true"), true
+	case "apply":
+		words = append(words, "-input=false", "-lock=true")
+	case "state push", "state rm":
+		words = append(words, "-lock=true")
+	case "version":
+		variables = false
+	}
+	if variables {
+		for _, file := range r.VarFiles {
+			words = append(words, "-var-file="+file)
+		}
+	}
+	return step.Quote(append(words, args...)...)
+}
+
+// Script returns the command that runs a script in the root's folder and environment, with args
+// as in [step.Sh].
+func (r Root) Script(script string, args ...string) step.Command {
+	c := step.Sh("CDPATH= cd -- "+step.Quote(r.Dir)+" || exit\nunset TF_LOG\n"+script, args...)
+	c.Env = map[string]string{"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1"}
+	c.Credentials = maps.Clone(r.Env)
+	if delete(c.Credentials, workspaceVariable); r.Workspace != "" {
+		c.Env[workspaceVariable] = r.Workspace
+	}
+	return c
+}
+
+// read returns what a subcommand that changes nothing prints. Its errors are secret too, since
+// they quote the configuration.
+func (r Root) read(ctx context.Context, subcommand string, args ...string) ([]byte, error) {
+	c := r.Script(r.Line(subcommand, args...))
+	c.Secret, c.Large = true, true
+	result, err := r.Reader.Query(ctx, c)
+	if err != nil {
+		return nil, fmt.Errorf("%s %s in %s: %w", r.Binary, subcommand, r, err)
+	} else if result.ExitCode != 0 {
+		return nil, r.Failure(subcommand, result.Stderr)
+	}
+	return result.Stdout, nil
+}
+
+// Writer returns w for the root's host.
+func (r Root) Writer(w step.Writer) step.Writer { return w.To(r.Reader.Host().Name) }
+
+// Write makes a named write of a subcommand that must succeed. Files that it leaves are private.
+func (r Root) Write(ctx context.Context, w step.Writer, name, subcommand string, args ...string) error {
+	c := r.Script("umask 077\n" + r.Line(subcommand, args...) + " 2>&1 >/dev/null")
+	c.SecretStdout = true
+	result, err := r.Writer(w).Run(ctx, name, c)
+	if err == nil && result.ExitCode != 0 {
+		return r.Failure(subcommand, result.Stdout)
+	}
+	return err
+}
+
+// knownFailures are what the programs say, since they exit with 1 whatever went wrong.
+var knownFailures = []struct {
+	says        *regexp.Regexp
+	reason, fix string
+}{
+	{
+		regexp.MustCompile(`Error acquiring the state lock`),
+		"its state is locked", "Wait for the other operation to end, and try again.",
+	},
+	{
+		regexp.MustCompile(`state file is encrypted|decryption failed|(?i)unsupported state file format.*encrypted`),
+		"its state is encrypted, and no key that fits was given", "Give the key as you do by hand: in the terraform block's env or var_files.",
+	},
+	{
+		regexp.MustCompile(`Saved plan is stale|Saved plan does not match the given state`),
+		"its state has changed since the plan was made", "Make and check a new plan.",
+	},
+	{
+		regexp.MustCompile(`over newer state|has the same serial|over unrelated state`),
+		"somebody else wrote its state in the meantime, and their change stands", "Try again once they have finished.",
+	},
+	{
+		regexp.MustCompile(`Unsupported state file format|state snapshot was created by|(?i)decoding state file|error (loading|reading) state: .*(JSON|invalid character)`),
+		"its state is malformed, or of a newer format", "Use the version that wrote it, or restore it from a backup.",
+	},
+	{
+		regexp.MustCompile(`(?i)initialization required|Required plugins are not installed|Inconsistent dependency lock file|Module not installed|\b(tofu|terraform) init\b`),
+		"it needs init", "Run init in that folder. belay never does, since it downloads code and can move the state.",
+	},
+}
+
+// Failure explains a subcommand that failed, given its errors.
+func (r Root) Failure(subcommand string, stderr []byte) *step.Problem {
+	problem := &step.Problem{Reason: fmt.Sprintf("%s %s failed in %s", r.Binary, subcommand, r), Output: withoutValues(string(stderr))}
+	unwrapped := strings.Join(strings.Fields(problem.Output), " ")
+	for _, known := range knownFailures {
+		if known.says.MatchString(unwrapped) {
+			problem.Reason, problem.Fix = problem.Reason+": "+known.reason, known.fix
+			break
+		}
+	}
+	return problem
+}
+
+var (
+	colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	frame  = regexp.MustCompile(`^[│╷╵] ?`)
+	// A diagnostic quotes numbered lines of source, and below them the values of expressions.
+	quotation = regexp.MustCompile(`^\s*\d+:( |$)|^\s+[├│]`)
+)
+
+// maxDiagnostics is how many lines of a program's errors are shown.
+const maxDiagnostics = 60
+
+// withoutValues returns diagnostics less the source that they quote, where a password may stand.
+// The file and the line remain.
+func withoutValues(diagnostics string) string {
+	var kept []string
+	for line := range strings.Lines(colour.ReplaceAllString(diagnostics, "")) {
+		if line = frame.ReplaceAllString(strings.TrimRight(line, " \r\n"), ""); line != "" && !quotation.MatchString(line) {
+			kept = append(kept, line)
+		}
+	}
+	if first := slices.IndexFunc(kept, func(line string) bool { return strings.HasPrefix(line, "Error") }); first > 0 && len(kept) > maxDiagnostics {
+		kept = kept[first:]
+	}
+	if len(kept) > maxDiagnostics {
+		kept = append(kept[:maxDiagnostics], "…")
+	}
+	return strings.Join(kept, "\n")
+}
+
+// claimScript defines claim PREFIX SUFFIX, which creates a private file whose name no other has,
+// and sets $file.
+const claimScript = `claim() {
+	n=1
+	until file=$1$n$2; (umask 077; set -C; : >"$file") 2>/dev/null; do
+		[ -e "$file" ] || { echo "cannot create $file" >&2; exit 1; }
+		n=$((n + 1))
+	done
+}
+`

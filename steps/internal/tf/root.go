@@ -1,0 +1,200 @@
+// Package tf drives the terraform or tofu of a root module, and reads its state and its plans.
+//
+// State is read and written only through that program, so that remote backends, locks and
+// encryption work. States and plans hold secrets in plain text: no call here records one.
+package tf
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// Args are the arguments that say which root module a kind works on. A kind embeds them.
+type Args struct {
+	Dir       step.LocalPath `arg:"dir" doc:"The root module's folder, on the step's host. By default the inventory's terraform block says where it is."`
+	Root      string         `arg:"root" doc:"The name of a terraform block of the inventory. Needed only where there are several."`
+	Binary    string         `arg:"binary" doc:"The program to run. By default tofu or terraform: the one that is installed, or that initialised the folder."`
+	Workspace string         `arg:"workspace" doc:"The workspace, which must exist. By default the one that is selected in the folder."`
+	VarFiles  []string       `arg:"var_files" doc:"Files for -var-file, relative to the root module. They replace those of the inventory."`
+}
+
+// Validate implements [step.Validator]. A kind with rules of its own must call it.
+func (a Args) Validate() []step.Mistake {
+	if a.Dir != "" && a.Root != "" {
+		return []step.Mistake{{Arg: "root", Reason: "Give dir or root, not both."}}
+	}
+	return nil
+}
+
+// Root is a root module that is there, with a program to run it.
+type Root struct {
+	// Reader reaches the host that has it.
+	Reader step.Reader
+	// Name is that of its block in the inventory, and empty if it has none.
+	Name      string
+	Dir       string // absolute
+	Binary    string
+	Workspace string   // empty for the one that is selected
+	VarFiles  []string // relative to Dir, unless absolute
+	Env       map[string]string
+
+	// earlyVariables is set for a program that may need variables to reach the state at all, as
+	// OpenTofu does for a backend or a passphrase. Terraform rejects them there.
+	earlyVariables bool
+}
+
+// String names the root for people.
+func (r Root) String() string { return cmp.Or(r.Name, r.Dir) }
+
+// Open returns the one root that the arguments mean.
+func (a Args) Open(ctx context.Context, r step.Reader) (Root, error) {
+	blocks, err := a.blocks(r)
+	switch {
+	case err != nil:
+		return Root{}, err
+	case len(blocks) == 0:
+		return Root{}, &step.Problem{Reason: "no root module is named", Fix: "Give dir, or add a terraform block to the inventory."}
+	case len(blocks) > 1:
+		return Root{}, &step.Problem{Reason: "the inventory has several terraform blocks: " + names(blocks), Fix: "Say which one with root."}
+	}
+	return a.open(ctx, r, blocks[0])
+}
+
+// OpenAll returns the root that the arguments name, or else every root of the inventory, which may
+// be none. Beside an error it returns those that could be opened.
+func (a Args) OpenAll(ctx context.Context, r step.Reader) ([]Root, error) {
+	blocks, err := a.blocks(r)
+	var roots []Root
+	for _, block := range blocks {
+		if root, failure := a.open(ctx, r, block); failure != nil {
+			err = errors.Join(err, failure)
+		} else {
+			roots = append(roots, root)
+		}
+	}
+	return roots, err
+}
+
+func (a Args) blocks(r step.Reader) ([]step.Terraform, error) {
+	all := r.Site().Terraform
+	if a.Dir == "" && a.Root == "" {
+		return all, nil
+	}
+	own := step.Terraform{On: r.Host().Name, Dir: path.Clean(string(a.Dir))}
+	matching := slices.DeleteFunc(slices.Clone(all), func(block step.Terraform) bool {
+		if a.Root != "" {
+			return block.Name != a.Root
+		}
+		return block.On != own.On || path.Clean(block.Dir) != own.Dir ||
+			a.Workspace != "" && block.Workspace != "" && block.Workspace != a.Workspace
+	})
+	switch {
+	case len(matching) > 0:
+		return matching, nil
+	case a.Root != "":
+		return nil, fmt.Errorf("the inventory has no terraform block %q; it has %s", a.Root, cmp.Or(names(all), "none"))
+	}
+	return []step.Terraform{own}, nil
+}
+
+func names(blocks []step.Terraform) string {
+	var all []string
+	for _, block := range blocks {
+		all = append(all, block.Name)
+	}
+	return strings.Join(all, ", ")
+}
+
+// findScript prints the program for the folder $1, which is $2 if that is given, and then the
+// folder's absolute path. Each program signs the lock file that it writes.
+const findScript = `dir=$1
+case $dir in '~') dir=$HOME ;; '~/'*) dir=$HOME/${dir#??} ;; esac
+CDPATH= cd -- "$dir" 2>/dev/null || exit 3
+if [ -n "$2" ]; then
+	case $2 in '~/'*) set -- "$HOME/${2#??}" ;; *) set -- "$2" ;; esac
+elif grep -q '"terraform init"' .terraform.lock.hcl 2>/dev/null; then
+	set -- terraform tofu
+else
+	set -- tofu terraform
+fi
+for program in "$@"; do
+	if command -v "$program" >/dev/null; then printf '%s\n%s' "$program" "$PWD"; exit 0; fi
+done
+exit 4`
+
+// The exit statuses of findScript.
+const (
+	noFolder  = 3
+	noProgram = 4
+)
+
+func (a Args) open(ctx context.Context, r step.Reader, block step.Terraform) (Root, error) {
+	root := Root{
+		Reader: r.On(block.On), Name: block.Name, Binary: cmp.Or(a.Binary, block.Binary),
+		Workspace: cmp.Or(a.Workspace, block.Workspace, block.Env[workspaceVariable]), VarFiles: block.VarFiles, Env: block.Env,
+	}
+	if len(a.VarFiles) > 0 {
+		root.VarFiles = a.VarFiles
+	}
+	find := step.Sh(findScript, block.Dir, root.Binary)
+	find.Credentials = root.Env // which may hold PATH
+	result, err := root.Reader.Query(ctx, find)
+	switch {
+	case err != nil:
+		return Root{}, fmt.Errorf("look for the root module %s: %w", block.Dir, err)
+	case result.ExitCode == noFolder:
+		return Root{}, fmt.Errorf("the root module %s is no folder that can be entered on %s", block.Dir, block.On)
+	case result.ExitCode == noProgram:
+		return Root{}, &step.Problem{
+			Reason: fmt.Sprintf("%s is not installed on %s", cmp.Or(root.Binary, "tofu or terraform"), block.On),
+			Fix:    "Install it, or give its path as binary.",
+		}
+	case result.ExitCode != 0:
+		return Root{}, result.Err("the search for tofu or terraform")
+	}
+	root.Binary, root.Dir, _ = strings.Cut(string(result.Stdout), "\n")
+	if len(root.VarFiles) > 0 {
+		if root.earlyVariables, err = root.takesEarlyVariables(ctx); err != nil {
+			return Root{}, err
+		}
+	}
+	return root, root.requireWorkspace(ctx)
+}
+
+func (r Root) takesEarlyVariables(ctx context.Context) (bool, error) {
+	version, err := r.read(ctx, "version")
+	var major, minor int
+	_, notTofu := fmt.Sscanf(string(version[max(0, strings.Index(string(version), "OpenTofu v")):]), "OpenTofu v%d.%d", &major, &minor)
+	return notTofu == nil && (major > 1 || minor >= 8), err
+}
+
+// requireWorkspace keeps a misspelt workspace from passing for an empty one. Given such a name,
+// most backends create it without a word.
+func (r Root) requireWorkspace(ctx context.Context) error {
+	wanted := r.Workspace
+	if wanted == "" || wanted == defaultWorkspace {
+		return nil
+	}
+	r.Workspace = ""
+	listing, err := r.read(ctx, "workspace list")
+	if err != nil {
+		return err
+	}
+	var known []string
+	for line := range strings.Lines(string(listing)) {
+		if strings.HasPrefix(line, "* ") || strings.HasPrefix(line, "  ") {
+			known = append(known, strings.TrimSpace(line[2:]))
+		}
+	}
+	if !slices.Contains(known, wanted) {
+		return fmt.Errorf("%s has no workspace %q; it has %s", r, wanted, strings.Join(known, ", "))
+	}
+	return nil
+}

@@ -1,0 +1,10 @@
+// Package terraform holds the kinds that keep Terraform or OpenTofu in step with the machines:
+// they gate and apply plans, find drift, and change the state.
+package terraform
+
+import "github.com/belay-run/belay/engine/step"
+
+// Kinds returns the kinds of this package.
+func Kinds() []step.Kind {
+	return []step.Kind{}
+}
