@@ -114,3 +114,20 @@ func (o *Outcome) Output(name, host, output string) string {
 	_ = json.Unmarshal(outputs[output], &text) // which leaves text alone if it is no string
 	return text
 }
+
+// Hides requires that neither the screen nor any event holds one of the secrets.
+func (o *Outcome) Hides(secrets ...string) *Outcome {
+	o.t.Helper()
+	events, err := json.Marshal(o.Events)
+	if err != nil {
+		o.t.Fatal(err)
+	}
+	for _, secret := range secrets {
+		if strings.Contains(o.Screen, secret) {
+			o.fatal("the screen shows %q", secret)
+		} else if at := strings.Index(string(events), secret); at >= 0 {
+			o.fatal("the journal holds %q: …%s", secret, events[max(at-300, 0):at+len(secret)])
+		}
+	}
+	return o
+}

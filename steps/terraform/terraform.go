@@ -6,5 +6,5 @@ import "github.com/belay-run/belay/engine/step"
 
 // Kinds returns the kinds of this package.
 func Kinds() []step.Kind {
-	return []step.Kind{}
+	return []step.Kind{lintKind(), placementKind()}
 }

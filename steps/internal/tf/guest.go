@@ -42,6 +42,8 @@ type Guest struct {
 	VMID      int // 0 if the attributes do not say
 	Name      string
 	Node      string
+	// Nodes is set only by [Configured], for a guest that may be on any of several.
+	Nodes []string
 	// Disks are by their key in Proxmox: scsi0, efidisk0, rootfs.
 	Disks map[string]Disk
 }

@@ -2,6 +2,7 @@ package tfconfig
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
@@ -73,8 +74,7 @@ func (c *Config) appendLiterals(found []Literal, like Literal, expr hclsyntax.Ex
 		like.expr, like.Whole = expr, expr.IsStringLiteral()
 		for _, part := range expr.Parts {
 			if literal, ok := part.(*hclsyntax.LiteralValueExpr); ok && literal.Val.Type() == cty.String {
-				like.Text, like.Place = literal.Val.AsString(), c.place(literal.SrcRange)
-				found = append(found, like)
+				found = c.appendLines(found, like, literal)
 			}
 		}
 		return found
@@ -97,6 +97,20 @@ func (c *Config) appendLiterals(found []Literal, like Literal, expr hclsyntax.Ex
 	}
 	for _, child := range children(expr) {
 		found = c.appendLiterals(found, like, child)
+	}
+	return found
+}
+
+// appendLines adds a piece of a template, and one of a here-document line by line.
+func (c *Config) appendLines(found []Literal, like Literal, piece *hclsyntax.LiteralValueExpr) []Literal {
+	at, lines := piece.SrcRange, []string{piece.Val.AsString()}
+	if at.End.Line > at.Start.Line {
+		lines, like.Whole = slices.Collect(strings.Lines(lines[0])), false
+	}
+	for _, like.Text = range lines {
+		like.Place = c.place(at)
+		found = append(found, like)
+		at.Start.Line++
 	}
 	return found
 }

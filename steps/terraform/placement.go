@@ -1,0 +1,150 @@
+package terraform
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/tf"
+)
+
+func placementKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "terraform_placement",
+		Summary: "Record in the configuration and the state where a guest now is",
+		Details: `A plan compares the configuration with the world, so a state that alone knows of a move still leads to the guest's being replaced. This step changes both. It asks no Proxmox host and runs no plan: it records what it is told.
+
+It follows the node through variables, tfvars files, locals, for_each maps and module arguments, and changes that one string. Where the string also serves something else, or the value is computed, it refuses, and says what to write where. Once that is written, the step goes on to the state.
+
+The files and the state are backed up first. Commit the change: CI reads Git, and not your folder.`,
+		Example: `step "terraform_placement" "record" {
+  dir  = "~/infra"
+  vmid = 201
+  node = "pve4"
+}`,
+	}, placement{})
+}
+
+type placement struct {
+	tf.Args
+	VMID       int               `arg:"vmid,required" doc:"The guest."`
+	Node       string            `arg:"node,required" doc:"The node that it is on."`
+	Storage    string            `arg:"storage" doc:"If its disks have moved: the storage that all are on, or old:new pairs with commas between them."`
+	Disks      map[string]string `arg:"disks" doc:"The storage of single disks, by their key in Proxmox, such as scsi0. It wins over storage."`
+	ConfigDone bool              `arg:"config_done" doc:"A person has changed the configuration in a way that belay cannot see. Only the state is changed."`
+}
+
+type placementOutputs struct {
+	Address string   `json:"address" doc:"The guest's address in Terraform."`
+	Files   []string `json:"files" doc:"The files that were changed, and must be committed."`
+	Backup  string   `json:"backup" doc:"The backup of the state, if the state was changed."`
+}
+
+type placementFinding = step.Finding[placementPlan, placementOutputs]
+
+// proxmoxName matches the name of a node or of a storage. Such a name needs no escaping anywhere.
+var proxmoxName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+func (p placement) Validate() []step.Mistake {
+	mistakes := p.Args.Validate()
+	require := func(arg, name string) {
+		if !proxmoxName.MatchString(name) {
+			mistakes = append(mistakes, step.Mistake{Arg: arg, Reason: fmt.Sprintf("%q is not a name that Proxmox allows.", name)})
+		}
+	}
+	if require("node", p.Node); p.VMID < 100 {
+		mistakes = append(mistakes, step.Mistake{Arg: "vmid", Reason: "A VMID is a number from 100 up."})
+	}
+	for _, name := range strings.FieldsFunc(p.Storage, func(r rune) bool { return r == ',' || r == ':' }) {
+		require("storage", name)
+	}
+	for _, name := range p.Disks {
+		require("disks", name)
+	}
+	return mistakes
+}
+
+func (p placement) Inspect(ctx context.Context, r step.Reader) (placementFinding, error) {
+	s, err := survey(ctx, r, p.Args, p.VMID, !p.ConfigDone)
+	if err != nil {
+		return placementFinding{}, err
+	}
+	wanted := place{Node: p.Node, Disks: p.disks(s.stored)}
+	return s.reach(ctx, &wanted, wanted)
+}
+
+// disks returns the storage that each disk is said to be on.
+func (p placement) disks(stored tf.Guest) map[string]string {
+	all, renamed := "", map[string]string{}
+	for part := range strings.SplitSeq(p.Storage, ",") {
+		if from, to, isPair := strings.Cut(part, ":"); isPair {
+			renamed[from] = to
+		} else {
+			all = part
+		}
+	}
+	disks := map[string]string{}
+	for key, storage := range stored.Storage() {
+		switch {
+		case renamed[storage] != "":
+			disks[key] = renamed[storage]
+		case all != "" && !isValue(renamed, storage):
+			disks[key] = all
+		}
+	}
+	maps.Copy(disks, p.Disks)
+	return disks
+}
+
+func isValue(m map[string]string, value string) bool {
+	for _, v := range m {
+		if v == value {
+			return true
+		}
+	}
+	return false
+}
+
+func (p placement) Apply(ctx context.Context, w step.Writer, plan placementPlan) (placementOutputs, error) {
+	return plan.apply(ctx, w, p.Args)
+}
+
+func (p placement) Undo(plan placementPlan) (step.Task, error) {
+	return step.NewTask(placementUndo{p, plan}), nil
+}
+
+// placementUndo puts back what a placement changed, through the same search for the one string.
+type placementUndo struct {
+	placement
+	done placementPlan
+}
+
+func (u placementUndo) Inspect(ctx context.Context, r step.Reader) (placementFinding, error) {
+	s, err := survey(ctx, r, u.Args, u.VMID, u.done.Config != nil)
+	if err != nil {
+		return placementFinding{}, err
+	}
+	var inConfig *place
+	inState := placeOf(s.stored)
+	var since []string
+	if change := u.done.Config; change != nil {
+		if inConfig = &change.From; s.inConfig && !change.covers(placeOf(s.configured)) {
+			since = append(since, "the configuration")
+		}
+	}
+	if change := u.done.State; change != nil {
+		if inState = change.From; !change.covers(placeOf(s.stored)) {
+			since = append(since, "the state")
+		}
+	}
+	if len(since) > 0 {
+		var found placementFinding
+		found.Refuse(fmt.Sprintf("%s has been placed elsewhere since, in %s", s.stored.Address, strings.Join(since, " and ")),
+			"See where the guest really is, and record that with belay run adopt-drift.")
+		return found, nil
+	}
+	return s.reach(ctx, inConfig, inState)
+}
