@@ -82,7 +82,9 @@ func (a *app) drill(ctx context.Context, scenario lab.Scenario, manual bool) (er
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(d.home)) }()
-	if d.cluster, err = lab.Start(lab.Options{Dir: d.home, Hosts: scenario.Hosts, RealTime: manual}); err != nil {
+	options := scenario.Options()
+	options.Dir, options.RealTime = d.home, manual
+	if d.cluster, err = lab.Start(options); err != nil {
 		return fmt.Errorf("start the practice cluster: %w", err)
 	}
 	defer d.cluster.Close()

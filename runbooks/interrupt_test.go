@@ -36,7 +36,7 @@ func TestRunbooksSurviveInterruption(t *testing.T) {
 			t.Run(scenario.Name+"/"+run.Runbook, func(t *testing.T) {
 				labsite.Interrupt(t, labsite.Trial{
 					World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
-						site, cluster := labsite.New(t, scenario.Hosts...)
+						site, cluster := labsite.Start(t, scenario.Options())
 						if err := scenario.Break(cluster); err != nil {
 							t.Fatal(err)
 						}

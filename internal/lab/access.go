@@ -91,6 +91,12 @@ func (c *Cluster) writeInventory() error {
 		host.SetAttributeValue("known_hosts", cty.StringVal(e.KnownHosts))
 		host.SetAttributeValue("groups", cty.TupleVal(groups))
 		host.SetAttributeValue("jobs", cty.False)
+		if m.spec.Cluster != "" {
+			host.SetAttributeValue("cluster", cty.StringVal(m.spec.Cluster))
+		}
+		if m.spec.VMID != 0 {
+			host.SetAttributeValue("vars", cty.ObjectVal(map[string]cty.Value{"vmid": cty.NumberIntVal(int64(m.spec.VMID))}))
+		}
 	}
 	return os.WriteFile(c.Inventory(), file.Bytes(), 0o600)
 }

@@ -11,7 +11,7 @@ import (
 // drill plays a scenario with the given runs as its remedy, and returns the verdicts against it.
 func drill(t *testing.T, scenario lab.Scenario, runs []lab.Run) []lab.Verdict {
 	t.Helper()
-	site, c := labsite.New(t, scenario.Hosts...)
+	site, c := labsite.Start(t, scenario.Options())
 	if err := scenario.Break(c); err != nil {
 		t.Fatal(err)
 	}

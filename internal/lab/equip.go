@@ -104,7 +104,7 @@ func (m *Machine) equip() error {
 		GoodDNS: m.cluster.lookUp, SecondDNS: m.cluster.lookUp, WrongDNS: func(string) string { return "" },
 	}, initial)
 	dnsOwners[spec.DNS](m.resolver)
-	return nil
+	return m.joinProxmox()
 }
 
 // lookUp is what the good nameservers know.

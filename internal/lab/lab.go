@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
+	"github.com/belay-run/belay/internal/lab/pve"
 )
 
 // Options sets up a cluster.
@@ -23,6 +24,8 @@ type Options struct {
 	// configuration. The caller removes it.
 	Dir   string
 	Hosts []HostSpec
+	// Proxmox holds the storages and guests of the hosts that are Proxmox nodes.
+	Proxmox pve.Spec
 	// RealTime makes every sleep take as long as it says.
 	RealTime bool
 }
@@ -43,6 +46,7 @@ type Cluster struct {
 	hosts       []*Machine
 	workstation *Machine
 	mirror      *kernel.Machine
+	proxmox     *pve.Cluster
 }
 
 // Hosts get the addresses from 192.0.2.101 up; the workstation has the one before.
@@ -61,8 +65,13 @@ func Start(o Options) (*Cluster, error) {
 		return nil, fmt.Errorf("a practice cluster needs a folder, and at most %d hosts", maxHosts)
 	}
 	c := &Cluster{dir: o.Dir, clock: kernel.NewClock(o.RealTime)}
+	c.proxmox = pve.New(c.clock)
 	c.startMirror()
-	if err := c.startHosts(o.Hosts); err != nil {
+	err := c.startHosts(o.Hosts)
+	if err == nil {
+		err = c.populateProxmox(o.Proxmox)
+	}
+	if err != nil {
 		c.Close()
 		return nil, fmt.Errorf("start the practice cluster: %w", err)
 	}

@@ -119,7 +119,10 @@ func (m *Machine) Do(script string) error {
 func (m *Machine) Reboot() { m.kernel.Boot() }
 
 // PowerOff stops the machine until Reboot. Its port resets every connection.
-func (m *Machine) PowerOff() { m.kernel.PowerOff() }
+func (m *Machine) PowerOff() {
+	m.kernel.PowerOff()
+	m.cluster.proxmox.Settle()
+}
 
 // RenewLease has the machine's DHCP client, if it has one, renew its lease now. That
 // also happens every twelve hours of the cluster's clock.

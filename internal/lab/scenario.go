@@ -1,6 +1,10 @@
 package lab
 
-import "context"
+import (
+	"context"
+
+	"github.com/belay-run/belay/internal/lab/pve"
+)
 
 // Scenario is a drill: an incident, the runbooks that end it, and a judge.
 type Scenario struct {
@@ -8,7 +12,8 @@ type Scenario struct {
 	Summary string // one line
 	Story   string // a few lines, told before the drill starts
 	Hosts   []HostSpec
-	// Break causes the incident, on a cluster just started with Hosts.
+	Proxmox pve.Spec
+	// Break causes the incident, on a cluster just started with Options.
 	Break func(*Cluster) error
 	// Runs are the remedy, in order.
 	Runs []Run
@@ -16,6 +21,9 @@ type Scenario struct {
 	// for a judge that could not finish, and not for a world that is unwell.
 	Judge func(context.Context, *Cluster) ([]Verdict, error)
 }
+
+// Options returns what starts the scenario's cluster, but for the folder.
+func (s Scenario) Options() Options { return Options{Hosts: s.Hosts, Proxmox: s.Proxmox} }
 
 // Run is one run of a built-in runbook.
 type Run struct {

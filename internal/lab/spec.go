@@ -1,11 +1,21 @@
 package lab
 
+import "github.com/belay-run/belay/internal/lab/pve"
+
 // HostSpec describes a machine. Its zero traits give a healthy Debian host with
 // systemd, no swap and a plain resolv.conf, where root logs in.
 type HostSpec struct {
 	Name   string
 	Groups []string
 	Login  Login
+	// Cluster is the host's cluster in the inventory.
+	Cluster string
+
+	// Proxmox makes the host a node of the Proxmox VE cluster.
+	Proxmox *pve.NodeSpec
+	// VMID makes the host a guest that Options.Proxmox lists. It is on while that
+	// guest runs, and has the id as vars.vmid in the inventory.
+	VMID int
 
 	NoSystemd    bool
 	NoSFTP       bool

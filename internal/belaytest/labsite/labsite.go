@@ -12,7 +12,14 @@ import (
 // New starts a cluster that ends with the test. The site runs on its clock, and local is its workstation.
 func New(t testing.TB, hosts ...lab.HostSpec) (*belaytest.Site, *lab.Cluster) {
 	t.Helper()
-	cluster, err := lab.Start(lab.Options{Dir: t.TempDir(), Hosts: hosts})
+	return Start(t, lab.Options{Hosts: hosts})
+}
+
+// Start is New for a cluster with more than hosts. It supplies the folder.
+func Start(t testing.TB, options lab.Options) (*belaytest.Site, *lab.Cluster) {
+	t.Helper()
+	options.Dir = t.TempDir()
+	cluster, err := lab.Start(options)
 	if err != nil {
 		t.Fatal(err)
 	}

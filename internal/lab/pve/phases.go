@@ -1,0 +1,424 @@
+package pve
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Phase is a point in a migration. A stopped guest passes only BeforeStart,
+// DiskCopy, RemoveSourceDisks and Unlock.
+type Phase string
+
+// The phases, in order, each with what a failure there leaves.
+const (
+	BeforeStart Phase = "before start" // nothing has changed
+	TargetStart Phase = "target start" // on the source, but the disks made for mirroring stay on the target
+	DiskCopy    Phase = "disk copy"    // on the source, and cleaned up
+	MemoryCopy  Phase = "memory copy"  // the same
+	// From here on the configuration is on the target.
+	Resume            Phase = "resume"              // paused
+	StopSource        Phase = "stop source"         // a QEMU process stays on the source, and so do the disks that it holds
+	RemoveSourceDisks Phase = "remove source disks" // they stay
+	Unlock            Phase = "unlock"              // still locked
+)
+
+const (
+	linkSpeed  = gib // bytes a second
+	downtimeMS = 48
+	// maxReports bounds the progress lines of one copy. Proxmox prints one a second.
+	maxReports = 12
+)
+
+// migration is the work of one qmigrate task.
+type migration struct {
+	*Cluster
+	task           *task
+	options        MigrateOptions
+	guest          *guest
+	source, target *node
+	storages       storageMap
+	live           bool
+
+	copied, mirrored []drive
+	renamed          map[string]string // the target's volumes that the source knows of
+	locked, online   bool
+	moved, problems  bool
+}
+
+func (m *migration) info(format string, a ...any) {
+	m.task.say("%s %s", m.clock.Now().Format(time.DateTime), fmt.Sprintf(format, a...))
+}
+
+func (m *migration) problem(format string, a ...any) {
+	m.problems = true
+	m.info("ERROR: "+format, a...)
+}
+
+// reach lets a test act, and then goes on with whether the phase is to fail.
+func (m *migration) reach(phase Phase, next func(fail bool) error) error {
+	if hook := m.hooks[phase]; hook != nil {
+		delete(m.hooks, phase)
+		m.effects = append(m.effects, hook)
+	}
+	return m.task.then(time.Second/2, func() error {
+		fail := m.faults[phase]
+		delete(m.faults, phase)
+		return next(fail)
+	})
+}
+
+func (m *migration) duration() string {
+	return time.Time{}.Add(m.clock.Now().Sub(m.task.started)).Format(time.TimeOnly)
+}
+
+func (m *migration) ssh(command string) string {
+	return fmt.Sprintf("command '/usr/bin/ssh -e none -o 'BatchMode=yes' -o 'HostKeyAlias=%s' root@%s %s' failed: exit code 255",
+		m.target.name, m.target.machine.Address, command)
+}
+
+func (m *migration) prepare(fail bool) error {
+	g := m.guest
+	_, gone := m.guestOn(m.source, g.container, g.id)
+	if err := cmp.Or(gone, g.unlocked()); err != nil {
+		return m.fail(err)
+	}
+	if err := cmp.Or(m.checkDevices(), m.checkStorages()); err != nil {
+		return m.fail(err)
+	}
+	if fail || !m.target.up() {
+		m.info("ssh: connect to host %s port 22: No route to host", m.target.machine.Address)
+		return m.fail(die("Can't connect to destination address using public key"))
+	}
+	if m.live && m.source.Version >= 9 {
+		m.info("conntrack state migration not supported or disabled, active connections might get dropped")
+	}
+	m.info("starting migration of VM %d to node '%s' (%s)", g.id, m.target.name, m.target.machine.Address)
+	g.config["lock"], m.locked = "migrate", true
+	m.changed(m.source, "lock guest %d", g.id)
+	if err := m.scan(); err != nil {
+		return m.fail(die("Problem found while scanning volumes - %v", err))
+	}
+	if len(m.copied) > 0 {
+		m.info("copying local disk images")
+	}
+	if !m.live {
+		return m.reach(DiskCopy, func(fail bool) error { return m.copyVolumes(m.copied, fail) })
+	}
+	return m.copyVolumes(m.copied, false)
+}
+
+// copyVolumes sends what QEMU does not have open, one volume after another.
+func (m *migration) copyVolumes(rest []drive, fail bool) error {
+	if len(rest) == 0 && m.live {
+		return m.reach(TargetStart, m.startTarget)
+	} else if len(rest) == 0 {
+		return m.moveConfig()
+	}
+	v, _ := m.volume(rest[0].volume, m.source)
+	storage := m.storages.target(v.storage())
+	return m.task.then(transferTime(v.Bytes, m.speed()), func() error {
+		id, err := m.receive(rest[0], v, storage, fail)
+		if err != nil {
+			return m.fail(die("storage migration for '%s' to storage '%s' failed - %v", v.ID, storage, err))
+		}
+		m.renamed[v.ID] = id
+		m.info("successfully imported '%s'", id)
+		m.info("volume '%s' is '%s' on the target", v.ID, id)
+		return m.copyVolumes(rest[1:], false)
+	})
+}
+
+func (m *migration) receive(d drive, v Volume, storage string, fail bool) (id string, err error) {
+	from, _ := m.storage(v.storage())
+	to, err := m.activate(storage, m.target)
+	broken := die("command 'set -o pipefail && pvesm export %s' failed: exit code 255", v.ID)
+	switch {
+	case fail || err != nil || !m.target.up():
+		return "", broken
+	case (from.Type == ZFS) != (to.Type == ZFS), to.Type == RBD && m.source.Version == 7:
+		return "", die("cannot migrate from storage type '%s' to '%s'", from.Type, to.Type)
+	case !m.hasImage(to, m.target, v.image()):
+		return m.allocate(storage, m.target, m.guest.id, v.image(), v.Bytes)
+	case d.cloudInit() && m.source.Version >= 9:
+		m.info("volume '%s' already exists", to.volumeID(m.guest.id, v.image()))
+		return "", broken
+	}
+	m.info("volume '%s' already exists - importing with a different name", to.volumeID(m.guest.id, v.image()))
+	return m.allocate(storage, m.target, m.guest.id, "", v.Bytes)
+}
+
+func (m *migration) startTarget(fail bool) error {
+	m.online = true
+	m.info("starting VM %d on remote node '%s'", m.guest.id, m.target.name)
+	made, err := m.receiveGuest(fail)
+	if err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			m.info("[%s] %s", m.target.name, line)
+		}
+		return m.fail(die("remote command failed with exit code 255"))
+	}
+	for i, d := range m.mirrored {
+		m.renamed[d.volume] = made[i]
+		m.info("volume '%s' is '%s' on the target", d.volume, made[i])
+	}
+	m.info("start remote tunnel")
+	m.info("ssh tunnel ver 1")
+	if len(m.mirrored) > 0 {
+		m.info("starting storage migration")
+	}
+	return m.reach(DiskCopy, func(fail bool) error { return m.mirror(m.mirrored, fail) })
+}
+
+// receiveGuest is the target's part. The source learns of its disks only if QEMU starts.
+func (m *migration) receiveGuest(fail bool) (made []string, err error) {
+	g := m.guest
+	switch {
+	case !m.target.up():
+		return nil, die("ssh: connect to host %s port 22: No route to host", m.target.machine.Address)
+	case m.target.strays[g.id] != nil:
+		return nil, die("VM %d already running", g.id)
+	}
+	for _, d := range m.mirrored {
+		v, _ := m.volume(d.volume, m.source)
+		id, err := m.allocate(m.storages.target(d.storage()), m.target, g.id, "", v.Bytes)
+		if err != nil {
+			return nil, err
+		}
+		made = append(made, id)
+	}
+	if err := cmp.Or(m.target.canRun(g.config), pick(fail, die("start failed: QEMU exited with code 1"), nil)); err != nil {
+		return nil, err
+	}
+	m.target.strays[g.id] = g
+	m.changed(m.target, "await guest %d", g.id)
+	return made, nil
+}
+
+func (m *migration) speed() int64 {
+	if limit := int64(m.options.BandwidthKiB) << 10; limit > 0 {
+		return min(limit, linkSpeed)
+	}
+	return linkSpeed
+}
+
+func transferTime(bytes, speed int64) time.Duration {
+	return time.Duration(float64(bytes) / float64(speed) * float64(time.Second))
+}
+
+// transfer lets the time for some bytes pass, with reports. It breaks off halfway
+// if it is to fail, and at once if either QEMU process is gone.
+func (m *migration) transfer(total int64, fail bool, report func(sent int64, took time.Duration), done func(ok bool) error) error {
+	whole := transferTime(total, m.speed())
+	parts := min(max(int64(whole/time.Second), 2), maxReports)
+	var part func(i int64) error
+	part = func(i int64) error {
+		return m.task.then(whole/time.Duration(parts), func() error {
+			if fail && 2*i > parts || m.target.strays[m.guest.id] == nil || !m.guest.running {
+				return done(false)
+			} else if i == parts {
+				return done(true)
+			}
+			report(total*i/parts, whole/time.Duration(parts)*time.Duration(i))
+			return part(i + 1)
+		})
+	}
+	return part(1)
+}
+
+func (m *migration) job(d drive) string {
+	return pick(m.source.Version >= 9, "mirror-", "drive-") + d.key
+}
+
+func (m *migration) mirror(rest []drive, fail bool) error {
+	if len(rest) == 0 {
+		return m.reach(MemoryCopy, m.copyMemory)
+	}
+	d := rest[0]
+	v, _ := m.volume(d.volume, m.source)
+	m.info("%s: start migration to nbd:unix:/run/qemu-server/%d_nbd.migrate:exportname=drive-%[1]s", d.key, m.guest.id)
+	limit := m.options.BandwidthKiB
+	m.task.say("drive mirror is starting for drive-%s%s", d.key, pick(limit > 0, fmt.Sprintf(" with bandwidth limit: %d KiB/s", limit), ""))
+	report := func(sent int64, took time.Duration) {
+		m.task.say("%s: transferred %s of %s (%.2f%%) in %s%s", m.job(d), renderBytes(sent), renderBytes(v.Bytes),
+			100*float64(sent)/float64(max(1, v.Bytes)), renderDuration(took), pick(sent == v.Bytes, ", ready", ""))
+	}
+	return m.transfer(v.Bytes, fail, report, func(ok bool) error {
+		if !ok {
+			m.task.say("%s: Cancelling block job", m.job(d))
+			m.task.say("%s: Done.", m.job(d))
+			return m.fail(die("block job (mirror) error: %s: Input/output error (io-status: ok)", m.job(d)))
+		}
+		report(v.Bytes, transferTime(v.Bytes, m.speed()))
+		m.task.say("all 'mirror' jobs are ready")
+		return m.mirror(rest[1:], false)
+	})
+}
+
+func (m *migration) copyMemory(fail bool) error {
+	socket, total := fmt.Sprintf("unix:/run/qemu-server/%d.migrate", m.guest.id), int64(m.guest.config.memoryMiB())*mib
+	m.info("starting online/live migration on %s", socket)
+	m.info("set migration capabilities")
+	if m.options.BandwidthKiB > 0 {
+		m.info("migration speed limit: %s/s", renderBytes(int64(m.options.BandwidthKiB)<<10))
+	}
+	m.info("migration downtime limit: 100 ms")
+	m.info("set migration parameters")
+	m.info("start migrate command to %s", socket)
+	return m.transfer(total, fail, func(sent int64, _ time.Duration) {
+		m.info("migration active, transferred %s of %s VM-state, %s/s", renderBytes(sent), renderBytes(total), renderBytes(m.speed()))
+	}, func(ok bool) error {
+		if !ok {
+			m.info("migration status error: failed")
+			return m.fail(die("aborting"))
+		}
+		m.info("average migration speed: %s/s - downtime %d ms", renderBytes(m.speed()), downtimeMS)
+		if m.source.Version >= 9 {
+			m.info("migration completed, transferred %s VM-state", renderBytes(total))
+		}
+		m.info("migration status: completed")
+		for _, d := range m.mirrored {
+			m.task.say("%s: Completing block job...", m.job(d))
+			m.task.say("%s: Completed successfully.", m.job(d))
+			m.task.say("%s: mirror-job finished", m.job(d))
+		}
+		return m.moveConfig()
+	})
+}
+
+// moveConfig is the point after which the guest is on the target, whatever fails.
+func (m *migration) moveConfig() error {
+	g := m.guest
+	if err := m.writable(g); err != nil {
+		return m.fail(err)
+	}
+	sections := []config{g.config}
+	for _, s := range g.snapshots {
+		sections = append(sections, s.config)
+	}
+	for _, section := range sections {
+		for _, d := range section.drives() {
+			section[d.key] = d.on(cmp.Or(m.renamed[d.volume], d.volume)).String()
+		}
+	}
+	if g.replica == m.target.name {
+		g.replica = m.source.name
+	}
+	g.node, m.moved = m.target, true
+	m.changed(m.source, "migrate guest %d to %s", g.id, m.target.name)
+	m.changed(m.target, "receive guest %d", g.id)
+	if !m.live {
+		return m.reach(RemoveSourceDisks, m.removeSourceDisks)
+	}
+	delete(m.target.strays, g.id)
+	m.target.lastPID++
+	m.source.strays[g.id], g.paused, g.pid, g.since = g, true, m.target.lastPID, m.clock.Now()
+	if len(m.mirrored) > 0 {
+		m.info("stopping NBD storage migration server on target.")
+	}
+	return m.reach(Resume, m.resume)
+}
+
+func (m *migration) resume(fail bool) error {
+	g := m.guest
+	if g.config.cpu() == "host" && !m.target.offersCPUOf(m.source) {
+		m.halt(g)
+	}
+	if fail || !g.running {
+		m.problem("tunnel replied 'ERR: resume failed - VM %d %s' to command 'resume %[1]d'", g.id, pick(g.running, "qmp command 'cont' failed - got timeout", "not running"))
+	} else {
+		g.paused = false
+	}
+	return m.reach(StopSource, func(fail bool) error {
+		if fail {
+			m.problem("stopping vm failed - can't lock file '/var/lock/qemu-server/lock-%d.conf' - got timeout", g.id)
+		} else {
+			delete(m.source.strays, g.id)
+		}
+		return m.reach(RemoveSourceDisks, m.removeSourceDisks)
+	})
+}
+
+func (m *migration) removeSourceDisks(fail bool) error {
+	remove := func(drives []drive, busy bool) {
+		for _, d := range drives {
+			err := die("Device or resource busy")
+			if !busy {
+				err = m.free(d.volume, m.source)
+			}
+			if err != nil {
+				m.problem("removing local copy of '%s' failed - %v", d.volume, err)
+			}
+		}
+	}
+	remove(m.copied, fail)
+	remove(m.mirrored, fail || m.source.strays[m.guest.id] != nil)
+	return m.reach(Unlock, func(fail bool) error {
+		if fail || !m.target.up() || !m.quorate() {
+			m.problem("failed to clear migrate lock: %s", m.ssh(fmt.Sprint("qm unlock ", m.guest.id)))
+		} else {
+			m.unlock(m.guest)
+		}
+		return m.finish()
+	})
+}
+
+func (c *Cluster) unlock(g *guest) {
+	if g.unlocked() != nil {
+		delete(g.config, "lock")
+		c.changed(g.node, "unlock guest %d", g.id)
+	}
+}
+
+func (m *migration) finish() error {
+	if m.problems {
+		m.problem("migration finished with problems (duration %s)", m.duration())
+		return die("migration problems")
+	}
+	m.info("migration finished successfully (duration %s)", m.duration())
+	return nil
+}
+
+// fail ends the migration, with the cleaning up that its progress calls for.
+func (m *migration) fail(cause error) error {
+	switch {
+	case m.moved:
+		m.problem("%v", cause)
+		return m.finish()
+	case m.online:
+		m.problem("online migrate failure - %v", cause)
+		m.info("aborting phase 2 - cleanup resources")
+		m.info("migrate_cancel")
+		m.cleanUp()
+		return m.finish()
+	case m.locked:
+		m.problem("%v", cause)
+		m.info("aborting phase 1 - cleanup resources")
+		m.cleanUp()
+	}
+	m.problem("migration aborted (duration %s): %v", m.duration(), cause)
+	return die("migration aborted")
+}
+
+func (m *migration) cleanUp() {
+	if err := m.writable(m.guest); err != nil {
+		m.problem("%v", err)
+	} else {
+		m.unlock(m.guest)
+	}
+	if !m.target.up() {
+		m.problem("%s", m.ssh(fmt.Sprintf("qm stop %d --skiplock --migratedfrom %s", m.guest.id, m.source.name)))
+		return
+	}
+	if m.online {
+		delete(m.target.strays, m.guest.id)
+	}
+	for _, d := range append(m.copied, m.mirrored...) {
+		if id := m.renamed[d.volume]; id != "" {
+			if err := m.free(id, m.target); err != nil {
+				m.problem("%v", err)
+			}
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package pve
+
+// Spec is what a cluster holds when it starts.
+type Spec struct {
+	// Name is "lab" by default. A lone node stands alone, in no cluster.
+	Name string
+	// Storages are by default those of a new installation: the folder "local" and
+	// the thin pool "local-lvm".
+	Storages []Storage
+	Guests   []GuestSpec
+	// Volumes are those that no guest refers to, such as leftovers.
+	Volumes []Volume
+}
+
+// NodeSpec describes a node.
+type NodeSpec struct {
+	Version   int // 7, 8 (the default) or 9
+	MemoryMiB int // 65536 by default. The node itself uses 2048.
+	CPUs      int // 16 by default
+	// CPUModel and CPUFlags are by default those of a Xeon with AVX2. A guest with
+	// cpu=host dies when it resumes on another maker's CPU, or one that lacks a flag.
+	CPUModel string
+	CPUFlags []string
+	Bridges  []string // vmbr0 by default
+}
+
+// StorageType is a storage plugin.
+type StorageType string
+
+// The storage types. RBD and NFS are shared; with the others each node has its own volumes.
+const (
+	Dir     StorageType = "dir"
+	LVM     StorageType = "lvm"
+	LVMThin StorageType = "lvmthin"
+	ZFS     StorageType = "zfspool"
+	RBD     StorageType = "rbd"
+	NFS     StorageType = "nfs"
+)
+
+// Storage is an entry of storage.cfg.
+type Storage struct {
+	ID       string
+	Type     StorageType // LVMThin by default
+	Content  []string    // images and rootdir by default
+	Nodes    []string    // those that have it; all by default
+	SizeGiB  int         // 1024 by default. A volume uses its whole size.
+	Pool     string      // of RBD or ZFS; the ID by default
+	Disabled bool
+}
+
+// GuestSpec describes a new guest.
+type GuestSpec struct {
+	VMID      int
+	Name      string
+	Node      string
+	Container bool
+
+	MemoryMiB int    // 2048 by default
+	Cores     int    // 2 by default
+	CPU       string // such as "host"; by default the configuration names none
+	Bridge    string // of net0; vmbr0 by default
+	// Disks are by default one of 32 GiB on the node's first storage for images.
+	Disks []Disk
+	// CloudInit is the storage of a cloud-init drive, if the guest has one.
+	CloudInit string
+	// Config adds to the configuration or overrides it, as in "hostpci0", "lock",
+	// "onboot", or "ide0": "local:iso/a.iso,media=cdrom". Volumes that it names are made.
+	Config map[string]string
+
+	Stopped      bool
+	Template     bool
+	HA           bool
+	Snapshots    []string
+	ReplicatedTo string // the target of a replication job
+}
+
+// Disk is a disk of a guest.
+type Disk struct {
+	Key     string // by default scsi0, scsi1... or, in a container, rootfs, mp0...
+	Storage string
+	SizeGiB int
+	// Volume is the id of the volume. It is ignored in a GuestSpec.
+	Volume string
+}
+
+// Volume is an image on a storage.
+type Volume struct {
+	ID    string // such as "local-lvm:vm-201-disk-0"
+	Node  string // empty on shared storage
+	Bytes int64
+}

@@ -1,0 +1,257 @@
+package pve
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const cloudInitBytes = 4 * mib
+
+func (c *Cluster) addStorages(storages []Storage) error {
+	if storages == nil {
+		storages = []Storage{{ID: "local", Type: Dir, Content: []string{"iso", "vztmpl", "backup"}, SizeGiB: 96}, {ID: "local-lvm"}}
+	}
+	for _, s := range storages {
+		s.Type, s.SizeGiB, s.Pool = cmp.Or(s.Type, LVMThin), cmp.Or(s.SizeGiB, 1024), cmp.Or(s.Pool, s.ID)
+		if s.Content == nil {
+			s.Content = []string{"images", "rootdir"}
+		}
+		if _, err := c.storage(s.ID); err == nil || s.ID == "" || s.settings() == nil {
+			return fmt.Errorf("storage %q has no id of its own, or an unknown type", s.ID)
+		}
+		c.storages = append(c.storages, &s)
+	}
+	return nil
+}
+
+// settings are those that the type calls for.
+func (s *Storage) settings() config {
+	return map[StorageType]config{
+		Dir:     {"path": s.path()},
+		LVM:     {"vgname": s.ID},
+		LVMThin: {"thinpool": "data", "vgname": "pve"},
+		ZFS:     {"pool": s.Pool},
+		RBD:     {"pool": s.Pool},
+		NFS:     {"export": "/export/" + s.ID, "path": s.path(), "server": "192.0.2.40"},
+	}[s.Type]
+}
+
+func (s *Storage) path() string {
+	if s.ID == "local" {
+		return "/var/lib/vz"
+	}
+	return "/mnt/pve/" + s.ID
+}
+
+func (s *Storage) shared() bool              { return s.Type == RBD || s.Type == NFS }
+func (s *Storage) holdsFiles() bool          { return s.Type == Dir || s.Type == NFS }
+func (s *Storage) holds(content string) bool { return slices.Contains(s.Content, content) }
+func (s *Storage) on(n *node) bool           { return s.Nodes == nil || slices.Contains(s.Nodes, n.name) }
+func (s *Storage) bytes() int64              { return int64(s.SizeGiB) * gib }
+
+// place is the Node of the volumes that n sees on the storage.
+func (s *Storage) place(n *node) string {
+	if s.shared() {
+		return ""
+	}
+	return n.name
+}
+
+// volumeID is the id that the storage gives an image.
+func (s *Storage) volumeID(vmid int, name string) string {
+	if s.holdsFiles() {
+		return fmt.Sprintf("%s:%d/%s.qcow2", s.ID, vmid, name)
+	}
+	return s.ID + ":" + name
+}
+
+func (c *Cluster) storage(id string) (*Storage, error) {
+	for _, s := range c.storages {
+		if s.ID == id {
+			return s, nil
+		}
+	}
+	return nil, die("storage '%s' does not exist", id)
+}
+
+// enabled finds a storage that storage.cfg gives to a node.
+func (c *Cluster) enabled(id string, n *node) (*Storage, error) {
+	s, err := c.storage(id)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.Disabled:
+		return nil, die("storage '%s' is disabled", id)
+	case !s.on(n):
+		return nil, die("storage '%s' is not available on node '%s'", id, n.name)
+	}
+	return s, nil
+}
+
+// activate finds a storage that works on a node.
+func (c *Cluster) activate(id string, n *node) (*Storage, error) {
+	s, err := c.enabled(id, n)
+	if err == nil && n.broken[id] {
+		return nil, die("storage '%s' is not online", id)
+	}
+	return s, err
+}
+
+var (
+	ownedName = regexp.MustCompile(`[:/](?:vm|base|subvol)-(\d+)-[^/]*$`)
+	baseName  = regexp.MustCompile(`:(.*base-\d+-[^/]*)/`)
+)
+
+func (v Volume) storage() string { return drive{volume: v.ID}.storage() }
+
+// owner is the guest that the volume is named for, or zero.
+func (v Volume) owner() int {
+	if match := ownedName.FindStringSubmatch(v.ID); match != nil {
+		id, _ := strconv.Atoi(match[1])
+		return id
+	}
+	return 0
+}
+
+// base is the name of the image that a linked clone is built on.
+func (v Volume) base() string {
+	if match := baseName.FindStringSubmatch(v.ID); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// image is the volume's own name, without storage, base or format.
+func (v Volume) image() string {
+	name := path.Base(strings.Replace(v.ID, ":", "/", 1))
+	return strings.TrimSuffix(name, path.Ext(name))
+}
+
+func (v Volume) format() string { return cmp.Or(strings.TrimPrefix(path.Ext(v.ID), "."), "raw") }
+
+func (v Volume) content() string {
+	if strings.Contains(v.ID, ":iso/") {
+		return "iso"
+	}
+	return "images"
+}
+
+func (c *Cluster) volumesOn(s *Storage, n *node) []Volume {
+	var all []Volume
+	for _, v := range c.volumes {
+		if v.Node == s.place(n) && v.storage() == s.ID {
+			all = append(all, v)
+		}
+	}
+	return all
+}
+
+// volume finds what an id means on a node.
+func (c *Cluster) volume(id string, n *node) (Volume, bool) {
+	i := slices.IndexFunc(c.volumes, func(v Volume) bool { return v.ID == id && (v.Node == "" || v.Node == n.name) })
+	if i < 0 {
+		return Volume{ID: id}, false
+	}
+	return c.volumes[i], true
+}
+
+func (c *Cluster) usedBytes(s *Storage, n *node) (used int64) {
+	for _, v := range c.volumesOn(s, n) {
+		used += v.Bytes
+	}
+	return used
+}
+
+// addVolume puts a volume in place, whether or not it fits.
+func (c *Cluster) addVolume(v Volume) error {
+	s, err := c.storage(v.storage())
+	if err != nil {
+		return err
+	}
+	n, err := c.node(v.Node)
+	if s.shared() {
+		n = c.nodes[0]
+	} else if err != nil {
+		return err
+	}
+	if _, exists := c.volume(v.ID, n); exists {
+		return die("volume '%s' already exists", v.ID)
+	}
+	c.keep(s, n, v.ID, v.Bytes)
+	return nil
+}
+
+func (c *Cluster) keep(s *Storage, n *node, id string, bytes int64) {
+	v := Volume{id, s.place(n), bytes}
+	i, _ := slices.BinarySearchFunc(c.volumes, v, func(a, b Volume) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Node, b.Node)) })
+	c.volumes = slices.Insert(c.volumes, i, v)
+	c.changed(n, "allocate %s", id)
+}
+
+func (c *Cluster) hasImage(s *Storage, n *node, name string) bool {
+	return slices.ContainsFunc(c.volumesOn(s, n), func(v Volume) bool { return v.image() == name })
+}
+
+// freeName is the first disk name that a guest does not have on a storage.
+func (c *Cluster) freeName(s *Storage, n *node, vmid int) string {
+	for i := 0; ; i++ {
+		if suffix := fmt.Sprintf("-%d-disk-%d", vmid, i); !c.hasImage(s, n, "vm"+suffix) && !c.hasImage(s, n, "base"+suffix) {
+			return "vm" + suffix
+		}
+	}
+}
+
+// allocate makes an image, under the first free name if it is given none.
+func (c *Cluster) allocate(storage string, n *node, vmid int, name string, bytes int64) (id string, err error) {
+	s, err := c.activate(storage, n)
+	if err != nil {
+		return "", err
+	}
+	name = cmp.Or(name, c.freeName(s, n, vmid))
+	switch taken := c.hasImage(s, n, name); {
+	case !s.holds("images") && !s.holds("rootdir"):
+		return "", die("storage '%s' does not support vm images", s.ID)
+	case taken && s.Type == RBD:
+		return "", die("rbd create '%s' error: rbd: create error: (17) File exists", name)
+	case taken:
+		return "", die("volume '%s' already exists", s.volumeID(vmid, name))
+	case c.usedBytes(s, n)+bytes > s.bytes():
+		return "", die("unable to create image '%s' on storage '%s': No space left on device", name, s.ID)
+	}
+	id = s.volumeID(vmid, name)
+	c.keep(s, n, id, bytes)
+	return id, nil
+}
+
+func cloudInitName(vmid int) string { return fmt.Sprintf("vm-%d-cloudinit", vmid) }
+
+func (c *Cluster) hasClones(v Volume) bool {
+	return slices.ContainsFunc(c.volumes, func(other Volume) bool {
+		return other.Node == v.Node && other.storage()+":"+other.base() == v.ID
+	})
+}
+
+// free removes a volume, whatever refers to it.
+func (c *Cluster) free(id string, n *node) error {
+	v, exists := c.volume(id, n)
+	switch _, err := c.activate(v.storage(), n); {
+	case err != nil:
+		return err
+	case !exists:
+		return die("no such volume '%s'", id)
+	case c.hasClones(v):
+		return die("base volume '%s' is still in use by linked clones", v.image())
+	}
+	c.drop(v)
+	c.changed(n, "free %s", id)
+	return nil
+}
+
+func (c *Cluster) drop(v Volume) {
+	c.volumes = slices.DeleteFunc(c.volumes, func(other Volume) bool { return other == v })
+}

@@ -1,0 +1,111 @@
+package pve
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// errVanished is the status of a task whose log has no last line.
+const errVanished = failure("unexpected status")
+
+// task is a worker on a node. It works in steps, each with the cluster locked, so
+// that a program, the clock or nothing at all can supply the time between them.
+type task struct {
+	cluster        *Cluster
+	node           *node
+	kind, id, user string
+	pid            int
+	started, ended time.Time
+	log            []string
+	warnings       int
+	err            error
+
+	delay time.Duration
+	next  func() error
+	// interrupt, if set, cleans up after a signal and returns the task's error.
+	interrupt func() error
+}
+
+func (c *Cluster) begin(n *node, kind, id, user string, first func(*task) error) *task {
+	n.lastPID++
+	t := &task{cluster: c, node: n, kind: kind, id: id, user: user, pid: n.lastPID, started: c.clock.Now()}
+	t.next = func() error { return first(t) }
+	c.tasks = append(c.tasks, t)
+	return t
+}
+
+// work begins a task about a guest, on its node.
+func (c *Cluster) work(g *guest, kind, user string, first func(*task) error) *task {
+	if g.container {
+		kind = "vz" + kind[len("qm"):]
+	}
+	return c.begin(g.node, kind, strconv.Itoa(g.id), user, first)
+}
+
+// then sets the next step. A task ends with a step that fails or sets none.
+func (t *task) then(delay time.Duration, next func() error) error {
+	t.delay, t.next = delay, next
+	return nil
+}
+
+func (t *task) say(format string, a ...any) { t.log = append(t.log, fmt.Sprintf(format, a...)) }
+
+func (t *task) running() bool { return t.ended.IsZero() }
+
+func (t *task) step() {
+	if !t.running() {
+		return
+	}
+	next := t.next
+	t.next = nil
+	if err := next(); err != nil || t.next == nil {
+		t.end(err)
+	}
+}
+
+func (t *task) end(err error) {
+	if t.running() {
+		t.ended, t.err = t.cluster.clock.Now(), err
+	}
+}
+
+// status is empty while the task runs.
+func (t *task) status() string {
+	switch {
+	case t.running():
+		return ""
+	case t.err != nil:
+		return t.err.Error()
+	case t.warnings > 0:
+		return fmt.Sprint("WARNINGS: ", t.warnings)
+	}
+	return "OK"
+}
+
+func (t *task) pstart() int { return t.pid * 997 }
+
+func (t *task) upid() string {
+	return fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%s:%s:", t.node.name, t.pid, t.pstart(), t.started.Unix(), t.kind, t.id, t.user)
+}
+
+// complete runs a task to its end in no time. The cluster must not be locked.
+func (t *task) complete() error {
+	for read(t.cluster, func() bool { t.step(); return t.running() }) {
+		continue
+	}
+	return t.err
+}
+
+// detach has the clock drive a task, and calls done, with the cluster locked, at its end.
+func (t *task) detach(done func()) {
+	t.node.machine.After(t.delay, func() {
+		t.cluster.do(func() {
+			if t.step(); t.running() {
+				t.detach(done)
+			} else {
+				done()
+			}
+		})
+	})
+}
