@@ -6,7 +6,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/charmbracelet/x/ansi"
 	"github.com/hashicorp/hcl/v2"
 )
 
@@ -45,7 +44,7 @@ func (s Style) excerpt(line string, at hcl.Range) string {
 	if at.End.Line == at.Start.Line {
 		end = min(max(at.End.Column-1, start), len(runes))
 	}
-	width := func(text []rune) int { return ansi.StringWidth(oneLine(string(text))) }
+	width := func(text []rune) int { return columns.String(oneLine(string(text))) }
 	gutter := fmt.Sprintf("  %d | ", at.Start.Line)
 	marks := strings.Repeat(" ", utf8.RuneCountInString(gutter)+width(runes[:start])) + s.Paint(Red, strings.Repeat("^", max(width(runes[start:end]), 1)))
 	return s.Paint(Dim, gutter) + oneLine(string(runes)) + "\n" + marks + "\n"

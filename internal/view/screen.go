@@ -2,12 +2,11 @@ package view
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/charmbracelet/x/ansi"
 )
 
 // Screen is the output of a command. On a terminal it keeps a few lines of status below what has
@@ -92,7 +91,7 @@ func (s *Screen) Yield() (takeBack func()) {
 func (s *Screen) draw(text string) error {
 	var frame strings.Builder
 	if s.drawn > 0 {
-		frame.WriteString("\r" + ansi.CursorUp(s.drawn) + ansi.EraseScreenBelow)
+		fmt.Fprintf(&frame, "\r\x1b[%dA\x1b[J", s.drawn) // up, and erase all below
 	}
 	frame.WriteString(text)
 	s.drawn = 0
@@ -100,7 +99,7 @@ func (s *Screen) draw(text string) error {
 		width, height := s.size()
 		for _, line := range s.status(max(min(height/2, 12), 2)) {
 			// A line that wrapped would throw the count off.
-			frame.WriteString(ansi.Truncate(line, width-1, "…") + "\n")
+			frame.WriteString(columns.TruncateString(line, width-1, "…") + "\n")
 			s.drawn++
 		}
 	}

@@ -9,8 +9,11 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/charmbracelet/x/ansi"
+	"github.com/clipperhouse/displaywidth"
 )
+
+// columns measures text as a terminal shows it, where colours take no room.
+var columns = displaywidth.Options{ControlSequences: true}
 
 // Style says what the output can do. The zero value is plain lines of any length.
 type Style struct {
@@ -42,7 +45,7 @@ func (s Style) Paint(p Paint, text string) string {
 
 // Wrap returns harmless text as whole lines, the first after lead and the others indented as far.
 func (s Style) Wrap(lead, text string) string {
-	indent := ansi.StringWidth(lead)
+	indent := columns.String(lead)
 	var lines []string
 	for line := range strings.SplitSeq(strings.TrimRight(Harmless(text), "\n"), "\n") {
 		lines = append(lines, fold(line, s.Width-indent)...)
@@ -53,8 +56,8 @@ func (s Style) Wrap(lead, text string) string {
 // fold breaks a line at spaces only, so that names, flags and paths can still be copied.
 func fold(line string, width int) []string {
 	var lines []string
-	for width >= 20 && ansi.StringWidth(line) > width {
-		at := strings.LastIndexByte(ansi.Truncate(line, width+1, ""), ' ')
+	for width >= 20 && columns.String(line) > width {
+		at := strings.LastIndexByte(columns.TruncateString(line, width+1, ""), ' ')
 		if margin := len(line) - len(strings.TrimLeft(line, " ")); at <= margin {
 			if at = strings.IndexByte(line[margin:], ' '); at < 0 {
 				break

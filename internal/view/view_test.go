@@ -6,7 +6,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/charmbracelet/x/ansi"
 	"pgregory.net/rapid"
 
 	"github.com/belay-run/belay/internal/journal"
@@ -55,7 +54,7 @@ func TestWrappingKeepsEveryWord(t *testing.T) {
 			t.Fatalf("wrapped as\n%s", wrapped)
 		}
 		for line := range strings.Lines(wrapped) {
-			if ansi.StringWidth(line) > 40 {
+			if columns.String(line) > 40 {
 				t.Fatalf("too long: %q", line)
 			}
 		}
