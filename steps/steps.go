@@ -7,8 +7,9 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/basic"
 	"github.com/belay-run/belay/steps/node"
+	"github.com/belay-run/belay/steps/proxmox"
 	"github.com/belay-run/belay/steps/terraform"
 )
 
 // Kinds returns every built-in kind.
-func Kinds() []step.Kind { return slices.Concat(basic.Kinds(), node.Kinds(), terraform.Kinds()) }
+func Kinds() []step.Kind { return slices.Concat(basic.Kinds(), node.Kinds(), proxmox.Kinds(), terraform.Kinds()) }

@@ -103,8 +103,8 @@ func (c Cluster) Local() string {
 	return ""
 }
 
-// same reports whether two nodes speak of one cluster.
-func (c Cluster) same(other Cluster) bool {
+// Same reports whether two nodes speak of one cluster.
+func (c Cluster) Same(other Cluster) bool {
 	return c.Name == other.Name && slices.EqualFunc(c.Nodes, other.Nodes, func(a, b Node) bool {
 		return a.Name == b.Name && (a.IP == b.IP || a.IP == "" || b.IP == "")
 	})

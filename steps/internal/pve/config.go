@@ -41,6 +41,15 @@ func (c Client) ConfigFile(ctx context.Context, node string, vmid int) (ConfigFi
 	return parseConfigFile(result.Text()), nil
 }
 
+// HasLinkedClones reports whether a VM of the node is built on a template's volume.
+func (c Client) HasLinkedClones(ctx context.Context, node string, base Volume) (bool, error) {
+	result, err := c.r.Query(ctx, step.Sh(`grep -q -F -e "$2/" "/etc/pve/nodes/$1/qemu-server/"*.conf`, node, string(base)))
+	if err == nil && result.ExitCode > 1 {
+		err = failure("reading the configurations of "+node, result)
+	}
+	return err == nil && result.ExitCode == 0, err
+}
+
 func parseConfigFile(text string) ConfigFile {
 	file := ConfigFile{Config: Config{}, Pending: Config{}, Snapshots: map[string]Config{}}
 	section := file.Config
@@ -62,6 +71,26 @@ func parseConfigFile(text string) ConfigFile {
 		}
 	}
 	return file
+}
+
+// AllDisks returns each volume once, with those that only a snapshot or a pending change has.
+func (f ConfigFile) AllDisks() []Disk {
+	disks := append(f.Disks(), f.Pending.Disks()...)
+	for _, name := range slices.Sorted(maps.Keys(f.Snapshots)) {
+		disks = append(disks, f.Snapshots[name].Disks()...)
+	}
+	seen := map[Volume]bool{}
+	return slices.DeleteFunc(disks, func(d Disk) bool {
+		defer func() { seen[d.Volume] = true }()
+		return seen[d.Volume]
+	})
+}
+
+// SnapshotsOf returns the names of the snapshots that hold a volume.
+func (f ConfigFile) SnapshotsOf(volume Volume) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.Snapshots)), func(name string) bool {
+		return !slices.ContainsFunc(f.Snapshots[name].Disks(), func(d Disk) bool { return d.Volume == volume })
+	})
 }
 
 // Property returns one part of a value such as "virtio=BC:24:11:00:00:01,bridge=vmbr0".
@@ -190,4 +219,15 @@ func (v Volume) Owner() int {
 	}
 	owner, _ := strconv.Atoi(id)
 	return owner
+}
+
+var deviceKey = regexp.MustCompile(`^(?:hostpci|usb|serial|parallel)\d+$`)
+
+// HostDevices returns the keys of the devices that are one node's own. [Client.Preconditions]
+// knows of more, where it can be asked.
+func (c Config) HostDevices() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c)), func(key string) bool {
+		value := c[key]
+		return !deviceKey.MatchString(key) || value == "socket" || value.Main("host") == "spice" || value.Property("mapping") != ""
+	})
 }

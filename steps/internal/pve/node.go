@@ -81,16 +81,15 @@ func (c Client) Storages(ctx context.Context, node string) (map[string]Storage, 
 	return storages, err
 }
 
-// Volumes lists, in order, the volumes on a node's storage that are named for a VM, whether
-// anything refers to them or not.
-func (c Client) Volumes(ctx context.Context, node, storage string, vmid int) ([]Volume, error) {
+// Volumes lists, in order, the VM disks on a node's storage, whether anything refers to them or not.
+func (c Client) Volumes(ctx context.Context, node, storage string) ([]Volume, error) {
 	rows, err := get[[]struct {
 		ID      Volume `json:"volid"`
 		Content string `json:"content"`
-	}](ctx, c, "/nodes/"+node+"/storage/"+storage+"/content", "--vmid", strconv.Itoa(vmid))
+	}](ctx, c, "/nodes/"+node+"/storage/"+storage+"/content")
 	var volumes []Volume
 	for _, row := range rows {
-		if row.Content == "images" { // backups carry the id too
+		if row.Content == "images" {
 			volumes = append(volumes, row.ID)
 		}
 	}

@@ -85,7 +85,7 @@ func (c Client) HostOf(ctx context.Context, cluster Cluster, name string) (strin
 		theirs, err := On(c.r.On(host.Name)).Cluster(ctx)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", host.Name, err))
-		} else if theirs.Local() == name && theirs.same(cluster) {
+		} else if theirs.Local() == name && theirs.Same(cluster) {
 			return host.Name, nil
 		}
 	}

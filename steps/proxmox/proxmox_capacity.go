@@ -1,0 +1,229 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+func capacityKind() step.Kind {
+	return step.Check(step.Spec{
+		Name:    "proxmox_capacity",
+		Summary: "Check that no Proxmox node is short of memory, or carries several servers of one cluster",
+		Details: `A node's load is the memory that it uses, or the memory that its running guests are allowed, whichever is more.
+
+The servers are the inventory's group "servers", and those with the same cluster belong apart. Each is matched to a guest by vars.vmid, or else by name. Where there are too few nodes to part them further, it only warns. The runbook spread-vms mends both faults.`,
+		Example: `check "proxmox_capacity" "room" {
+  max_memory_percent = 80
+}`,
+		Group: pve.Group, Serves: pve.Serves,
+	}, capacity{MaxMemory: defaultMaxMemory})
+}
+
+const defaultMaxMemory = 90
+
+type capacity struct {
+	MaxMemory int `arg:"max_memory_percent" doc:"The highest load that a node may have. Above 100 it allows overcommitment."`
+}
+
+type capacityOutputs struct {
+	Nodes   map[string]nodeOutput `json:"nodes" doc:"The memory of each node that is online, and its load in percent."`
+	Crowded []string              `json:"crowded" doc:"The nodes whose load is too high."`
+	Shared  []string              `json:"shared" doc:"The nodes that carry several servers of one cluster."`
+}
+
+type nodeOutput struct {
+	Total     int64 `json:"total_mib"`
+	Used      int64 `json:"used_mib"`
+	Committed int64 `json:"committed_mib"`
+	Percent   int64 `json:"percent"`
+}
+
+func (m *mistakes) maxMemory(percent int) {
+	if percent < 1 || percent > 1000 {
+		m.add("max_memory_percent", "Give a percentage from 1 to 1000, such as 90.")
+	}
+}
+
+func (c capacity) Validate() []step.Mistake {
+	var found mistakes
+	found.maxMemory(c.MaxMemory)
+	return found
+}
+
+func (c capacity) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.None, capacityOutputs], error) {
+	var found step.Finding[step.None, capacityOutputs]
+	s, err := look(ctx, r)
+	if err != nil {
+		return found, err
+	}
+	loads, err := s.loads(ctx, &found.Report)
+	if err != nil {
+		return found, err
+	}
+	found.Outputs.Nodes = map[string]nodeOutput{}
+	var percents []string
+	for _, node := range slices.Sorted(maps.Keys(loads)) {
+		l := loads[node]
+		found.Outputs.Nodes[node] = nodeOutput{Total: l.total >> 20, Used: l.used >> 20, Committed: l.committed >> 20, Percent: l.percent()}
+		percents = append(percents, fmt.Sprintf("%s %d%%", node, l.percent()))
+		if l.excess(c.MaxMemory) > 0 {
+			found.Outputs.Crowded = append(found.Outputs.Crowded, node)
+			found.Refuse(fmt.Sprintf("%s is short of memory: of %s it uses %s, and its running guests are allowed %s", node, size(l.total), size(l.used), size(l.committed)), useSpread)
+		}
+	}
+	found.Summary = "memory load: " + list(percents)
+
+	servers, err := s.servers(ctx, &found.Report, r.Site())
+	for _, group := range s.together(servers) {
+		found.Outputs.Shared = append(found.Outputs.Shared, group.node)
+		if group.avoidable {
+			found.Refuse(group.String(), useSpread)
+		} else {
+			found.Warn("%s, and there are too few nodes to part them", group)
+		}
+	}
+	found.Outputs.Shared = slices.Compact(found.Outputs.Shared)
+	return found, err
+}
+
+const useSpread = "See what would help: belay plan spread-vms"
+
+// load is a node's memory, in bytes.
+type load struct{ total, used, committed int64 }
+
+func (l load) percent() int64 { return 100 * max(l.used, l.committed) / l.total }
+
+// excess is negative while the node is below the limit.
+func (l load) excess(percent int) int64 { return max(l.used, l.committed) - l.total*int64(percent)/100 }
+
+// loads measures the nodes that are online, and warns of the rest.
+func (s *survey) loads(ctx context.Context, report *step.Report) (map[string]load, error) {
+	loads := map[string]load{}
+	for _, node := range s.cluster.Names(true) {
+		status, err := s.statuses(ctx, node)
+		if err != nil {
+			return nil, err
+		}
+		l := load{total: int64(status.Memory.Total), used: int64(status.Memory.Used)}
+		for _, guest := range s.guests {
+			if guest.Node != node || guest.Status == pve.Stopped {
+				continue
+			}
+			memory, err := s.holds(ctx, guest)
+			if err != nil {
+				return nil, err
+			}
+			l.committed += memory
+		}
+		loads[node] = l
+	}
+	for _, node := range s.cluster.Names(false) {
+		report.Warn("%s is offline, and its load is unknown", node)
+	}
+	return loads, nil
+}
+
+// holds returns the memory of a guest that is not listed as stopped. The listing has no figures
+// for a guest that is new, or whose node has stopped sending them.
+func (s *survey) holds(ctx context.Context, guest pve.Guest) (int64, error) {
+	if guest.Status != pve.Unknown {
+		return int64(guest.Memory), nil
+	} else if guest.Type != pve.VM {
+		return 0, &step.Problem{Reason: fmt.Sprintf("%s sends no figures for %s", guest.Node, guest), Fix: "Look there: systemctl status pvestatd"}
+	}
+	v, err := s.read(ctx, guest)
+	if err != nil {
+		return 0, err
+	}
+	return v.holds()
+}
+
+// holds returns the memory that the VM may be using now.
+func (v *vm) holds() (int64, error) {
+	if !v.status.Live() {
+		return 0, nil
+	}
+	return v.file.Memory()
+}
+
+// server is a host of the inventory's group "servers".
+type server struct{ name, cluster string }
+
+// servers finds the guest of each server, and warns of a server that has none or several.
+func (s *survey) servers(ctx context.Context, report *step.Report, site step.Site) (map[int]server, error) {
+	named := map[string][]int{}
+	for _, guest := range s.guests {
+		if guest.Name == "" && guest.Type == pve.VM {
+			file, err := s.api.ConfigFile(ctx, guest.Node, int(guest.VMID))
+			if err != nil {
+				return nil, err
+			}
+			guest.Name, guest.Template = file.Config["name"], pve.Bool(file.Is("template"))
+		}
+		if name := strings.ToLower(string(guest.Name)); !guest.Template {
+			named[name] = append(named[name], int(guest.VMID))
+		}
+	}
+	servers := map[int]server{}
+	for _, host := range site.Group("servers") {
+		ids := named[strings.ToLower(host.Name)]
+		if host.VMID != 0 {
+			ids = nil
+			if _, exists := s.guests.Find(host.VMID); exists {
+				ids = []int{host.VMID}
+			}
+		}
+		if len(ids) == 1 {
+			servers[ids[0]] = server{host.Name, host.Cluster}
+		} else {
+			report.Warn("the server %s matches %s, so where it runs is unknown; if it is a VM here, set its vars.vmid", host.Name, count(len(ids), "guest"))
+		}
+	}
+	return servers, nil
+}
+
+// huddle is several servers of one cluster on one node.
+type huddle struct {
+	node, cluster string
+	servers       []string
+	avoidable     bool // a node that is online has at least two fewer
+}
+
+func (h huddle) String() string {
+	return fmt.Sprintf("%s carries %s%s: %s", h.node, count(len(h.servers), "server"), ofCluster(h.cluster), list(h.servers))
+}
+
+func ofCluster(name string) string {
+	if name == "" {
+		return ""
+	}
+	return " of " + name
+}
+
+func (s *survey) together(servers map[int]server) []huddle {
+	byCluster := map[string]map[string][]string{}
+	for _, guest := range s.guests {
+		if server, is := servers[int(guest.VMID)]; is {
+			if byCluster[server.cluster] == nil {
+				byCluster[server.cluster] = map[string][]string{}
+			}
+			byCluster[server.cluster][guest.Node] = append(byCluster[server.cluster][guest.Node], server.name)
+		}
+	}
+	var huddles []huddle
+	for _, node := range s.cluster.Nodes {
+		for _, cluster := range slices.Sorted(maps.Keys(byCluster)) {
+			if here := byCluster[cluster][node.Name]; len(here) > 1 {
+				avoidable := slices.ContainsFunc(s.cluster.Names(true), func(other string) bool { return len(byCluster[cluster][other]) < len(here)-1 })
+				huddles = append(huddles, huddle{node.Name, cluster, here, avoidable})
+			}
+		}
+	}
+	return huddles
+}

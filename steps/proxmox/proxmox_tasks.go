@@ -1,0 +1,142 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+func tasksKind() step.Kind {
+	return step.Check(step.Spec{
+		Name:    "proxmox_tasks",
+		Summary: "Show who created, destroyed or moved which Proxmox guest, and when",
+		Details: `It reads the task list of every node that is online, running tasks included, and holds whatever it finds: test its outputs with a condition. A node keeps only its last thousand tasks or so, and qm set makes none, so that no task is listed does not prove that nothing happened.
+
+Proxmox files a clone under its source's id. With vmid, a clone is listed too if its log names that VM.`,
+		Example: `check "proxmox_tasks" "destroyed" {
+  types     = ["qmdestroy"]
+  since     = "48h"
+  condition = length(self.tasks) == 0 && length(self.unread) == 0
+}`,
+		Group: pve.Group, Serves: pve.Answers,
+	}, tasks{Since: 24 * time.Hour, Types: []string{
+		"qmcreate", "qmclone", "qmrestore", "qmdestroy", "qmigrate", "vzcreate", "vzclone", "vzrestore", "vzdestroy", "vzmigrate",
+	}})
+}
+
+type tasks struct {
+	VMID  int           `arg:"vmid" doc:"Only the tasks of this guest."`
+	Types []string      `arg:"types" doc:"The types of task, as Proxmox names them. An empty list takes all."`
+	Since time.Duration `arg:"since" doc:"How far to look back."`
+}
+
+type tasksOutputs struct {
+	Tasks  []taskOutput `json:"tasks" doc:"The tasks, the earliest first. The result of one that has not ended is \"running\"."`
+	Unread []string     `json:"unread" doc:"The nodes whose tasks are unknown."`
+}
+
+type taskOutput struct {
+	Started time.Time `json:"started"`
+	Type    string    `json:"type"`
+	ID      string    `json:"id"`
+	User    string    `json:"user"`
+	Node    string    `json:"node"`
+	Result  string    `json:"result"`
+	UPID    string    `json:"upid"`
+}
+
+// tasksShown bounds the summary. The outputs have them all.
+const tasksShown = 30
+
+func (t tasks) Validate() []step.Mistake {
+	var found mistakes
+	if t.VMID != 0 {
+		found.vmid("vmid", t.VMID)
+	}
+	if t.Since <= 0 {
+		found.add("since", `Give a time such as "48h".`)
+	}
+	return found
+}
+
+func (t tasks) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.None, tasksOutputs], error) {
+	var found step.Finding[step.None, tasksOutputs]
+	api := pve.On(r)
+	cluster, err := api.Cluster(ctx)
+	if err != nil {
+		return found, err
+	}
+	since := r.Now().Add(-t.Since).Unix()
+	for _, node := range cluster.Nodes {
+		listed, err := t.list(ctx, api, node, since)
+		if ctx.Err() != nil {
+			return found, ctx.Err()
+		} else if err != nil {
+			found.Outputs.Unread = append(found.Outputs.Unread, node.Name)
+			found.Warn("the tasks of %s are unknown: %v", node.Name, err)
+		}
+		found.Outputs.Tasks = append(found.Outputs.Tasks, listed...)
+	}
+	if len(found.Outputs.Unread) == len(cluster.Nodes) {
+		return found, &step.Problem{Reason: "no node's tasks can be read", Output: strings.Join(found.Warnings, "\n")}
+	}
+
+	all := found.Outputs.Tasks
+	slices.SortFunc(all, func(a, b taskOutput) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.UPID, b.UPID)) })
+	found.Summary = count(len(all), "task") + " since " + time.Unix(since, 0).UTC().Format(time.RFC3339)
+	if len(all) > tasksShown {
+		found.Summary += fmt.Sprintf(", of which the last %d", tasksShown)
+	}
+	for _, task := range all[max(0, len(all)-tasksShown):] {
+		found.Summary += fmt.Sprintf("\n%s %s %s on %s by %s: %s", task.Started.Format(time.RFC3339), task.Type, task.ID, task.Node, task.User, task.Result)
+	}
+	return found, nil
+}
+
+func (t tasks) list(ctx context.Context, api pve.Client, node pve.Node, since int64) ([]taskOutput, error) {
+	if !node.Online && !node.Local {
+		return nil, &step.Problem{Reason: "it is offline"}
+	}
+	listed, err := api.Tasks(ctx, node.Name, pve.TaskFilter{Since: since})
+	if err != nil {
+		return nil, err
+	}
+	var outputs []taskOutput
+	for _, task := range listed {
+		if wanted, err := t.wants(ctx, api, task); err != nil {
+			return nil, err
+		} else if !wanted {
+			continue
+		}
+		if task.Running() {
+			task.Status = "running"
+		}
+		outputs = append(outputs, taskOutput{
+			Started: time.Unix(int64(task.Start), 0).UTC(), Type: task.Type, ID: string(task.ID),
+			User: task.Who(), Node: node.Name, Result: task.Status, UPID: task.UPID,
+		})
+	}
+	return outputs, nil
+}
+
+func (t tasks) wants(ctx context.Context, api pve.Client, task pve.Task) (bool, error) {
+	id, _, _ := strings.Cut(string(task.ID), "@") // a volume's task has "101@ceph"
+	switch {
+	case len(t.Types) > 0 && !slices.Contains(t.Types, task.Type):
+		return false, nil
+	case t.VMID == 0 || id == strconv.Itoa(t.VMID):
+		return true, nil
+	case task.Type != "qmclone":
+		return false, nil
+	}
+	log, err := api.Log(ctx, task, 0)
+	return slices.ContainsFunc(log, regexp.MustCompile(fmt.Sprintf(`with ID %d$|\bvm-%[1]d-`, t.VMID)).MatchString), err
+}

@@ -1,0 +1,52 @@
+package proxmox
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// storageMap says which storage takes the disks of which. Under "" is the one for all the rest.
+type storageMap map[string]string
+
+var storageName = regexp.MustCompile(`^[a-zA-Z][\w.-]*[a-zA-Z0-9]$`)
+
+// parseStorageMap reads what qm migrate takes: "b", "a:b,c:d", both at once, or "1" for the same names.
+func parseStorageMap(text string) (storageMap, bool) {
+	m := storageMap{}
+	if text == "" || text == "1" {
+		return m, true
+	}
+	for entry := range strings.SplitSeq(text, ",") {
+		from, to, paired := strings.Cut(strings.TrimSpace(entry), ":")
+		if !paired {
+			from, to = "", from
+		}
+		if m[from] != "" || !storageName.MatchString(to) || paired && !storageName.MatchString(from) {
+			return nil, false
+		}
+		m[from] = to
+	}
+	return m, true
+}
+
+func (m *mistakes) storageMap(text string) {
+	if _, ok := parseStorageMap(text); !ok {
+		m.add("target_storage", `Give one storage, such as "fast", or pairs of source and target, such as "local-lvm:fast,bulk:tank".`)
+	}
+}
+
+func (m storageMap) of(storage string) string { return cmp.Or(m[storage], m[""], storage) }
+
+// String returns the pairs that rename a storage.
+func (m storageMap) String() string {
+	var pairs []string
+	for _, from := range slices.Sorted(maps.Keys(m)) {
+		if from != m[from] {
+			pairs = append(pairs, strings.TrimPrefix(from+":"+m[from], ":"))
+		}
+	}
+	return strings.Join(pairs, ",")
+}

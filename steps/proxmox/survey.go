@@ -1,0 +1,252 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+// survey is one look at a cluster that has quorum. Each question costs pvesh a second or two,
+// so it keeps the answers about nodes. To see a change, take another survey.
+type survey struct {
+	api     pve.Client
+	cluster pve.Cluster
+	guests  pve.Guests
+
+	statuses memo[string, pve.NodeStatus]
+	storages memo[string, map[string]pve.Storage]
+	bridges  memo[string, []string]
+	running  memo[string, []pve.Task]
+	volumes  memo[place, []pve.Volume]
+	replicas memo[step.None, []pve.Replication]
+}
+
+// place is a storage on a node.
+type place struct{ node, storage string }
+
+type memo[K comparable, V any] func(context.Context, K) (V, error)
+
+func remember[K comparable, V any](ask memo[K, V]) memo[K, V] {
+	answers := map[K]V{}
+	return func(ctx context.Context, key K) (V, error) {
+		answer, known := answers[key]
+		if known {
+			return answer, nil
+		}
+		answer, err := ask(ctx, key)
+		if err == nil {
+			answers[key] = answer
+		}
+		return answer, err
+	}
+}
+
+func look(ctx context.Context, r step.Reader) (*survey, error) {
+	api := pve.On(r)
+	cluster, err := api.Quorate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	guests, err := api.Guests(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	return &survey{
+		api: api, cluster: cluster, guests: guests,
+		statuses: remember(api.NodeStatus), storages: remember(api.Storages), bridges: remember(api.Bridges),
+		running: remember(func(ctx context.Context, node string) ([]pve.Task, error) {
+			return api.Tasks(ctx, node, pve.TaskFilter{Active: true})
+		}),
+		volumes: remember(func(ctx context.Context, at place) ([]pve.Volume, error) {
+			return api.Volumes(ctx, at.node, at.storage)
+		}),
+		replicas: remember(func(ctx context.Context, _ step.None) ([]pve.Replication, error) { return api.Replications(ctx) }),
+	}, nil
+}
+
+// lookAgain takes a survey after a write, which the step's own host may not have survived. Any
+// node of the cluster will then do, but none of another, whose VMs may have the same ids.
+func lookAgain(ctx context.Context, r step.Reader, cluster pve.Cluster) (*survey, error) {
+	s, err := look(ctx, r)
+	if err == nil || ctx.Err() != nil {
+		return s, err
+	}
+	for _, host := range r.Site().Group(pve.Group) {
+		if host.Name == r.Host().Name {
+			continue
+		}
+		if s, failure := look(ctx, r.On(host.Name)); failure == nil && s.cluster.Same(cluster) {
+			return s, nil
+		}
+	}
+	return nil, err
+}
+
+// volumesOf returns the volumes at a place that are named for a VM.
+func (s *survey) volumesOf(ctx context.Context, vmid int, at place) ([]pve.Volume, error) {
+	all, err := s.volumes(ctx, at)
+	return slices.DeleteFunc(slices.Clone(all), func(v pve.Volume) bool { return v.Owner() != vmid }), err
+}
+
+// requireOnline adds a refusal unless a node can take a VM.
+func (s *survey) requireOnline(report *step.Report, name string) bool {
+	node, exists := s.cluster.Node(name)
+	if !exists {
+		report.Refuse("the cluster has no node "+name, "The nodes that are online: "+list(s.cluster.Names(true)))
+	} else if !node.Online {
+		report.Refuse(name+" is offline", "Bring it back, or choose one of "+list(s.cluster.Names(true)))
+	}
+	return bool(node.Online)
+}
+
+// vm is a VM on a node that is up.
+type vm struct {
+	pve.Guest
+	id     int
+	file   pve.ConfigFile
+	status pve.Status
+}
+
+// findVM takes a survey and finds a VM in it. The VM is nil after an error, or with a refusal.
+func findVM(ctx context.Context, r step.Reader, report *step.Report, vmid int) (*survey, *vm, error) {
+	s, err := look(ctx, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	v, err := s.vm(ctx, report, vmid)
+	return s, v, err
+}
+
+func (s *survey) vm(ctx context.Context, report *step.Report, vmid int) (*vm, error) {
+	guest, exists := s.guests.Find(vmid)
+	switch {
+	case !exists:
+		report.Refuse(fmt.Sprintf("the cluster has no VM %d", vmid), "List the guests: pvesh get /cluster/resources --type vm")
+		return nil, nil
+	case guest.Type != pve.VM:
+		report.Refuse(fmt.Sprintf("%s is no VM", guest), "Containers are the business of pct.")
+		return nil, nil
+	}
+	return s.read(ctx, guest)
+}
+
+// findAgain is findVM for after a write, when it is an error that there is no such VM.
+func findAgain(ctx context.Context, r step.Reader, cluster pve.Cluster, vmid int) (*survey, *vm, error) {
+	s, err := lookAgain(ctx, r, cluster)
+	if err != nil {
+		return nil, nil, err
+	}
+	var report step.Report
+	v, err := s.vm(ctx, &report, vmid)
+	if len(report.Refusals) > 0 {
+		err = &report.Refusals[0]
+	}
+	return s, v, err
+}
+
+func (s *survey) read(ctx context.Context, guest pve.Guest) (*vm, error) {
+	if guest.NodeDown {
+		return nil, &step.Problem{
+			Reason: fmt.Sprintf("%s is on %s, which is offline, so its state is unknown", guest, guest.Node),
+			Fix:    "Bring the node back. It may only be cut off, with the VM still running.",
+		}
+	}
+	v := &vm{Guest: guest, id: int(guest.VMID)}
+	var err error
+	if v.file, err = s.api.ConfigFile(ctx, guest.Node, v.id); err != nil {
+		return nil, err
+	}
+	if v.status, err = s.api.Status(ctx, guest.Node, v.id); err != nil {
+		return nil, err
+	}
+	// The cluster's listing lags behind.
+	v.Name, v.Lock, v.Template = v.file.Config["name"], string(v.file.Config["lock"]), pve.Bool(v.file.Is("template"))
+	v.Status = v.status.State()
+	return v, nil
+}
+
+// whereabouts is such as "VM 201 (web) is on pve1, paused and locked (migrate)".
+func (v *vm) whereabouts() string {
+	text := fmt.Sprintf("%s is on %s, %s", v, v.Node, v.Status)
+	if v.Lock != "" {
+		text += " and locked (" + v.Lock + ")"
+	}
+	return text
+}
+
+// watchers are the types of task that only look at a VM, for as long as somebody likes.
+var watchers = []string{"vncproxy", "spiceproxy", "termproxy"}
+
+// requireIdle adds a refusal for a lock, and one for each task that works on the VM.
+func (s *survey) requireIdle(ctx context.Context, report *step.Report, v *vm) error {
+	tasks, err := s.running(ctx, v.Node)
+	for _, task := range tasks {
+		if string(task.ID) == strconv.Itoa(v.id) && !slices.Contains(watchers, task.Type) {
+			report.Refuse(fmt.Sprintf("the task %s, of %s, is working on %s", task.Type, task.Who(), v),
+				fmt.Sprintf("Wait for it. On %s: pvenode task log %s", v.Node, step.Quote(task.UPID)))
+		}
+	}
+	if v.Lock != "" {
+		report.Refuse(fmt.Sprintf("%s is locked (%s)", v, v.Lock), v.unlockAdvice())
+	}
+	return err
+}
+
+func (v *vm) unlockAdvice() string {
+	if v.Lock == "suspended" {
+		return "It is hibernating. Start it first."
+	}
+	return fmt.Sprintf("If no task runs on any node, the lock is left over. Then, on %s: qm unlock %d", v.Node, v.id)
+}
+
+// requireSame adds a refusal if the id now belongs to another VM than the one that had uuid.
+func (v *vm) requireSame(report *step.Report, uuid string) bool {
+	if v.file.UUID() != uuid {
+		report.Refuse(fmt.Sprintf("%s is not the VM that belay changed: its UUID was %q and is %q", v, uuid, v.file.UUID()),
+			"The id has been used again. See by whom, with the kind proxmox_tasks.")
+	}
+	return v.file.UUID() == uuid
+}
+
+// headroom is the memory that a node must have left, for itself and for QEMU's own needs.
+const headroom = 1 << 30
+
+// spare returns how much memory a node can give to another VM.
+func spare(node pve.NodeStatus) int64 { return int64(node.Memory.Total-node.Memory.Used) - headroom }
+
+// requireMemory adds a refusal unless a node has the memory to run a VM.
+func (s *survey) requireMemory(ctx context.Context, report *step.Report, v *vm, node string, ignore ignored) error {
+	need, err := v.file.Memory()
+	if err != nil {
+		return err
+	}
+	status, err := s.statuses(ctx, node)
+	if err == nil && need > spare(status) {
+		ignore.refuse(report, memoryLimit,
+			fmt.Sprintf("%s has %s of memory to spare, and %s needs %s", node, size(spare(status)), v, size(need)), "Make room there.")
+	}
+	return err
+}
+
+// disks are the outputs that say where a VM's disks are.
+type disks struct {
+	Volumes map[string]pve.Volume `json:"volumes" doc:"The volume of each disk, by its key: scsi0, ide2, efidisk0 and so on. ISO images are left out."`
+	Storage map[string]string     `json:"storage" doc:"The storage of each disk that is on one, by the same keys."`
+}
+
+func disksOf(config pve.Config) disks {
+	found := disks{Volumes: map[string]pve.Volume{}, Storage: map[string]string{}}
+	for _, disk := range config.Disks() {
+		if disk.CDROM && !disk.Volume.CloudInit() {
+			continue
+		}
+		if found.Volumes[disk.Key] = disk.Volume; disk.Volume.Storage() != "" {
+			found.Storage[disk.Key] = disk.Volume.Storage()
+		}
+	}
+	return found
+}

@@ -1,0 +1,219 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+func cloneKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "vm_clone",
+		Summary: "Make a new Proxmox VM as a copy of a template or of another VM",
+		Details: `It is satisfied if a VM with this id and name exists, wherever it is, and refuses if the id is another guest's. The clone is not started. Its description says when belay made it.
+
+belay rollback destroys the clone and its disks, which needs --approve vm_clone:VMID. It refuses if the VM runs, or if its description no longer shows it to be that clone.`,
+		Example: `step "vm_clone" "worker" {
+  source  = 9000
+  vmid    = 204
+  name    = "worker-4"
+  storage = "local-lvm"
+}`,
+		Group: pve.Group, Serves: pve.Serves,
+	}, clone{Full: true})
+}
+
+type clone struct {
+	Source  int      `arg:"source,required" doc:"The template or VM to copy."`
+	VMID    int      `arg:"vmid,required" doc:"The new VM's id."`
+	Name    string   `arg:"name,required" doc:"Its name."`
+	Full    bool     `arg:"full" doc:"Copy the disks. False makes a linked clone, which depends on its template for ever."`
+	Storage string   `arg:"storage" doc:"The storage for a full clone's disks. By default that of the source's."`
+	Target  string   `arg:"target" doc:"The node for it, if all the disks are on shared storage. By default the source's."`
+	Ignore  []string `arg:"ignore" doc:"[\"space\"] clones to a storage that has less free than the disks' full size."`
+}
+
+type cloneOutputs struct {
+	Node string `json:"node" doc:"The node that the new VM is on."`
+	UUID string `json:"uuid" doc:"What tells it from another VM with the same id."`
+	disks
+}
+
+type clonePlan struct {
+	Cluster pve.Cluster `json:"cluster"`
+	Host    string      `json:"host"`
+	Mark    string      `json:"mark"` // the clone's description, by which an undo knows it
+	Trail   trail       `json:"trail"`
+}
+
+func (c clone) Validate() []step.Mistake {
+	var found mistakes
+	found.vmid("source", c.Source)
+	found.vmid("vmid", c.VMID)
+	found.ignored(c.Ignore, spaceLimit)
+	if c.VMID == c.Source && c.VMID != 0 {
+		found.add("vmid", "The clone needs an id of its own.")
+	}
+	if !hostName.MatchString(c.Name) {
+		found.add("name", `Give a name that could be a host's, such as "worker-4".`)
+	}
+	if c.Target != "" {
+		found.node("target", c.Target)
+	}
+	if c.Storage != "" && !storageName.MatchString(c.Storage) {
+		found.add("storage", `Give one storage, such as "local-lvm".`)
+	} else if c.Storage != "" && !c.Full {
+		found.add("full", "A linked clone stays on its template's storage. Leave out storage, or make a full clone.")
+	}
+	return found
+}
+
+func (v *vm) asClone() cloneOutputs {
+	return cloneOutputs{Node: v.Node, UUID: v.file.UUID(), disks: disksOf(v.file.Config)}
+}
+
+func (c clone) Inspect(ctx context.Context, r step.Reader) (step.Finding[clonePlan, cloneOutputs], error) {
+	var found step.Finding[clonePlan, cloneOutputs]
+	s, err := look(ctx, r)
+	if err != nil {
+		return found, err
+	}
+	if _, taken := s.guests.Find(c.VMID); taken {
+		v, err := s.vm(ctx, &found.Report, c.VMID)
+		if v != nil {
+			found.Summary, found.Outputs = v.whereabouts(), v.asClone()
+			c.requireFinished(&found.Report, v)
+		}
+		return found, err
+	}
+
+	source, err := s.vm(ctx, &found.Report, c.Source)
+	if source == nil {
+		return found, err
+	}
+	if err := c.refuse(ctx, &found.Report, s, source); err != nil || len(found.Refusals) > 0 {
+		return found, err
+	}
+	how := "a linked clone"
+	if c.Full {
+		how = "a full copy"
+	}
+	found.Change("make VM %d (%s) on %s, as %s of %s", c.VMID, c.Name, cmp.Or(c.Target, source.Node), how, source)
+	found.Plan = clonePlan{Cluster: s.cluster, Mark: fmt.Sprintf("Cloned from VM %d by belay at %s", c.Source, r.Now().UTC().Format(time.RFC3339))}
+	if found.Plan.Host, err = s.api.HostOf(ctx, s.cluster, source.Node); err != nil {
+		return found, err
+	}
+	found.Plan.Trail, err = s.trail(ctx, source, "qmclone") // which Proxmox files under the source's id
+	return found, err
+}
+
+func (c clone) requireFinished(report *step.Report, v *vm) {
+	switch {
+	case v.Lock == "clone" || v.Lock == "create":
+		report.Refuse(fmt.Sprintf("VM %d is half made, and locked (%s)", v.id, v.Lock),
+			fmt.Sprintf("If no task runs for it or for VM %d, remove it on %s: qm unlock %d && qm destroy %[3]d", c.Source, v.Node, v.id))
+	case string(v.Name) != c.Name:
+		report.Refuse(fmt.Sprintf("the id is taken by %s, on %s", v, v.Node), "Find a free one: pvesh get /cluster/nextid")
+	}
+}
+
+func (c clone) refuse(ctx context.Context, report *step.Report, s *survey, source *vm) error {
+	if source.Lock != "" {
+		report.Refuse(fmt.Sprintf("%s is locked (%s)", source, source.Lock), source.unlockAdvice())
+	}
+	if !c.Full && !bool(source.Template) {
+		report.Refuse(source.String()+" is no template, so it can have no linked clone", "Set full = true.")
+	}
+	elsewhere := c.Target != "" && c.Target != source.Node && s.requireOnline(report, c.Target)
+	storages, err := s.storages(ctx, source.Node)
+	if err != nil {
+		return err
+	}
+
+	needs, local := map[string]int64{}, map[string]bool{}
+	for _, disk := range source.file.Disks() {
+		if from := disk.Volume.Storage(); from != "" && !strings.HasPrefix(disk.Key, "unused") {
+			to := cmp.Or(c.Storage, from)
+			if !disk.CDROM || disk.Volume.CloudInit() {
+				needs[to] += disk.Size
+			}
+			local[from], local[to] = !bool(storages[from].Shared), !bool(storages[to].Shared)
+		}
+	}
+	if maps.DeleteFunc(local, func(_ string, is bool) bool { return !is }); elsewhere && len(local) > 0 {
+		report.Refuse(fmt.Sprintf("a clone can be made on another node only with shared storage, which %s is not", list(slices.Sorted(maps.Keys(local)))),
+			"Leave out target, and move the clone with vm_migrate.")
+	}
+	for _, name := range slices.Sorted(maps.Keys(needs)) {
+		if why := unusable(storages, source.Node, name); why != "" {
+			report.Refuse(why, "Look there: pvesm status")
+			delete(needs, name)
+		} else if err := c.checkLeftovers(ctx, report, s, place{source.Node, name}); err != nil {
+			return err
+		}
+	}
+	if c.Full {
+		requireSpace(report, source.Node, storages, needs, c.Ignore)
+	}
+	return nil
+}
+
+func (c clone) checkLeftovers(ctx context.Context, report *step.Report, s *survey, at place) error {
+	volumes, err := s.volumesOf(ctx, c.VMID, at)
+	for _, volume := range volumes {
+		if volume.CloudInit() {
+			report.Refuse(fmt.Sprintf("%s already has %s, and the clone's cloud-init drive needs that name", at.node, volume),
+				fmt.Sprintf("Choose another id. Or, if no other cluster uses the storage, on %s: pvesm free %s", at.node, step.Quote(string(volume))))
+		} else {
+			report.Warn("%s already has %s, which the clone will not use", at.node, volume)
+		}
+	}
+	return err
+}
+
+func (c clone) Apply(ctx context.Context, w step.Writer, plan clonePlan) (cloneOutputs, error) {
+	argv := []string{"qm", "clone", strconv.Itoa(c.Source), strconv.Itoa(c.VMID), "--name", c.Name, "--description", plan.Mark}
+	if c.Full {
+		argv = append(argv, "--full", "1")
+	}
+	if c.Storage != "" {
+		argv = append(argv, "--storage", c.Storage)
+	}
+	if c.Target != "" {
+		argv = append(argv, "--target", c.Target)
+	}
+	node := w.To(plan.Host)
+	result, err := node.Run(ctx, fmt.Sprintf("clone VM %d to %d", c.Source, c.VMID), withProgress(w, argv...))
+	end := ending{began: true, failed: result.ExitCode != 0, log: strings.Split(result.Output(), "\n")}
+	if lost := err; errors.Is(lost, step.ErrOutcomeUnknown) {
+		if end, err = plan.Trail.follow(ctx, node, qmPatience); err == nil && !end.began {
+			err = lost
+		}
+	}
+	if err != nil {
+		return cloneOutputs{}, err
+	}
+
+	_, v, err := findAgain(ctx, w, plan.Cluster, c.VMID)
+	if end.failed {
+		problem := &step.Problem{Reason: "the clone failed: ", Output: end.lastWords()}
+		if err != nil {
+			problem.Reason += err.Error()
+		} else {
+			problem.Reason += v.whereabouts()
+		}
+		return cloneOutputs{}, problem
+	} else if err != nil {
+		return cloneOutputs{}, err
+	}
+	return v.asClone(), nil
+}

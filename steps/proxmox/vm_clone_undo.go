@@ -1,0 +1,103 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+func (c clone) Undo(plan clonePlan) (step.Task, error) {
+	return step.NewTask(cloneUndo{vmid: c.VMID, mark: plan.Mark}), nil
+}
+
+// cloneUndo destroys the VM whose description has mark.
+type cloneUndo struct {
+	vmid int
+	mark string
+}
+
+type destroyPlan struct {
+	Cluster pve.Cluster  `json:"cluster"`
+	Host    string       `json:"host"`
+	Node    string       `json:"node"`
+	Volumes []pve.Volume `json:"volumes"`
+}
+
+func (u cloneUndo) Inspect(ctx context.Context, r step.Reader) (step.Finding[destroyPlan, step.None], error) {
+	var found step.Finding[destroyPlan, step.None]
+	s, err := look(ctx, r)
+	if err != nil {
+		return found, err
+	}
+	if _, exists := s.guests.Find(u.vmid); !exists {
+		found.Summary = fmt.Sprintf("the cluster has no VM %d", u.vmid)
+		return found, nil
+	}
+	v, err := s.vm(ctx, &found.Report, u.vmid)
+	if v == nil {
+		return found, err
+	}
+	config, err := s.api.Config(ctx, v.Node, v.id)
+	if err != nil {
+		return found, err
+	}
+	switch {
+	case !strings.Contains(string(config["description"]), u.mark):
+		found.Refuse(fmt.Sprintf("%s may not be the clone that belay made: its description does not say %q", v, u.mark), "If it is, destroy it by hand.")
+	case v.status.Live():
+		found.Refuse(v.String()+" is in use: it is "+v.Status, "If it can go, shut it down first.")
+	case v.file.Is("protection"), v.status.Managed(), bool(v.Template):
+		found.Refuse(v.String()+" is protected, under HA or a template", "Somebody means to keep it. If not, destroy it by hand.")
+	}
+	if err := s.requireIdle(ctx, &found.Report, v); err != nil || len(found.Refusals) > 0 {
+		return found, err
+	}
+
+	found.Plan = destroyPlan{Cluster: s.cluster, Node: v.Node}
+	for _, disk := range v.file.AllDisks() {
+		if disk.Volume.Storage() != "" && disk.Volume.Owner() == v.id {
+			found.Plan.Volumes = append(found.Plan.Volumes, disk.Volume)
+		}
+	}
+	found.Change("destroy %s on %s, with %s", v, v.Node, list(found.Plan.Volumes))
+	found.Risk, found.Target = step.DataLoss, strconv.Itoa(v.id)
+	found.Plan.Host, err = s.api.HostOf(ctx, s.cluster, v.Node)
+	return found, err
+}
+
+func (u cloneUndo) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (step.None, error) {
+	result, err := w.To(plan.Host).Run(ctx, fmt.Sprint("destroy VM ", u.vmid), step.Exec("qm", "destroy", strconv.Itoa(u.vmid)))
+	if err == nil {
+		err = result.Err("qm destroy")
+	}
+	if err != nil {
+		return step.None{}, err
+	}
+
+	// qm destroy succeeds even when it could not remove a disk.
+	s, err := lookAgain(ctx, w, plan.Cluster)
+	if err != nil {
+		return step.None{}, err
+	}
+	var left []pve.Volume
+	for _, volume := range plan.Volumes {
+		present, err := s.volumes(ctx, place{plan.Node, volume.Storage()})
+		if err != nil {
+			return step.None{}, err
+		} else if slices.Contains(present, volume) {
+			left = append(left, volume)
+		}
+	}
+	if len(left) > 0 {
+		return step.None{}, &step.Problem{
+			Reason: fmt.Sprintf("VM %d is destroyed, but it left %s", u.vmid, list(left)),
+			Output: result.Output(), Fix: "Remove each, on " + plan.Node + ": pvesm free VOLUME",
+		}
+	}
+	return step.None{}, nil
+}

@@ -1,0 +1,308 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+func configKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "vm_config",
+		Summary: "Set a Proxmox VM's options, such as its memory or its cloud-init DNS servers",
+		Details: `What is not given is left as it is. Disks, passwords and SSH keys are not its business. It restarts nothing, and warns of what waits for the next start.
+
+A change to a cloud-init option reaches the guest at its next boot. cloud-init then takes the guest for a new machine, and as a rule makes new SSH host keys. So such a change asks first.
+
+If a terraform block of the inventory manages the VM, the next apply would take the change back. The step then refuses, and prints what to write in the resource instead. It also refuses if a state cannot be read.
+
+belay rollback puts the old values back, unless somebody has changed them since.`,
+		Example: `step "vm_config" "dns" {
+  vmid        = 201
+  nameservers = ["192.0.2.53"]
+  set         = { onboot = "1" }
+}`,
+		Group: pve.Group, Serves: pve.Serves,
+	}, config{})
+}
+
+type config struct {
+	VMID          int               `arg:"vmid,required" doc:"The VM."`
+	Set           map[string]string `arg:"set" doc:"Options and their values, as qm config shows them."`
+	Delete        []string          `arg:"delete" doc:"Options to put back to their defaults."`
+	Nameservers   []string          `arg:"nameservers" doc:"The DNS servers that cloud-init gives the guest."`
+	SearchDomains []string          `arg:"search_domains" doc:"The search domains that it gives."`
+	AllowDrift    bool              `arg:"allow_drift" doc:"Go ahead without asking Terraform whether it manages the VM."`
+}
+
+type configOutputs struct {
+	Node    string   `json:"node" doc:"The node that the VM is on."`
+	Pending []string `json:"pending" doc:"Those of the options given that take effect only at the VM's next start."`
+}
+
+// options are values by option. An empty one stands for the default.
+type options map[string]string
+
+func (o options) keys() []string { return slices.Sorted(maps.Keys(o)) }
+
+type configPlan struct {
+	Host      string  `json:"host"`
+	Node      string  `json:"node"`
+	UUID      string  `json:"uuid"`
+	Digest    string  `json:"digest"`
+	Was       options `json:"was"`
+	Want      options `json:"want"`
+	CloudInit bool    `json:"cloud_init,omitempty"`
+}
+
+type configFinding = step.Finding[configPlan, configOutputs]
+
+var (
+	optionName      = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
+	cardOption      = regexp.MustCompile(`^net\d+$`)
+	cloudInitOption = regexp.MustCompile(`^(?:nameserver|searchdomain|ipconfig\d+|ciuser|citype|cicustom|ciupgrade)$`)
+	macAddress      = regexp.MustCompile(`=(?:[[:xdigit:]]{2}:){5}[[:xdigit:]]{2}`)
+
+	// barred are what qm set takes that is no plain option, or that cannot be read back.
+	barred = []string{
+		"background_delay", "cdrom", "cipassword", "delete", "digest", "force", "lock", "revert",
+		"skiplock", "smbios1", "sshkeys", "template", "vmgenid", "vmstate", "efidisk0", "tpmstate0",
+	}
+)
+
+func (m *mistakes) option(arg, name string) {
+	abbreviates := func(full string) bool { return strings.HasPrefix(full, name) } // which qm accepts
+	if !optionName.MatchString(name) {
+		m.add(arg, "%q is not the name of an option.", name)
+	} else if pve.IsDisk(name) || slices.ContainsFunc(barred, abbreviates) {
+		m.add(arg, "vm_config leaves %q alone: it does not touch disks, secrets, locks or a VM's identity.", name)
+	}
+}
+
+func (c config) Validate() []step.Mistake {
+	var found mistakes
+	found.vmid("vmid", c.VMID)
+	for _, name := range options(c.Set).keys() {
+		found.option("set", name)
+		switch value := c.Set[name]; {
+		case slices.Contains(c.Delete, name), name == "nameserver" && len(c.Nameservers) > 0, name == "searchdomain" && len(c.SearchDomains) > 0:
+			found.add("set", "The option %q is given twice.", name)
+		case value == "":
+			found.add("set", "%q has no value. To put it back to its default, name it in delete.", name)
+		case cardOption.MatchString(name) && !macAddress.MatchString(value):
+			found.add("set", `Give %s its MAC address, as in "virtio=BC:24:11:00:00:01,bridge=vmbr0", or Proxmox makes up a new one.`, name)
+		}
+	}
+	for _, name := range c.Delete {
+		found.option("delete", name)
+	}
+	for _, server := range c.Nameservers {
+		if _, err := netip.ParseAddr(server); err != nil {
+			found.add("nameservers", "%q is not an IP address.", server)
+		}
+	}
+	for _, domain := range c.SearchDomains {
+		if !hostName.MatchString(domain) {
+			found.add("search_domains", "%q is not a domain.", domain)
+		}
+	}
+	return found
+}
+
+func (c config) wanted() options {
+	want := options{}
+	for _, name := range c.Delete {
+		want[name] = ""
+	}
+	maps.Copy(want, c.Set)
+	if len(c.Nameservers) > 0 {
+		want["nameserver"] = strings.Join(c.Nameservers, " ")
+	}
+	if len(c.SearchDomains) > 0 {
+		want["searchdomain"] = strings.Join(c.SearchDomains, " ")
+	}
+	return want
+}
+
+// canonical evens out the ways in which Proxmox rewrites a value that it is given.
+func canonical(option, value string) string {
+	switch option {
+	case "description", "name", "args":
+		return strings.TrimSpace(value)
+	case "nameserver", "searchdomain", "tags":
+		words := strings.FieldsFunc(strings.ToLower(value), func(r rune) bool { return strings.ContainsRune(" ,;", r) })
+		if option == "tags" {
+			slices.Sort(words)
+		}
+		return strings.Join(words, " ")
+	case "memory":
+		return pve.Text(value).Main("current")
+	}
+	if number, is := map[string]string{"true": "1", "false": "0"}[value]; is {
+		return number
+	}
+	parts := strings.Split(macAddress.ReplaceAllStringFunc(value, strings.ToUpper), ",")
+	slices.Sort(parts)
+	return strings.Join(parts, ",")
+}
+
+func sameValue(option, a, b string) bool { return canonical(option, a) == canonical(option, b) }
+
+func (c config) Inspect(ctx context.Context, r step.Reader) (configFinding, error) {
+	var found configFinding
+	if len(c.wanted()) == 0 { // not for Validate, which cannot tell an empty list from one that is not known yet
+		found.Refuse("the step names no option", "Give set, delete, nameservers or search_domains.")
+		return found, nil
+	}
+	s, v, err := findVM(ctx, r, &found.Report, c.VMID)
+	if v == nil {
+		return found, err
+	}
+	if err := s.planOptions(ctx, &found, v, c.wanted()); err != nil || len(found.Plan.Want) == 0 {
+		return found, err
+	}
+	if !c.AllowDrift {
+		err = refuseDrift(ctx, r, &found.Report, v, found.Plan.Want)
+	}
+	return found, err
+}
+
+func (s *survey) planOptions(ctx context.Context, found *configFinding, v *vm, want options) error {
+	now, err := s.api.Config(ctx, v.Node, v.id)
+	if err != nil {
+		return err
+	}
+	found.Summary, found.Outputs = v.whereabouts(), configOutputs{Node: v.Node, Pending: pendingOf(v.file, want)}
+	if len(found.Outputs.Pending) > 0 {
+		found.Warn("%s gets its new %s only at its next start; a reboot from inside is not enough", v, list(found.Outputs.Pending))
+	}
+	plan := &found.Plan
+	*plan = configPlan{Node: v.Node, UUID: now.UUID(), Digest: string(now["digest"]), Was: options{}, Want: options{}}
+	for _, option := range want.keys() {
+		was := string(now[option])
+		switch {
+		case sameValue(option, was, want[option]):
+			continue
+		case want[option] == "":
+			found.Change("remove the option %s of %s, which is %q", option, v, was)
+		case was == "":
+			found.Change("set %s of %s to %q", option, v, want[option])
+		default:
+			found.Change("change %s of %s from %q to %q", option, v, was, want[option])
+		}
+		plan.Was[option], plan.Want[option] = was, want[option]
+		if cardOption.MatchString(option) && v.status.Live() {
+			found.Risk = step.Outage // the card is plugged anew
+		}
+	}
+	if len(plan.Want) == 0 {
+		return nil
+	}
+	planCloudInit(found, v, now)
+	if err := s.requireIdle(ctx, &found.Report, v); err != nil {
+		return err
+	}
+	plan.Host, err = s.api.HostOf(ctx, s.cluster, v.Node)
+	return err
+}
+
+func pendingOf(file pve.ConfigFile, want options) []string {
+	deleted := strings.FieldsFunc(string(file.Pending["delete"]), func(r rune) bool { return r == ',' || r == '!' })
+	return slices.DeleteFunc(want.keys(), func(option string) bool { return file.Pending[option] == "" && !slices.Contains(deleted, option) })
+}
+
+func planCloudInit(found *configFinding, v *vm, now pve.Config) {
+	want := found.Plan.Want
+	hasDrive := slices.ContainsFunc(now.Disks(), func(d pve.Disk) bool { return d.Volume.CloudInit() })
+	// The guest's name and its cards' addresses are in cloud-init's data too.
+	feeds := func(option string) bool {
+		return cloudInitOption.MatchString(option) || option == "name" || cardOption.MatchString(option)
+	}
+	dns := want["nameserver"] != "" || want["searchdomain"] != ""
+	switch custom := now["cicustom"].Property("network"); {
+	case dns && !hasDrive:
+		found.Refuse(v.String()+" has no cloud-init drive, so its guest would never hear of the DNS settings", "Set them in the guest, with the kind dns.")
+	case dns && custom != "":
+		found.Refuse(fmt.Sprintf("%s takes its network settings from %s, which overrides the DNS settings", v, custom), "Edit that snippet.")
+	case hasDrive && slices.ContainsFunc(want.keys(), feeds):
+		found.Plan.CloudInit, found.Risk = true, step.Outage
+		found.Change("generate the cloud-init drive of %s again", v)
+		found.Warn("the guest learns of this at its next boot, not now; cloud-init then takes it for a new machine, and as a rule makes new SSH host keys and upgrades packages")
+	}
+}
+
+func (c config) Apply(ctx context.Context, w step.Writer, plan configPlan) (configOutputs, error) {
+	id := strconv.Itoa(c.VMID)
+	argv := []string{"qm", "set", id}
+	if plan.Digest != "" { // so that it fails if anybody has changed the VM since
+		argv = append(argv, "--digest", plan.Digest)
+	}
+	var defaults []string
+	for _, option := range plan.Want.keys() {
+		switch value := plan.Want[option]; value {
+		case "":
+			defaults = append(defaults, option)
+		case "true", "false":
+			argv = append(argv, "--"+option, canonical(option, value))
+		default:
+			argv = append(argv, "--"+option, value)
+		}
+	}
+	if len(defaults) > 0 {
+		argv = append(argv, "--delete", strings.Join(defaults, ","))
+	}
+	node := w.To(plan.Host)
+	result, err := node.Run(ctx, "set the options of VM "+id, step.Exec(argv...))
+	if err == nil {
+		err = result.Err("qm set")
+	}
+	if err == nil && plan.CloudInit {
+		update := step.Exec("qm", "cloudinit", "update", id)
+		update.Repeatable = true
+		if result, err = node.Run(ctx, "generate the cloud-init drive of VM "+id, update); err == nil && result.ExitCode != 0 {
+			err = &step.Problem{
+				Reason: "the options are set, but the cloud-init drive still has the old ones", Output: result.Output(),
+				Fix: "Proxmox also generates it whenever the VM is started from off.",
+			}
+		}
+	}
+	if err != nil {
+		return configOutputs{}, err
+	}
+	file, err := pve.On(node).ConfigFile(ctx, plan.Node, c.VMID)
+	return configOutputs{Node: plan.Node, Pending: pendingOf(file, plan.Want)}, err
+}
+
+func (c config) Undo(plan configPlan) (step.Task, error) {
+	return step.NewTask(configUndo{config: config{VMID: c.VMID}, made: plan}), nil
+}
+
+// configUndo takes back the plan made.
+type configUndo struct {
+	config
+	made configPlan
+}
+
+func (u configUndo) Inspect(ctx context.Context, r step.Reader) (configFinding, error) {
+	var found configFinding
+	s, v, err := findVM(ctx, r, &found.Report, u.VMID)
+	if v == nil || !v.requireSame(&found.Report, u.made.UUID) {
+		return found, err
+	}
+	err = s.planOptions(ctx, &found, v, u.made.Was)
+	for _, option := range found.Plan.Was.keys() {
+		if now := found.Plan.Was[option]; !sameValue(option, now, u.made.Want[option]) {
+			found.Refuse(fmt.Sprintf("%s of %s has changed since belay set it: it is %q", option, v, now),
+				fmt.Sprintf("Find out why. Before belay it was %q.", u.made.Was[option]))
+		}
+	}
+	return found, err
+}

@@ -1,0 +1,135 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/tf"
+)
+
+// refuseDrift adds a refusal unless each root module of the inventory is seen not to manage the VM.
+func refuseDrift(ctx context.Context, r step.Reader, report *step.Report, v *vm, want options) error {
+	for _, block := range r.Site().Terraform {
+		guest, managed, err := managedBy(ctx, r, block, v.id)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil:
+			problem := step.Problem{
+				Reason: fmt.Sprintf("it is unknown whether the Terraform of %s manages %s: %v", block.Name, v, err),
+				Fix:    "Make its state readable. To go ahead without it, set allow_drift = true.",
+			}
+			if detailed, ok := errors.AsType[*step.Problem](err); ok {
+				problem.Output = detailed.Output
+			}
+			report.Refusals = append(report.Refusals, problem)
+		case managed:
+			report.Refusals = append(report.Refusals, step.Problem{
+				Reason: fmt.Sprintf("the Terraform of %s manages %s as %s, and its next apply would take the change back", block.Name, v, guest.Address),
+				Output: resourceText(guest, want),
+				Fix:    "Write that in the resource, and run safe-apply. To change only the VM, set allow_drift = true.",
+			})
+		}
+	}
+	return nil
+}
+
+func managedBy(ctx context.Context, r step.Reader, block step.Terraform, vmid int) (tf.Guest, bool, error) {
+	root, err := tf.Args{Root: block.Name}.Open(ctx, r)
+	if err != nil {
+		return tf.Guest{}, false, err
+	}
+	state, err := root.Pull(ctx)
+	if errors.Is(err, tf.ErrEmptied) {
+		return tf.Guest{}, false, nil
+	} else if err != nil {
+		return tf.Guest{}, false, err
+	}
+	return state.Guest(vmid)
+}
+
+// An attribute is how a provider spells an option.
+type attribute struct {
+	path  string // the blocks that it is in, and its name: "initialization.dns.servers"
+	value func(string) cty.Value
+}
+
+func asText(value string) cty.Value { return cty.StringVal(value) }
+func asFlag(value string) cty.Value { return cty.BoolVal(canonical("", value) == "1") }
+
+func asNumber(value string) cty.Value {
+	if number, err := strconv.ParseInt(canonical("memory", value), 10, 64); err == nil {
+		return cty.NumberIntVal(number)
+	}
+	return cty.StringVal(value)
+}
+
+func asList(value string) cty.Value {
+	var items []cty.Value
+	for item := range strings.FieldsSeq(canonical("nameserver", value)) {
+		items = append(items, cty.StringVal(item))
+	}
+	return cty.TupleVal(items)
+}
+
+var attributes = map[tf.Family]map[string]attribute{
+	tf.BPG: {
+		"nameserver":   {"initialization.dns.servers", asList},
+		"searchdomain": {"initialization.dns.domain", asText},
+		"ciuser":       {"initialization.user_account.username", asText},
+		"memory":       {"memory.dedicated", asNumber},
+		"balloon":      {"memory.floating", asNumber},
+		"cores":        {"cpu.cores", asNumber},
+		"sockets":      {"cpu.sockets", asNumber},
+		"name":         {"name", asText},
+		"description":  {"description", asText},
+		"onboot":       {"on_boot", asFlag},
+		"protection":   {"protection", asFlag},
+		"tags":         {"tags", asList},
+	},
+	tf.Telmate: {
+		"nameserver":   {"nameserver", asText},
+		"searchdomain": {"searchdomain", asText},
+		"ciuser":       {"ciuser", asText},
+		"memory":       {"memory", asNumber},
+		"balloon":      {"balloon", asNumber},
+		"name":         {"name", asText},
+		"protection":   {"protection", asFlag},
+		"tags":         {"tags", asText},
+	},
+}
+
+// resourceText returns the part of a resource that has the options, and a comment for each
+// that is to go or whose attribute belay does not know.
+func resourceText(guest tf.Guest, want options) string {
+	file := hclwrite.NewEmptyFile()
+	resource := file.Body().AppendNewBlock("resource", []string{guest.Address.Type, guest.Address.Name}).Body()
+	var comments strings.Builder
+	for _, option := range want.keys() {
+		known, ok := attributes[guest.Family][option]
+		if want[option] == "" {
+			fmt.Fprintf(&comments, "# remove what sets the option %s\n", option)
+			continue
+		} else if !ok {
+			fmt.Fprintf(&comments, "# write the provider's form of the option %s: %q\n", option, want[option])
+			continue
+		}
+		body, names := resource, strings.Split(known.path, ".")
+		for _, name := range names[:len(names)-1] {
+			block := body.FirstMatchingBlock(name, nil)
+			if block == nil {
+				block = body.AppendNewBlock(name, nil)
+			}
+			body = block.Body()
+		}
+		body.SetAttributeValue(names[len(names)-1], known.value(want[option]))
+	}
+	return strings.TrimSpace(comments.String() + string(file.Bytes()))
+}

@@ -1,0 +1,88 @@
+package proxmox
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+func infoKind() step.Kind {
+	return step.Check(step.Spec{
+		Name:    "vm_info",
+		Summary: "Find a Proxmox guest anywhere in the cluster, and describe it",
+		Details: `It holds whether the guest exists or not: test its outputs with a condition. A guest on an offline node exists, and its state is "unknown", since the node may only be cut off. So ask for state == "stopped", never for state != "running".
+
+Of a container it gives only what the cluster's listing has: no disks and no UUID.`,
+		Example: `check "vm_info" "worker" {
+  vmid      = 201
+  condition = self.state == "running"
+}`,
+		Group: pve.Group, Serves: pve.Serves,
+	}, info{})
+}
+
+type info struct {
+	VMID int `arg:"vmid,required" doc:"The guest."`
+}
+
+type infoOutputs struct {
+	Exists   bool   `json:"exists" doc:"Whether the cluster has a guest with this id. If not, the rest is empty."`
+	Type     string `json:"type" doc:"\"qemu\" for a VM, \"lxc\" for a container."`
+	Node     string `json:"node" doc:"The node that it is on."`
+	Name     string `json:"name" doc:"Its name."`
+	State    string `json:"state" doc:"running, stopped, unknown, or a state of QEMU such as paused."`
+	Lock     string `json:"lock" doc:"Why it is locked, or empty."`
+	HAState  string `json:"ha_state" doc:"Its state in the HA manager, or empty."`
+	Template bool   `json:"template" doc:"Whether it is a template."`
+	UUID     string `json:"uuid" doc:"What tells it from an earlier VM with the same id."`
+	Memory   int64  `json:"memory_mib" doc:"Its memory, in MiB."`
+	CPUs     int    `json:"cpus" doc:"Its cores, on all sockets."`
+	disks
+}
+
+func (i info) Validate() []step.Mistake {
+	var found mistakes
+	found.vmid("vmid", i.VMID)
+	return found
+}
+
+func (i info) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.None, infoOutputs], error) {
+	var found step.Finding[step.None, infoOutputs]
+	s, err := look(ctx, r)
+	if err != nil {
+		return found, err
+	}
+	guest, exists := s.guests.Find(i.VMID)
+	if !exists {
+		found.Summary = fmt.Sprintf("the cluster has no guest %d", i.VMID)
+		return found, nil
+	}
+
+	v := &vm{Guest: guest, id: i.VMID}
+	switch {
+	case guest.Type != pve.VM:
+	case guest.NodeDown:
+		v.file, err = s.api.ConfigFile(ctx, guest.Node, i.VMID)
+		v.Name, v.Template = v.file.Config["name"], pve.Bool(v.file.Is("template"))
+	default:
+		v, err = s.read(ctx, guest)
+	}
+	if err != nil {
+		return found, err
+	}
+	if found.Summary = v.whereabouts(); guest.NodeDown {
+		found.Summary = fmt.Sprintf("%s is on %s, which is offline, so its state is unknown", v, v.Node)
+	}
+	found.Outputs = infoOutputs{
+		Exists: true, Type: v.Type, Node: v.Node, Name: string(v.Name), State: v.Status, Lock: v.Lock, HAState: v.HAState,
+		Template: bool(v.Template), UUID: v.file.UUID(), Memory: int64(v.Memory) >> 20, disks: disksOf(v.file.Config),
+	}
+	if guest.Type == pve.VM {
+		var memory int64
+		memory, err = v.file.Memory()
+		found.Outputs.Memory, found.Outputs.CPUs = memory>>20, v.file.Threads()
+	}
+	return found, err
+}

@@ -1,0 +1,219 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+// migration is one entry into Apply. How qm ended decides only whether the step can succeed:
+// where the VM is, is always looked up.
+type migration struct {
+	migrate
+	migratePlan
+	w step.Writer
+}
+
+func (m migrate) Apply(ctx context.Context, w step.Writer, plan migratePlan) (migrateOutputs, error) {
+	run := migration{m, plan, w}
+	name := fmt.Sprintf("migrate VM %d to %s", m.VMID, m.Target)
+	end, err := run.attempt(ctx, name)
+	if err == nil && !end.began && !plan.HA && run.untouched(ctx) {
+		end, err = run.attempt(ctx, name+", as it had not begun")
+	}
+	if err != nil {
+		return migrateOutputs{}, run.interrupted(ctx, err)
+	}
+	return run.judge(ctx, end)
+}
+
+func (m migration) command() step.Command {
+	argv := []string{"qm", "migrate", strconv.Itoa(m.VMID), m.Target}
+	if m.State != pve.Stopped {
+		argv = append(argv, "--online", "--with-local-disks")
+	}
+	if pairs := m.Mapping.String(); pairs != "" {
+		argv = append(argv, "--targetstorage", pairs)
+	}
+	if m.BWLimit > 0 {
+		argv = append(argv, "--bwlimit", strconv.Itoa(m.BWLimit))
+	}
+	return withProgress(m.w, argv...)
+}
+
+// attempt runs qm and sees the migration to its end.
+func (m migration) attempt(ctx context.Context, name string) (ending, error) {
+	source := m.w.To(m.Host)
+	result, err := source.Run(ctx, name, m.command())
+	lost := errors.Is(err, step.ErrOutcomeUnknown)
+	switch {
+	case err != nil && !lost:
+		return ending{}, err
+	case result.ExitCode == 0 && (m.HA || strings.Contains(result.Text(), "Requesting HA migration")):
+		return m.Trail.follow(ctx, source, haPatience)
+	case lost:
+		return m.Trail.follow(ctx, source, qmPatience)
+	}
+	return ending{began: true, failed: result.ExitCode != 0, log: strings.Split(result.Output(), "\n")}, nil
+}
+
+// untouched reports whether the VM is seen to be just as the plan found it.
+func (m migration) untouched(ctx context.Context) bool {
+	_, v, err := findAgain(ctx, m.w, m.Cluster, m.VMID)
+	return err == nil && v.Node == m.Source && v.Lock == "" && v.Status == m.State && v.file.UUID() == m.UUID && !v.status.Managed()
+}
+
+// settled finds the VM once the HA manager, which learns of the end a round later, has let go of it.
+func (m migration) settled(ctx context.Context) (s *survey, v *vm, err error) {
+	_, err = m.w.Poll(ctx, pollEvery, haPatience, func() (bool, error) {
+		s, v, err = findAgain(ctx, m.w, m.Cluster, m.VMID)
+		return err == nil && !v.movedByHA(), err
+	})
+	return s, v, err
+}
+
+func (v *vm) movedByHA() bool {
+	return v.status.Managed() && (v.status.HA.State == "migrate" || v.status.HA.State == "relocate")
+}
+
+var downtime = regexp.MustCompile(`average migration speed: .* - downtime (\d+) ms`)
+
+func (m migration) judge(ctx context.Context, end ending) (migrateOutputs, error) {
+	s, v, err := m.settled(ctx)
+	if err != nil {
+		return migrateOutputs{}, &explained{step.Problem{
+			Reason: fmt.Sprintf("the migration has ended, and VM %d cannot be seen: %v", m.VMID, err), Output: end.lastWords(),
+		}, err}
+	}
+	left, unread := m.leftovers(ctx, s, v)
+
+	var what string
+	switch {
+	case !end.began && v.Node != m.Target:
+		what = "the migration did not begin"
+	case end.failed && v.Node == m.Target:
+		what = "the VM has moved, but the migration ended with problems"
+	case end.failed:
+		what = "the migration failed"
+	case v.Node != m.Target:
+		what = "the migration succeeded, but the VM was moved again"
+	case v.Lock == "migrate", v.movedByHA(), m.State == pve.Running && v.Status != pve.Running, m.State != pve.Stopped && !v.status.Live(), len(left) > 0:
+		what = "the VM has moved, but not all is well"
+	case unread != nil:
+		return migrateOutputs{}, &explained{step.Problem{Reason: fmt.Sprintf("%s, but what is left on %s is unknown: %v", v.whereabouts(), m.Source, unread)}, unread}
+	default:
+		outputs := migrateOutputs{Node: v.Node, Source: m.Source, disks: disksOf(v.file.Config)}
+		if match := downtime.FindStringSubmatch(strings.Join(end.log, "\n")); match != nil {
+			outputs.Downtime, _ = strconv.Atoi(match[1])
+		}
+		return outputs, nil
+	}
+	problem := &step.Problem{Reason: what + ": " + v.whereabouts(), Output: end.lastWords(), Fix: m.advice(v, end, left)}
+	if len(left) > 0 {
+		problem.Reason += fmt.Sprintf("; left on %s: %s", m.other(v), list(left))
+	} else if unread != nil {
+		problem.Reason += fmt.Sprintf("; what is left on %s is unknown", m.other(v))
+	}
+	return migrateOutputs{}, problem
+}
+
+// other returns the end of the migration that the VM is not at.
+func (m migration) other(v *vm) string {
+	if v.Node == m.Source {
+		return m.Target
+	}
+	return m.Source
+}
+
+// leftovers returns the volumes that the migration left on the other node, and that the VM does not use.
+func (m migration) leftovers(ctx context.Context, s *survey, v *vm) ([]pve.Volume, error) {
+	node, storages := m.other(v), slices.Sorted(maps.Keys(m.Mapping))
+	if node == m.Target {
+		storages = slices.Compact(slices.Sorted(maps.Values(m.Mapping)))
+	}
+	if len(storages) > 0 && !s.cluster.Online(node) {
+		return nil, errors.New("the node is offline")
+	}
+	var left []pve.Volume
+	for _, storage := range storages {
+		volumes, err := s.volumesOf(ctx, m.VMID, place{node, storage})
+		if err != nil {
+			return nil, err
+		}
+		for _, volume := range volumes {
+			if node == m.Target && !slices.Contains(m.Present, volume) || node == m.Source && slices.Contains(m.Copied, volume) {
+				left = append(left, volume)
+			}
+		}
+	}
+	return left, nil
+}
+
+func (m migration) advice(v *vm, end ending, left []pve.Volume) string {
+	var lines []string
+	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	if v.status.Managed() {
+		add("The HA manager has it in the state %q. See its reasons: journalctl -u pve-ha-crm -u pve-ha-lrm", v.status.HA.State)
+	}
+	if end.failed {
+		add("Make sure that no QEMU of this VM is left on %s: pgrep -af 'kvm -id %d '", m.other(v), m.VMID)
+	}
+	if v.Lock != "" {
+		add("%s", v.unlockAdvice())
+	}
+	if m.State == pve.Running && v.Status != pve.Running {
+		verb := "start"
+		if v.status.Live() {
+			verb = "resume"
+		}
+		add("To have it run, on %s: qm %s %d", v.Node, verb, m.VMID)
+	}
+	for _, volume := range left {
+		add("Once the VM is seen to work, on %s and nowhere else: pvesm free %s", m.other(v), step.Quote(string(volume)))
+	}
+	if v.Node != m.Source {
+		add("What was told that the VM is on %s, as Terraform may be, is now wrong.", m.Source)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// interrupted adds where the VM was last seen to an error that hid the migration's end.
+func (m migration) interrupted(ctx context.Context, cause error) error {
+	if !errors.Is(cause, step.ErrUnreachable) && !errors.Is(cause, step.ErrTimeout) && !errors.Is(cause, context.DeadlineExceeded) {
+		return cause
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	problem := step.Problem{Reason: fmt.Sprintf("the end of the migration was not seen (%v): ", cause)}
+	if _, v, err := findAgain(ctx, m.w, m.Cluster, m.VMID); err != nil {
+		problem.Reason += err.Error()
+	} else {
+		problem.Reason += v.whereabouts()
+	}
+	return &explained{problem, cause}
+}
+
+// explained is a problem that keeps its cause, by which the engine knows how the run can go on.
+type explained struct {
+	step.Problem
+	cause error
+}
+
+func (e *explained) Unwrap() []error { return []error{&e.Problem, e.cause} }
+
+// lastWords returns the end of the log, without the lines that only count.
+func (e ending) lastWords() string {
+	lines := slices.DeleteFunc(slices.Clone(e.log), func(line string) bool {
+		return diskProgress.MatchString(line) || memoryProgress.MatchString(line)
+	})
+	return strings.Join(lines[max(0, len(lines)-20):], "\n")
+}

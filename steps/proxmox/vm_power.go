@@ -1,0 +1,200 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+func powerKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "vm_power",
+		Summary: "Start, shut down or reboot a Proxmox VM",
+		Details: `"running" also resumes a VM that is paused or hibernating, and refuses to start one on a node that lacks the memory. "stopped" asks the guest to shut down, and fails if it does not; only force cuts the power. "rebooted" gives the VM a new QEMU process, so that pending changes take effect. Of a VM under HA the step waits for the result, not just for the request.
+
+belay rollback starts what was stopped, and shuts down what was started.`,
+		Example: `step "vm_power" "off" {
+  vmid  = 201
+  state = "stopped"
+}`,
+		Group: pve.Group, Serves: pve.Serves,
+	}, power{Grace: 3 * time.Minute})
+}
+
+type power struct {
+	VMID   int           `arg:"vmid,required" doc:"The VM."`
+	State  string        `arg:"state,required" oneof:"running stopped rebooted" doc:"What it should be doing."`
+	Grace  time.Duration `arg:"grace" doc:"How long the guest has to shut down."`
+	Force  bool          `arg:"force" doc:"With \"stopped\": cut the power at once, without asking the guest."`
+	Ignore []string      `arg:"ignore" doc:"[\"memory\"] starts it on a node that is short of memory."`
+
+	onlyUUID *string // set by an undo
+}
+
+const rebooted = "rebooted"
+
+type powerOutputs struct {
+	Node  string `json:"node" doc:"The node that the VM is on."`
+	State string `json:"state" doc:"running or stopped."`
+}
+
+// A verb is a command of qm.
+type verb string
+
+const (
+	start    verb = "start"
+	resume   verb = "resume"
+	shutdown verb = "shutdown"
+	stop     verb = "stop"
+	reboot   verb = "reboot"
+)
+
+type powerPlan struct {
+	Cluster pve.Cluster `json:"cluster"`
+	Host    string      `json:"host"`
+	Verb    verb        `json:"verb"`
+	UUID    string      `json:"uuid"`
+	PID     pve.Int     `json:"pid,omitempty"`
+	HA      bool        `json:"ha,omitempty"`
+}
+
+func (p power) Validate() []step.Mistake {
+	var found mistakes
+	found.vmid("vmid", p.VMID)
+	found.ignored(p.Ignore, memoryLimit)
+	if p.Grace < time.Second {
+		found.add("grace", `Give a time of a second or more, such as "3m".`)
+	}
+	if p.Force && p.State != "" && p.State != pve.Stopped {
+		found.add("force", `It goes only with state = "stopped".`)
+	}
+	return found
+}
+
+func (p power) verb(v *vm) verb {
+	switch {
+	case p.State == rebooted:
+		return reboot
+	case p.State == v.Status:
+		return ""
+	case p.State == pve.Stopped && p.Force:
+		return stop
+	case p.State == pve.Stopped:
+		return shutdown
+	case v.status.Live():
+		return resume
+	}
+	return start
+}
+
+func (p power) Inspect(ctx context.Context, r step.Reader) (step.Finding[powerPlan, powerOutputs], error) {
+	var found step.Finding[powerPlan, powerOutputs]
+	s, v, err := findVM(ctx, r, &found.Report, p.VMID)
+	if v == nil || p.onlyUUID != nil && !v.requireSame(&found.Report, *p.onlyUUID) {
+		return found, err
+	}
+	found.Summary, found.Outputs = v.whereabouts(), powerOutputs{Node: v.Node, State: v.Status}
+	found.Plan = powerPlan{Cluster: s.cluster, Verb: p.verb(v), UUID: v.file.UUID(), PID: v.status.PID, HA: v.status.Managed()}
+	if found.Plan.Verb == "" {
+		return found, nil
+	}
+	if err := p.refuse(ctx, &found.Report, s, v); err != nil || len(found.Refusals) > 0 {
+		return found, err
+	}
+
+	switch found.Plan.Verb {
+	case start, resume:
+		found.Change("%s %s on %s", found.Plan.Verb, v, v.Node)
+	case shutdown:
+		found.Change("shut down %s on %s", v, v.Node)
+		if found.Plan.HA {
+			found.Warn("the HA manager cuts the power if the guest is still up after %s", p.Grace)
+		}
+	case stop:
+		found.Change("cut the power of %s on %s", v, v.Node)
+	case reboot:
+		found.Change("reboot %s on %s", v, v.Node)
+	}
+	if found.OneOff = p.State == rebooted; p.State != pve.Running {
+		found.Risk = step.Outage
+	}
+	found.Plan.Host, err = s.api.HostOf(ctx, s.cluster, v.Node)
+	return found, err
+}
+
+func (p power) refuse(ctx context.Context, report *step.Report, s *survey, v *vm) error {
+	switch do := p.verb(v); {
+	case bool(v.Template):
+		report.Refuse(v.String()+" is a template", "Clone it, with vm_clone.")
+	case do == start:
+		if v.Lock == "suspended" {
+			v.Lock = "" // starting is what ends that
+		}
+		if err := s.requireMemory(ctx, report, v, v.Node, p.Ignore); err != nil {
+			return err
+		}
+	case (do == shutdown || do == reboot) && v.Status != pve.Running:
+		report.Refuse(fmt.Sprintf("%s is %s, so its guest cannot shut down", v, v.Status), `Have it running first, or use state = "stopped" with force = true.`)
+	}
+	return s.requireIdle(ctx, report, v)
+}
+
+func (p power) reached(v *vm, plan powerPlan) bool {
+	if plan.Verb == reboot {
+		return v.Status == pve.Running && v.status.PID != plan.PID
+	}
+	return v.Status == p.State
+}
+
+func (p power) Apply(ctx context.Context, w step.Writer, plan powerPlan) (powerOutputs, error) {
+	argv := []string{"qm", string(plan.Verb), strconv.Itoa(p.VMID)}
+	if plan.Verb == shutdown || plan.Verb == reboot {
+		argv = append(argv, "--timeout", strconv.Itoa(int(p.Grace.Seconds())))
+	}
+	command := step.Exec(argv...)
+	command.Repeatable = plan.Verb != reboot // a second start fails, but it is the state that counts
+	result, lost := w.To(plan.Host).Run(ctx, fmt.Sprintf("%s VM %d", plan.Verb, p.VMID), command)
+	if lost != nil && !errors.Is(lost, step.ErrOutcomeUnknown) {
+		return powerOutputs{}, lost
+	}
+
+	// qm returns before the HA manager has acted, and before a rebooted VM is started again.
+	var patience time.Duration
+	if result.ExitCode == 0 && (plan.HA || plan.Verb == reboot) {
+		patience = p.Grace + haPatience
+	}
+	var v *vm
+	reached, err := w.Poll(ctx, pollEvery, patience, func() (reached bool, err error) {
+		_, v, err = findAgain(ctx, w, plan.Cluster, p.VMID)
+		return err == nil && p.reached(v, plan), err
+	})
+	switch {
+	case err != nil:
+		return powerOutputs{}, err
+	case reached:
+		return powerOutputs{Node: v.Node, State: v.Status}, nil
+	case lost != nil:
+		return powerOutputs{}, lost
+	}
+	problem := &step.Problem{Reason: fmt.Sprintf("qm %s did not succeed: %s", plan.Verb, v.whereabouts()), Output: result.Output()}
+	if plan.Verb == shutdown {
+		problem.Fix = "Look at its console. Give it more time with grace, or cut the power with force = true."
+	}
+	return powerOutputs{}, problem
+}
+
+func (p power) Undo(plan powerPlan) (step.Task, error) {
+	back := power{VMID: p.VMID, State: pve.Running, Grace: p.Grace, Ignore: p.Ignore, onlyUUID: &plan.UUID}
+	switch plan.Verb {
+	case start:
+		back.State = pve.Stopped
+	case resume, reboot:
+		return step.Task{}, fmt.Errorf("a %s of VM %d cannot be taken back", plan.Verb, p.VMID)
+	}
+	return step.NewTask(back), nil
+}
