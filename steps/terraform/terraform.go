@@ -6,5 +6,8 @@ import "github.com/belay-run/belay/engine/step"
 
 // Kinds returns the kinds of this package.
 func Kinds() []step.Kind {
-	return []step.Kind{lintKind(), placementKind()}
+	return []step.Kind{
+		applyKind(), backupKind(), driftKind(), forgetKind(), guestKind(),
+		importKind(), lintKind(), placementKind(), planKind(),
+	}
 }

@@ -1,6 +1,7 @@
 package tf
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -16,9 +17,9 @@ const (
 	defaultWorkspace  = "default"
 )
 
-// Line returns the shell words that run a subcommand, such as "state push", in a [Root.Script].
+// line returns the shell words that run a subcommand, such as "state push", in a [Root.script].
 // It never prompts. Locking and refreshing are asked for by name, which overrides TF_CLI_ARGS.
-func (r Root) Line(subcommand string, args ...string) string {
+func (r Root) line(subcommand string, args ...string) string {
 	words := append([]string{r.Binary}, strings.Fields(subcommand)...)
 	words = append(words, "-no-color")
 	variables := r.earlyVariables
@@ -42,9 +43,9 @@ func (r Root) Line(subcommand string, args ...string) string {
 	return step.Quote(append(words, args...)...)
 }
 
-// Script returns the command that runs a script in the root's folder and environment, with args
+// script returns the command that runs a script in the root's folder and environment, with args
 // as in [step.Sh].
-func (r Root) Script(script string, args ...string) step.Command {
+func (r Root) script(script string, args ...string) step.Command {
 	c := step.Sh("CDPATH= cd -- "+step.Quote(r.Dir)+" || exit\nunset TF_LOG\n"+script, args...)
 	c.Env = map[string]string{"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1"}
 	c.Credentials = maps.Clone(r.Env)
@@ -54,32 +55,63 @@ func (r Root) Script(script string, args ...string) step.Command {
 	return c
 }
 
-// read returns what a subcommand that changes nothing prints. Its errors are secret too, since
-// they quote the configuration.
-func (r Root) read(ctx context.Context, subcommand string, args ...string) ([]byte, error) {
-	c := r.Script(r.Line(subcommand, args...))
-	c.Secret, c.Large = true, true
+// errorsFollow is the line after which a secret script prints a program's errors.
+const errorsFollow = "belay: errors follow"
+
+// mustScript defines must COMMAND, which ends the script if the command fails. Its errors quote
+// the configuration, so they go to standard output, which is on no record.
+const mustScript = `must() {
+	{ errors=$("$@" 2>&1 >&3 3>&-); } 3>&1 && return
+	printf '\n%s\n%s\n' '` + errorsFollow + `' "$errors"
+	exit 1
+}
+`
+
+// secretScript is [Root.script] for a script that uses must.
+func (r Root) secretScript(script string, args ...string) step.Command {
+	c := r.script(mustScript+script, args...)
+	c.SecretStdout = true
+	return c
+}
+
+// failed explains a secret script that has failed.
+func (r Root) failed(subcommand string, result step.Result) *step.Problem {
+	_, diagnostics, _ := bytes.Cut(result.Stdout, []byte("\n"+errorsFollow+"\n"))
+	return r.failure(subcommand, string(diagnostics)+string(result.Stderr))
+}
+
+// query returns the output of a secret script that changes nothing and must succeed.
+func (r Root) query(ctx context.Context, subcommand string, c step.Command) ([]byte, error) {
+	c.Large = true
 	result, err := r.Reader.Query(ctx, c)
 	if err != nil {
 		return nil, fmt.Errorf("%s %s in %s: %w", r.Binary, subcommand, r, err)
 	} else if result.ExitCode != 0 {
-		return nil, r.Failure(subcommand, result.Stderr)
+		return nil, r.failed(subcommand, result)
 	}
 	return result.Stdout, nil
+}
+
+// read returns what a subcommand that changes nothing prints.
+func (r Root) read(ctx context.Context, subcommand string, args ...string) ([]byte, error) {
+	return r.query(ctx, subcommand, r.secretScript("must "+r.line(subcommand, args...)))
 }
 
 // Writer returns w for the root's host.
 func (r Root) Writer(w step.Writer) step.Writer { return w.To(r.Reader.Host().Name) }
 
-// Write makes a named write of a subcommand that must succeed. Files that it leaves are private.
-func (r Root) Write(ctx context.Context, w step.Writer, name, subcommand string, args ...string) error {
-	c := r.Script("umask 077\n" + r.Line(subcommand, args...) + " 2>&1 >/dev/null")
-	c.SecretStdout = true
+// write makes a named write of a secret script that must succeed.
+func (r Root) write(ctx context.Context, w step.Writer, name, subcommand string, c step.Command) error {
 	result, err := r.Writer(w).Run(ctx, name, c)
 	if err == nil && result.ExitCode != 0 {
-		return r.Failure(subcommand, result.Stdout)
+		return r.failed(subcommand, result)
 	}
 	return err
+}
+
+// removeOnExit returns the lines that have a script remove the file in a variable, however it ends.
+func removeOnExit(variable string) string {
+	return `trap 'rm -f "$` + variable + `"' EXIT` + "\ntrap 'exit 143' HUP INT TERM\n"
 }
 
 // knownFailures are what the programs say, since they exit with 1 whatever went wrong.
@@ -87,6 +119,10 @@ var knownFailures = []struct {
 	says        *regexp.Regexp
 	reason, fix string
 }{
+	{
+		regexp.MustCompile(`errored\.tfstate`),
+		"the new state could not be stored, and lies in errored.tfstate", "Mend the backend and push that file, before anything else is applied.",
+	},
 	{
 		regexp.MustCompile(`Error acquiring the state lock`),
 		"its state is locked", "Wait for the other operation to end, and try again.",
@@ -113,9 +149,8 @@ var knownFailures = []struct {
 	},
 }
 
-// Failure explains a subcommand that failed, given its errors.
-func (r Root) Failure(subcommand string, stderr []byte) *step.Problem {
-	problem := &step.Problem{Reason: fmt.Sprintf("%s %s failed in %s", r.Binary, subcommand, r), Output: withoutValues(string(stderr))}
+func (r Root) failure(subcommand, diagnostics string) *step.Problem {
+	problem := &step.Problem{Reason: fmt.Sprintf("%s %s failed in %s", r.Binary, subcommand, r), Output: withoutValues(diagnostics)}
 	unwrapped := strings.Join(strings.Fields(problem.Output), " ")
 	for _, known := range knownFailures {
 		if known.says.MatchString(unwrapped) {
@@ -145,7 +180,7 @@ func withoutValues(diagnostics string) string {
 			kept = append(kept, line)
 		}
 	}
-	if first := slices.IndexFunc(kept, func(line string) bool { return strings.HasPrefix(line, "Error") }); first > 0 && len(kept) > maxDiagnostics {
+	if first := slices.IndexFunc(kept, func(line string) bool { return strings.HasPrefix(line, "Error") }); first > 0 {
 		kept = kept[first:]
 	}
 	if len(kept) > maxDiagnostics {

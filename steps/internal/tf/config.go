@@ -45,7 +45,7 @@ var environmentEntry = regexp.MustCompile(`(?m)^[A-Za-z_][A-Za-z0-9_-]*=`)
 
 // Config reads the root's configuration, with the variables that the program would be given.
 func (r Root) Config(ctx context.Context) (*tfconfig.Config, error) {
-	c := r.Script(`env && printf 'BELAY_SELECTED=%s\n' "$(cat "${TF_DATA_DIR:-.terraform}/environment" 2>/dev/null)"`)
+	c := r.script(`env && printf 'BELAY_SELECTED=%s\n' "$(cat "${TF_DATA_DIR:-.terraform}/environment" 2>/dev/null)"`)
 	c.SecretStdout = true
 	result, err := r.Reader.Query(ctx, c)
 	if err = cmp.Or(err, step.Result{ExitCode: result.ExitCode, Stderr: result.Stderr}.Err("env")); err != nil {

@@ -23,11 +23,9 @@ func (r Root) Backup(ctx context.Context, w step.Writer) (string, error) {
 		return "", err
 	}
 	// Until it is whole, the copy does not have a backup's name.
-	c := r.Script(claimScript+`claim "$1/state-" .part
+	c := r.script(claimScript+`claim "$1/state-" .part
 part=$file
-trap 'rm -f "$part"' EXIT
-trap 'exit 143' TERM
-`+r.Line("state pull")+` >"$part" 2>/dev/null || exit
+`+removeOnExit("part")+r.line("state pull")+` >"$part" 2>/dev/null || exit
 [ -s "$part" ] || { echo "There is no state to back up yet."; exit 0; }
 claim "$1/state-" .tfstate
 mv -f "$part" "$file" || exit
@@ -126,15 +124,11 @@ func (r Root) push(ctx context.Context, w step.Writer, file string, document []b
 	if err := w.WriteFile(ctx, "write the new state of "+r.String(), step.FileWrite{Path: file, Content: document, Secret: true}); err != nil {
 		return nil, err
 	}
-	c := r.Script(`umask 077
-file=$1
-trap 'rm -f "$file"' EXIT
-trap 'exit 143' TERM
-`+r.Line("state push", file)+` 2>&1`, file)
-	c.SecretStdout, c.Repeatable = true, true
+	c := r.secretScript("umask 077; file=$1\n"+removeOnExit("file")+"must "+r.line("state push", file), file)
+	c.Repeatable = true
 	result, err := w.Run(ctx, "push the state of "+r.String(), c)
 	if err == nil && result.ExitCode != 0 {
-		return r.Failure("state push", result.Stdout), nil
+		return r.failed("state push", result), nil
 	}
 	return nil, err
 }
@@ -148,4 +142,18 @@ func holdsEdit(stored, old, edited Attributes) bool {
 		}
 	}
 	return true
+}
+
+// Forget removes what an address covers from the state. backup is what [Root.Backup] returned.
+func (r Root) Forget(ctx context.Context, w step.Writer, address Address, backup string) error {
+	// Left to itself, the program puts a copy of a local state beside the configuration.
+	spare := backup + ".spare"
+	script := "umask 077; file=$1\n" + removeOnExit("file") + "must " + r.line("state rm", "-backup="+spare, address.String())
+	return r.write(ctx, w, "remove "+address.String()+" from the state", "state rm", r.secretScript(script, spare))
+}
+
+// Import records the object with an id at an address, which must be configured.
+func (r Root) Import(ctx context.Context, w step.Writer, address Address, id string) error {
+	script := "umask 077\nmust " + r.line("import", address.String(), id)
+	return r.write(ctx, w, "import "+address.String(), "import", r.secretScript(script))
 }

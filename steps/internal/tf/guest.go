@@ -23,13 +23,13 @@ type guestType struct {
 }
 
 var guestTypes = map[string]guestType{
-	"proxmox_virtual_environment_vm":        {BPG, false},
-	"proxmox_virtual_environment_container": {BPG, true},
+	bpgVM:                                   {BPG, false},
+	bpgContainer:                            {BPG, true},
 	"proxmox_vm":                            {BPG, false},
 	"proxmox_virtual_environment_vm2":       {BPG, false},
 	"proxmox_cloned_vm":                     {BPG, false},
 	"proxmox_virtual_environment_cloned_vm": {BPG, false},
-	"proxmox_vm_qemu":                       {Telmate, false},
+	telmateVM:                               {Telmate, false},
 	"proxmox_lxc":                           {Telmate, true},
 	"proxmox_lxc_guest":                     {Telmate, true},
 }
@@ -99,12 +99,19 @@ func label(address Address, deposed string) string {
 
 // AsGuest reads an instance as a guest, and reports whether it is one.
 func AsGuest(instance Instance) (Guest, bool) {
+	if _, ok := guestTypes[instance.Address.Type]; !ok {
+		return Guest{}, false
+	}
+	return guestOf(instance, instance.Attributes.value())
+}
+
+// guestOf is [AsGuest] with the attributes decoded.
+func guestOf(instance Instance, v value) (Guest, bool) {
 	kind, ok := guestTypes[instance.Address.Type]
 	if !ok || instance.Address.Data {
 		return Guest{}, false
 	}
 	guest := Guest{Instance: instance, Family: kind.family, Container: kind.container, Disks: map[string]Disk{}}
-	v := instance.Attributes.value()
 	text := func(path ...string) string { return v.at(path...).text() }
 	guest.Name = cmp.Or(text("name"), text("hostname"), text("initialization", "0", "hostname"))
 

@@ -170,9 +170,8 @@ func (a Args) open(ctx context.Context, r step.Reader, block step.Terraform) (Ro
 
 func (r Root) takesEarlyVariables(ctx context.Context) (bool, error) {
 	version, err := r.read(ctx, "version")
-	var major, minor int
-	_, notTofu := fmt.Sscanf(string(version[max(0, strings.Index(string(version), "OpenTofu v")):]), "OpenTofu v%d.%d", &major, &minor)
-	return notTofu == nil && (major > 1 || minor >= 8), err
+	_, number, isTofu := strings.Cut(string(version), "OpenTofu v")
+	return isTofu && !strings.HasPrefix(number, "1.6.") && !strings.HasPrefix(number, "1.7."), err
 }
 
 // requireWorkspace keeps a misspelt workspace from passing for an empty one. Given such a name,

@@ -1,0 +1,35 @@
+package terraform
+
+import (
+	"slices"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/tf"
+)
+
+// addresses are instances, resources and modules that a runbook names.
+type addresses []tf.Address
+
+func (all addresses) cover(instance tf.Address) bool {
+	return slices.ContainsFunc(all, func(a tf.Address) bool { return a.Contains(instance) })
+}
+
+func parseAddresses(arg string, texts []string) (all addresses, found []step.Mistake) {
+	for _, text := range texts {
+		if address, err := tf.ParseAddress(text); err != nil {
+			found = append(found, step.Mistake{Arg: arg, Reason: err.Error() + "."})
+		} else {
+			all = append(all, address)
+		}
+	}
+	return all, found
+}
+
+// checkInstance requires the address of a managed instance.
+func checkInstance(arg, text string) []step.Mistake {
+	parsed, found := parseAddresses(arg, []string{text})
+	if len(parsed) == 1 && (parsed[0].Type == "" || parsed[0].Data) {
+		found = append(found, step.Mistake{Arg: arg, Reason: "Give one instance of a resource, not a module or a data source."})
+	}
+	return found
+}

@@ -1,0 +1,142 @@
+package terraform
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/tf"
+)
+
+func planKind() step.Kind {
+	return step.Check(step.Spec{
+		Name:    "terraform_plan",
+		Summary: "Fail if a plan would destroy, replace, wipe, reboot or move anything",
+		Details: `It makes a plan, or reads a saved "show -json", and names each address that is at fault: a delete, a replace, an action that belay does not know, the creation of a Proxmox guest that seems to exist, and an update in place that is known to wipe, reboot, stop or move a machine. A value that is unknown until the apply counts as changed. A plan that has errored always fails.
+
+An address without a key covers every instance, and that of a module everything in it. No sensitive value is shown or recorded.`,
+		Example: `step "terraform_plan" "gate" {
+  dir   = "infra"
+  allow = ["proxmox_virtual_environment_vm.scratch"]
+  save  = true
+}`,
+	}, planCheck{Gate: true})
+}
+
+type planCheck struct {
+	tf.Args
+	JSONFile step.LocalPath `arg:"json_file" doc:"What \"show -json\" printed of a plan, to judge in place of a new plan. No Terraform is needed then."`
+	Targets  []string       `arg:"targets" doc:"Plan only these addresses, as -target does. Such a plan proves nothing of the rest."`
+	Replace  []string       `arg:"replace" doc:"Plan to replace these instances, as -replace does. They must be allowed too."`
+	Save     bool           `arg:"save" doc:"Keep the plan's file, for terraform_apply."`
+
+	Gate      bool               `arg:"gate" doc:"With false it only reports: no change fails it, though an errored plan still does."`
+	Allow     []string           `arg:"allow" doc:"Addresses that may be deleted, replaced or harmed."`
+	Only      *[]string          `arg:"only" doc:"Fail on any change outside these addresses."`
+	Unchanged []string           `arg:"unchanged" doc:"Addresses that must be in the plan with no change at all, whatever allow and baseline say."`
+	Baseline  *map[string]string `arg:"baseline" doc:"The changes output of an earlier plan. A change with the same action there is tolerated, and any other fails."`
+	harmArgs
+}
+
+type planOutputs struct {
+	tally
+	Changes map[string]string `json:"changes" doc:"The action for each address that changes: create, update, delete, replace or forget."`
+	File    string            `json:"file" doc:"With save, the plan's file, on the host of the root module."`
+	SHA256  string            `json:"sha256" doc:"With save, the hash of that file."`
+}
+
+type planFinding = step.Finding[step.None, planOutputs]
+
+func (p planCheck) Validate() []step.Mistake {
+	_, found := p.gate()
+	_, wrongTargets := parseAddresses("targets", p.Targets)
+	found = append(append(found, wrongTargets...), p.Args.Validate()...)
+	for _, address := range p.Replace {
+		found = append(found, checkInstance("replace", address)...)
+	}
+	if p.JSONFile != "" && (p.Dir != "" || p.Root != "" || p.Save || len(p.Targets)+len(p.Replace)+len(p.VarFiles) > 0 || p.Workspace != "") {
+		found = append(found, step.Mistake{
+			Arg: "json_file", Reason: "That plan has been made already: leave out dir, root, workspace, var_files, targets, replace and save.",
+		})
+	}
+	return found
+}
+
+func (p planCheck) Inspect(ctx context.Context, r step.Reader) (planFinding, error) {
+	var found planFinding
+	plan, err := p.obtain(ctx, r, &found.Outputs)
+	if err != nil {
+		return found, err
+	}
+	found.Outputs.tally, found.Outputs.Changes = tallyOf(plan), map[string]string{}
+	for _, change := range plan.Changes {
+		if change.Action != tf.NoOp {
+			found.Outputs.Changes[change.Label()] = string(change.Action)
+		}
+	}
+	found.Summary = found.Outputs.String()
+	if len(p.Targets) > 0 {
+		found.Warn("the plan covers only its targets, and says nothing of the rest")
+	}
+	gate, _ := p.gate() // it has been validated
+	for _, objection := range gate.judge(plan) {
+		if p.Gate {
+			found.Refusals = append(found.Refusals, objection)
+		} else {
+			found.Warn("%s", objection.Reason)
+		}
+	}
+	if plan.Errored {
+		found.Refusals = append(found.Refusals, erroredPlan)
+	}
+	return found, nil
+}
+
+var erroredPlan = step.Problem{
+	Reason: "the plan has errored, so it shows only some of the changes, or none",
+	Fix:    "Make the plan by hand to see the error.",
+}
+
+// obtain returns the plan, and notes its file in outputs if that is saved.
+func (p planCheck) obtain(ctx context.Context, r step.Reader, outputs *planOutputs) (*tf.Plan, error) {
+	if p.JSONFile != "" {
+		file, err := r.ReadFile(ctx, step.FileRef{Path: string(p.JSONFile), Secret: true, Large: true})
+		if err != nil {
+			return nil, err
+		} else if file.Type != step.Regular {
+			return nil, fmt.Errorf("there is no file %s", p.JSONFile)
+		}
+		plan, err := tf.ParsePlan(file.Content)
+		if err != nil {
+			return nil, fmt.Errorf("read the plan %s: %w", p.JSONFile, err)
+		}
+		return plan, nil
+	}
+	root, err := p.Open(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	plan, file, err := root.Plan(ctx, tf.PlanRequest{Targets: p.Targets, Replace: p.Replace, Save: p.Save})
+	if err != nil || !p.Save {
+		return plan, err
+	}
+	info, err := root.Reader.Stat(ctx, step.FileRef{Path: file})
+	outputs.File, outputs.SHA256 = file, info.SHA256
+	return plan, err
+}
+
+func (p planCheck) gate() (gate, []step.Mistake) {
+	var g gate
+	var found []step.Mistake
+	parse := func(arg string, texts []string) addresses {
+		parsed, wrong := parseAddresses(arg, texts)
+		found = append(found, wrong...)
+		return parsed
+	}
+	g.rules, found = p.rules()
+	g.allow, g.unchanged, g.baseline = parse("allow", p.Allow), parse("unchanged", p.Unchanged), p.Baseline
+	if p.Only != nil {
+		g.only = new(parse("only", *p.Only))
+	}
+	return g, found
+}
