@@ -6,9 +6,18 @@
 # worker, an sh in its own group, runs one after another for as long as they leave nothing behind.
 # It reads requests from the shell's descriptor 6, and reports to an attendant outside the group.
 
-# What a worker is told first. It outlives a query that signals its own group.
+# What a worker is told first. It outlives a query that signals its own group. A subshell costs a
+# third of a new sh, and differs only in the process id that it gives as its own.
 b_briefing='trap : TERM INT HUP; exec 4>&2 2>/dev/null; echo $$
-run() { read -r b_load </proc/loadavg; echo "$1 ${b_load##* }"; printf %s "$2" | sh >&3 2>&4 3>&- 4>&-; echo $?; }'
+run() {
+	read -r b_load </proc/loadavg
+	echo "$1 ${b_load##* }"
+	case $2 in
+	*\$\$* | *\{\$\}*) printf %s "$2" | sh >&3 2>&4 3>&- 4>&- ;;
+	*) (exec </dev/null >&3 2>&4 3>&- 4>&-; unset -f run; eval "set --; $2") ;;
+	esac
+	echo $?
+}'
 
 # query QUOTED-PROGRAM replies with a program's output and exit status, and with the word spent if
 # dismiss must come before the next query, as it must after cancel.
