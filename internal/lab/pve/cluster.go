@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
@@ -30,8 +31,9 @@ const (
 
 // Cluster is a Proxmox VE cluster.
 type Cluster struct {
-	name  string
-	clock *kernel.Clock
+	name      string
+	clock     *kernel.Clock
+	published atomic.Pointer[map[*node]folders]
 
 	mu       sync.Mutex
 	nodes    []*node
@@ -46,7 +48,7 @@ type Cluster struct {
 	split    bool // no node hears another
 	faults   map[Phase]bool
 	hooks    map[Phase]func()
-	dirty    bool     // /etc/pve is behind
+	dirty    bool     // published is behind
 	effects  []func() // what must happen once mu is released
 }
 
@@ -59,7 +61,6 @@ type node struct {
 	// strays are the QEMU processes of guests whose configuration is elsewhere.
 	strays  map[int]*guest
 	broken  map[string]bool // storages that do not answer
-	files   map[string]string
 	stats   nodeStats
 	lastPID int
 }
@@ -118,7 +119,11 @@ func (c *Cluster) Embody(vmid int, m *kernel.Machine) error {
 // It leaves no tasks.
 func (c *Cluster) Populate(spec Spec) error {
 	return read(c, func() error {
-		c.name, c.dirty = cmp.Or(spec.Name, "lab"), true
+		c.name = cmp.Or(spec.Name, "lab")
+		c.publish()
+		for _, n := range c.nodes {
+			c.mountFiles(n)
+		}
 		if err := c.addStorages(spec.Storages); err != nil {
 			return err
 		}
@@ -189,7 +194,6 @@ func (c *Cluster) catchUp() {
 
 func (c *Cluster) nodeUp(n *node) {
 	n.power, _ = n.machine.Power()
-	c.dirty = true
 	context.AfterFunc(n.power, c.Settle)
 	for _, g := range c.guestsOn(n) {
 		if (g.config["onboot"] == "1" || g.ha == "started") && c.quorate() && c.startable(g) == nil {
@@ -199,7 +203,7 @@ func (c *Cluster) nodeUp(n *node) {
 }
 
 func (c *Cluster) nodeDown(n *node) {
-	n.power, c.dirty = nil, true
+	n.power = nil
 	clear(n.strays)
 	for _, g := range c.guestsOn(n) {
 		c.halt(g)

@@ -10,10 +10,10 @@ func (c *Cluster) At(phase Phase, act func()) { c.do(func() { c.hooks[phase] = a
 
 // LoseQuorum cuts corosync's links, so that each node counts only itself. SSH between
 // them still works. Powering off half of the nodes loses quorum too.
-func (c *Cluster) LoseQuorum() { c.do(func() { c.split, c.dirty = true, true }) }
+func (c *Cluster) LoseQuorum() { c.do(func() { c.split = true }) }
 
 // RegainQuorum undoes LoseQuorum.
-func (c *Cluster) RegainQuorum() { c.do(func() { c.split, c.dirty = false, true }) }
+func (c *Cluster) RegainQuorum() { c.do(func() { c.split = false }) }
 
 // SetStorageOnline makes a storage answer on a node, or fail whatever is asked of it.
 func (c *Cluster) SetStorageOnline(node, storage string, online bool) error {
@@ -49,8 +49,8 @@ func (a API) Occupy(vmid int, taskType string) (end func(), err error) {
 	c.do(func() {
 		var g *guest
 		if g, err = c.find(vmid); err == nil {
-			t := c.work(g, "qm", a.user, func(*task) error { return nil })
-			t.kind, end = taskType, func() { c.do(t.step) }
+			t := c.work(g, taskType, a.user, func(*task) error { return nil })
+			end = func() { c.do(t.step) }
 		}
 	})
 	return end, err

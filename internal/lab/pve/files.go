@@ -3,37 +3,42 @@ package pve
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 )
 
 const etc = "/etc/pve/"
 
-// publish brings each node's /etc/pve up to date. The files mirror the model, and are read-only.
+// folders holds the files of a node's folder in /etc/pve/nodes, by subfolder and name.
+type folders = map[string]map[string]string
+
+// publish brings the guests' files up to date. They are kept apart from the rest of
+// the model because the file system reads them while it is locked itself.
 func (c *Cluster) publish() {
-	shared := map[string]string{"storage.cfg": c.storageFile()}
-	for _, g := range c.guests {
-		shared[configPath(g.node, g.container, g.id)] = g.file()
-	}
+	all := map[*node]folders{}
 	for _, n := range c.nodes {
-		files, disk := maps.Clone(shared), n.machine.FS
-		files[".members"] = c.membersFile(n)
-		for _, other := range c.nodes {
-			disk.PutDir(etc + "nodes/" + other.name + "/qemu-server")
-			disk.PutDir(etc + "nodes/" + other.name + "/lxc")
-		}
-		for _, name := range slices.Sorted(maps.Keys(n.files)) {
-			if text, stays := files[name]; !stays || text != n.files[name] {
-				disk.Drop(etc + name)
-			}
-		}
-		for _, name := range slices.Sorted(maps.Keys(files)) {
-			if text, was := n.files[name]; !was || text != files[name] {
-				disk.Generate(etc+name, func() string { return files[name] })
-			}
-		}
-		n.files = files
+		all[n] = folders{"qemu-server": {}, "lxc": {}}
 	}
+	for _, g := range c.guests {
+		folder, name := path.Split(configPath(g.node, g.container, g.id))
+		all[g.node][path.Base(folder)][name] = g.file()
+	}
+	c.published.Store(&all)
+}
+
+// mountFiles gives a node its /etc/pve, which shows the model and is read-only.
+func (c *Cluster) mountFiles(n *node) {
+	disk := n.machine.FS
+	for _, other := range c.nodes {
+		disk.Mount(etc+"nodes/"+other.name, func() folders { return (*c.published.Load())[other] })
+	}
+	disk.Generate(etc+"storage.cfg", func() string { return read(c, c.storageFile) })
+	disk.Generate(etc+".members", func() string { return read(c, func() string { return c.membersFile(n) }) })
+	disk.PutLink(etc+"local", "nodes/"+n.name)
+	disk.PutLink(etc+"qemu-server", "nodes/"+n.name+"/qemu-server")
+	disk.PutLink(etc+"lxc", "nodes/"+n.name+"/lxc")
+	disk.PutDir(etc + "priv/lock")
 }
 
 // entry is all that storage.cfg says of a storage.
@@ -95,12 +100,4 @@ func (c *Cluster) describe(n *node) string {
 		}
 	}
 	return text.String()
-}
-
-func (c *Cluster) install(n *node) {
-	disk := n.machine.FS
-	disk.PutLink(etc+"local", "nodes/"+n.name)
-	disk.PutLink(etc+"qemu-server", "nodes/"+n.name+"/qemu-server")
-	disk.PutLink(etc+"lxc", "nodes/"+n.name+"/lxc")
-	disk.PutDir(etc + "priv/lock")
 }

@@ -132,7 +132,10 @@ func (v Volume) image() string {
 	return strings.TrimSuffix(name, path.Ext(name))
 }
 
-func (v Volume) format() string { return cmp.Or(strings.TrimPrefix(path.Ext(v.ID), "."), "raw") }
+func (v Volume) format() string {
+	_, name, _ := strings.Cut(v.ID, ":")
+	return cmp.Or(strings.TrimPrefix(path.Ext(name), "."), "raw")
+}
 
 func (v Volume) content() string {
 	if strings.Contains(v.ID, ":iso/") {

@@ -3,6 +3,7 @@ package pve
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -23,7 +24,7 @@ type task struct {
 
 	delay time.Duration
 	next  func() error
-	// interrupt, if set, cleans up after a signal and returns the task's error.
+	// interrupt cleans up after a signal and returns the task's error.
 	interrupt func() error
 }
 
@@ -31,6 +32,7 @@ func (c *Cluster) begin(n *node, kind, id, user string, first func(*task) error)
 	n.lastPID++
 	t := &task{cluster: c, node: n, kind: kind, id: id, user: user, pid: n.lastPID, started: c.clock.Now()}
 	t.next = func() error { return first(t) }
+	t.interrupt = func() error { return die("received interrupt") }
 	c.tasks = append(c.tasks, t)
 	return t
 }
@@ -38,7 +40,7 @@ func (c *Cluster) begin(n *node, kind, id, user string, first func(*task) error)
 // work begins a task about a guest, on its node.
 func (c *Cluster) work(g *guest, kind, user string, first func(*task) error) *task {
 	if g.container {
-		kind = "vz" + kind[len("qm"):]
+		kind = strings.Replace(kind, "qm", "vz", 1)
 	}
 	return c.begin(g.node, kind, strconv.Itoa(g.id), user, first)
 }
@@ -50,6 +52,8 @@ func (t *task) then(delay time.Duration, next func() error) error {
 }
 
 func (t *task) say(format string, a ...any) { t.log = append(t.log, fmt.Sprintf(format, a...)) }
+
+func (t *task) pause() time.Duration { return t.delay }
 
 func (t *task) running() bool { return t.ended.IsZero() }
 

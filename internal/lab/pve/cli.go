@@ -1,0 +1,184 @@
+package pve
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
+)
+
+// command is a subcommand of one of Proxmox's programs.
+type command struct {
+	// usage names the operands, as in "<vmid> <target>".
+	usage string
+	// options are the names that it takes, each ending in "=" if it needs a value, in
+	// "#" if that is a number, or in nothing for a boolean. "*" takes any setting of a guest.
+	options string
+	// run has the cluster locked. The program then follows the task, if there is one.
+	run func(*call) (*task, error)
+	// lenient commands exit 0 when their task fails.
+	lenient bool
+}
+
+// call is one use of a command, on a node.
+type call struct {
+	*Cluster
+	here     *node
+	operands []string
+	options  config
+	out, err strings.Builder
+}
+
+func (c *call) printf(format string, a ...any) { fmt.Fprintf(&c.out, format, a...) }
+func (c *call) flag(name string) bool          { return c.options[name] == "1" }
+
+var booleans = map[string]string{"1": "1", "true": "1", "yes": "1", "on": "1", "0": "0", "false": "0", "no": "0", "off": "0"}
+
+func unmodelled(format string, a ...any) error {
+	return die(format+"\nThe practice cluster models only the common uses of Proxmox's programs.", a...)
+}
+
+// parse reads arguments as Perl's Getopt::Long does for Proxmox: one dash or two,
+// and a boolean may have a value.
+func (c *call) parse(spec string, args []string) error {
+	known := strings.Fields(spec)
+	for len(args) > 0 {
+		arg := args[0]
+		if args = args[1:]; !strings.HasPrefix(arg, "-") {
+			c.operands = append(c.operands, arg)
+			continue
+		}
+		name, value, given := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		boolean, number := slices.Contains(known, name), slices.Contains(known, name+"#")
+		setting := slices.Contains(known, "*") && knownKey(name)
+		switch {
+		case !boolean && !number && !setting && !slices.Contains(known, name+"="):
+			return unmodelled("Unknown option: %s\n400 unable to parse option", name)
+		case given:
+		case len(args) > 0 && (!boolean || booleans[args[0]] != ""):
+			value, args = args[0], args[1:]
+		case boolean:
+			value = "1"
+		default:
+			return die("Option %s requires an argument\n400 unable to parse option", name)
+		}
+		if _, err := strconv.ParseUint(value, 10, 63); number && err != nil || boolean && booleans[value] == "" {
+			return badParameter(name, fmt.Sprintf("type check ('%s') failed - got '%s'", pick(boolean, "boolean", "integer"), value))
+		}
+		c.options[name] = pick(boolean, booleans[value], value)
+	}
+	return nil
+}
+
+func (c *call) prepare(cmd command, args []string) error {
+	if err := c.parse(cmd.options, args); err != nil {
+		return err
+	}
+	if extra := len(c.operands) - len(strings.Fields(cmd.usage)); extra != 0 {
+		return die("400 %s arguments", pick(extra > 0, "too many", "not enough"))
+	}
+	return nil
+}
+
+func parseVMID(text string) (int, error) {
+	id, err := strconv.Atoi(text)
+	if err != nil || id < 100 {
+		return 0, badParameter("vmid", "invalid format - value does not look like a valid VM ID")
+	}
+	return id, nil
+}
+
+func findCommand(commands map[string]command, args []string) (name string, rest []string, ok bool) {
+	for words := min(2, len(args)); words > 0; words-- {
+		if name = strings.Join(args[:words], " "); commands[name].run != nil {
+			return name, args[words:], true
+		}
+	}
+	return "", nil, false
+}
+
+// program returns a model of a program on a node. The command "" is for one with no subcommands.
+func (c *Cluster) program(n *node, path string, commands map[string]command) kernel.Program {
+	return kernel.Program{Path: path, Flags: kernel.Raw, Run: func(p *kernel.Proc, o kernel.Options) int {
+		if p.UID != 0 {
+			return p.Errorf(255, "please run as root")
+		}
+		name, args, ok := findCommand(commands, o.Args)
+		if !ok && commands[""].run == nil {
+			return p.Errorf(255, "%v", unmodelled("ERROR: unknown command '%s'", strings.Join(append([]string{p.Name()}, o.Args...), " ")))
+		}
+		cmd, this := commands[name], &call{Cluster: c, here: n, options: config{}}
+		var t *task
+		err := this.prepare(cmd, pick(ok, args, o.Args))
+		if err == nil {
+			c.do(func() { t, err = cmd.run(this) })
+		}
+		fmt.Fprint(p.Stderr(), this.err.String())
+		p.Print(this.out.String())
+		if _, missing := errors.AsType[missingConfig](err); missing {
+			return p.Errorf(2, "%v", err) // Perl's die exits with the last errno
+		} else if _, bad := errors.AsType[parameterError](err); bad {
+			return p.Errorf(255, "%v\n%s %s %s [OPTIONS]", err, p.Name(), name, cmd.usage)
+		} else if err != nil {
+			return p.Errorf(255, "%v", err)
+		}
+		if t != nil {
+			if err := t.follow(p); err != nil {
+				return p.Errorf(pick(cmd.lenient, 0, 255), "%v", err)
+			}
+		}
+		return 0
+	}}
+}
+
+// follow drives a task from the program that began it, and prints its log.
+//
+// A signal lets the task clean up. If the output breaks, Proxmox kills the worker
+// before slow cleaning up can end; the model takes the worst case, and does none.
+func (t *task) follow(p *kernel.Proc) error {
+	for _, signal := range []kernel.Signal{kernel.SIGINT, kernel.SIGTERM} {
+		p.Handle(signal, kernel.Catch)
+	}
+	p.Handle(kernel.SIGPIPE, kernel.Ignore)
+	c, printed := t.cluster, 0
+	for running := true; running; {
+		var lines []string
+		lived := p.Sleep(read(c, t.pause)) && p.Ctx.Err() == nil
+		interrupted := len(p.TakeSignals()) > 0
+		c.do(func() {
+			switch {
+			case !lived:
+				t.end(errVanished)
+			case interrupted && t.running():
+				t.end(t.interrupt())
+			default:
+				t.step()
+			}
+			lines, printed, running = t.log[printed:], len(t.log), t.running()
+		})
+		for _, line := range lines {
+			if _, err := fmt.Fprintln(p.Stdout(), line); err != nil {
+				c.do(func() { t.end(pick(p.Ctx.Err() == nil, failure("broken pipe"), errVanished)) })
+				return t.err
+			}
+		}
+	}
+	return t.err
+}
+
+func (c *Cluster) install(n *node) {
+	n.machine.Install(
+		c.program(n, "/usr/sbin/qm", qmCommands),
+		c.program(n, "/usr/sbin/pvesm", pvesmCommands),
+		c.program(n, "/usr/sbin/ha-manager", haCommands),
+		c.program(n, "pvesh", map[string]command{"get": {usage: "<api_path>", options: pveshOptions(), run: (*call).pveshGet}}),
+		c.program(n, "pvecm", map[string]command{"status": {run: (*call).pvecmStatus}}),
+		c.program(n, "pveversion", map[string]command{"": {run: func(c *call) (*task, error) {
+			c.printf("%s (running kernel: %s)\n", c.here.manager(), kernel.Release)
+			return nil, nil
+		}}}),
+	)
+}

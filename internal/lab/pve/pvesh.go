@@ -1,0 +1,154 @@
+package pve
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// object is a JSON object whose keys and types vary, as those of Perl's hashes do.
+type object map[string]any
+
+// maybe sets a key unless the value is empty.
+func (o object) maybe(key, value string) {
+	if value != "" {
+		o[key] = value
+	}
+}
+
+// request is a GET, with what its path names.
+type request struct {
+	*call
+	node  *node  // {node}
+	guest *guest // {vmid}
+	item  string // {item}
+}
+
+// route is a path of the API. Its options are written as those of a command.
+type route struct {
+	path, options string
+	get           func(request) (any, error)
+}
+
+const storageFilters = "storage= content= enabled"
+
+var routes = []route{
+	{"version", "", request.version},
+	{"cluster/status", "", request.clusterStatus},
+	{"cluster/resources", "type=", request.clusterResources},
+	{"cluster/nextid", "vmid#", request.nextFreeID},
+	{"cluster/tasks", "", request.clusterTasks},
+	{"cluster/replication", "", request.replication},
+	{"cluster/ha/resources", "", request.haResources},
+	{"cluster/ha/resources/{item}", "", request.haResource},
+	{"storage", "", request.storageEntries},
+	{"nodes", "", request.nodeList},
+	{"nodes/{node}/version", "", request.version},
+	{"nodes/{node}/status", "", request.nodeStatus},
+	{"nodes/{node}/network", "type=", request.network},
+	{"nodes/{node}/storage", storageFilters, request.storageList},
+	{"nodes/{node}/storage/{item}/status", "", request.storageStatus},
+	{"nodes/{node}/storage/{item}/content", "vmid# content=", request.storageContent},
+	{"nodes/{node}/tasks", "source= limit# start# vmid# typefilter= userfilter= since# until# errors", request.nodeTasks},
+	{"nodes/{node}/tasks/{item}/status", "", request.taskStatus},
+	{"nodes/{node}/tasks/{item}/log", "limit# start#", request.taskLog},
+	{"nodes/{node}/qemu", "", guestList(false)},
+	{"nodes/{node}/qemu/{vmid}/config", "current", request.guestConfig},
+	{"nodes/{node}/qemu/{vmid}/pending", "", request.guestPending},
+	{"nodes/{node}/qemu/{vmid}/snapshot", "", request.guestSnapshots},
+	{"nodes/{node}/qemu/{vmid}/status/current", "", request.guestStatus},
+	{"nodes/{node}/qemu/{vmid}/migrate", "target=", request.preconditions},
+	{"nodes/{node}/lxc", "", guestList(true)},
+	{"nodes/{node}/lxc/{vmid}/config", "current", request.guestConfig},
+	{"nodes/{node}/lxc/{vmid}/status/current", "", request.guestStatus},
+}
+
+// pveshOptions are those of every path together.
+func pveshOptions() string {
+	all := "output-format="
+	for _, r := range routes {
+		all += " " + r.options
+	}
+	return all
+}
+
+// match returns what a path has in each of the route's gaps.
+func (r route) match(path string) (gaps map[string]string, ok bool) {
+	gaps = map[string]string{}
+	return gaps, slices.EqualFunc(strings.Split(r.path, "/"), strings.Split(strings.Trim(path, "/"), "/"), func(want, got string) bool {
+		gaps[want] = got
+		return want == got || strings.HasPrefix(want, "{")
+	})
+}
+
+func (c *call) pveshGet() (*task, error) {
+	format := c.options["output-format"]
+	if format != "json" && format != "json-pretty" {
+		return nil, unmodelled("pvesh needs --output-format json or json-pretty")
+	}
+	for _, r := range routes {
+		if gaps, ok := r.match(c.operands[0]); ok {
+			answer, err := c.serve(r, gaps)
+			if err != nil {
+				return nil, err
+			}
+			out := json.NewEncoder(&c.out)
+			out.SetEscapeHTML(false)
+			out.SetIndent("", pick(format == "json", "", "   "))
+			return nil, out.Encode(answer)
+		}
+	}
+	return nil, unmodelled("No 'get' handler defined for '%s'", c.operands[0])
+}
+
+func (c *call) serve(r route, gaps map[string]string) (answer any, err error) {
+	allowed := strings.Fields(strings.NewReplacer("=", "", "#", "").Replace(r.options + " output-format"))
+	for _, name := range slices.Sorted(maps.Keys(c.options)) {
+		if !slices.Contains(allowed, name) {
+			return nil, unmodelled("Unknown option: %s\n400 unable to parse option", name)
+		}
+	}
+	req := request{call: c, item: gaps["{item}"]}
+	if req.node, err = c.node(strings.Replace(cmp.Or(gaps["{node}"], "localhost"), "localhost", c.here.name, 1)); err != nil {
+		return nil, err
+	}
+	if !req.node.up() {
+		return nil, die("proxy handler failed: ssh: connect to host %s port 22: No route to host", req.node.machine.Address)
+	}
+	if answer, err = req.answer(r, gaps); err != nil && req.node != c.here {
+		return nil, die("proxy handler failed: %v", err)
+	}
+	return answer, err
+}
+
+func (r request) answer(to route, gaps map[string]string) (any, error) {
+	if text, named := gaps["{vmid}"]; named {
+		id, err := parseVMID(text)
+		if err != nil {
+			return nil, err
+		}
+		if r.guest, err = r.guestOn(r.node, gaps["lxc"] != "", id); err != nil {
+			return nil, err
+		}
+	}
+	return to.get(r)
+}
+
+// objects describes each item, and is a JSON array even for none.
+func objects[T any](items []T, describe func(T) object) []object {
+	all := []object{}
+	for _, item := range items {
+		all = append(all, describe(item))
+	}
+	return all
+}
+
+// oneOf checks an option that takes one of some words.
+func (r request) oneOf(name string, words ...string) error {
+	if value, given := r.options[name]; given && !slices.Contains(words, value) {
+		return badParameter(name, "value '"+value+"' does not have a value in the enumeration '"+strings.Join(words, ", ")+"'")
+	}
+	return nil
+}
