@@ -74,7 +74,7 @@ func (c *Cluster) writeKnownHosts() error {
 
 func (c *Cluster) writeInventory() error {
 	file := hclwrite.NewEmptyFile()
-	for i, m := range c.hosts {
+	for i, m := range c.inventoryHosts() {
 		if i > 0 {
 			file.Body().AppendNewline()
 		}
@@ -86,7 +86,7 @@ func (c *Cluster) writeInventory() error {
 		host.SetAttributeValue("address", cty.StringVal(e.Address))
 		host.SetAttributeValue("port", cty.NumberIntVal(int64(e.Port)))
 		host.SetAttributeValue("user", cty.StringVal(e.User))
-		host.SetAttributeValue("sudo", cty.BoolVal(m.spec.Login != Root))
+		host.SetAttributeValue("sudo", cty.BoolVal(m.spec.Login != Root && m != c.workstation))
 		host.SetAttributeValue("identity_file", cty.StringVal(e.IdentityFile))
 		host.SetAttributeValue("known_hosts", cty.StringVal(e.KnownHosts))
 		host.SetAttributeValue("groups", cty.TupleVal(groups))
@@ -98,6 +98,7 @@ func (c *Cluster) writeInventory() error {
 			host.SetAttributeValue("vars", cty.ObjectVal(map[string]cty.Value{"vmid": cty.NumberIntVal(int64(m.spec.VMID))}))
 		}
 	}
+	c.listRoots(file.Body())
 	return os.WriteFile(c.Inventory(), file.Bytes(), 0o600)
 }
 

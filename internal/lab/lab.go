@@ -16,6 +16,7 @@ import (
 
 	"github.com/belay-run/belay/internal/lab/kernel"
 	"github.com/belay-run/belay/internal/lab/pve"
+	"github.com/belay-run/belay/internal/lab/tofu"
 )
 
 // Options sets up a cluster.
@@ -47,6 +48,8 @@ type Cluster struct {
 	workstation *Machine
 	mirror      *kernel.Machine
 	proxmox     *pve.Cluster
+	cloud       tofu.Cloud
+	roots       []*Terraform
 }
 
 // Hosts get the addresses from 192.0.2.101 up; the workstation has the one before.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay-run/belay/internal/lab/kernel"
 	"github.com/belay-run/belay/internal/lab/sshd"
+	"github.com/belay-run/belay/internal/lab/tofu"
 	"github.com/belay-run/belay/internal/lab/vfs"
 )
 
@@ -23,6 +24,7 @@ type Machine struct {
 	kernel  *kernel.Machine
 	server  *sshd.Server
 	hostKey ssh.PublicKey
+	tofu    *tofu.Installation // nil until it has a root module
 	parts
 
 	mu     sync.Mutex
@@ -89,6 +91,10 @@ type Result struct {
 
 // Run runs a script with sh, as root. On a machine that is off it ends as if killed.
 func (m *Machine) Run(script string) Result {
+	return m.runAs(kernel.User{Name: "root", Home: "/root"}, script)
+}
+
+func (m *Machine) runAs(user kernel.User, script string) Result {
 	var result Result
 	var output sync.WaitGroup
 	collect := func(into *string) *kernel.Stream {
@@ -99,8 +105,7 @@ func (m *Machine) Run(script string) Result {
 		})
 		return w
 	}
-	root := kernel.User{Name: "root", Home: "/root"}
-	result.ExitCode = m.kernel.Login(root, kernel.Null(), collect(&result.Stdout), collect(&result.Stderr), func(p *kernel.Proc) int {
+	result.ExitCode = m.kernel.Login(user, kernel.Null(), collect(&result.Stdout), collect(&result.Stderr), func(p *kernel.Proc) int {
 		return p.ExecFile("/bin/sh", []string{"sh", "-c", script})
 	}).Wait()
 	output.Wait()

@@ -32,12 +32,12 @@ type Machine struct {
 	// Resolve turns a name into an address, as the C library does for p.
 	Resolve func(p *Proc, name string) (address string, ok bool)
 
-	programs  map[string]Program
 	onPowerOn []func()
 	init      func(*Proc)
 	observers map[string]func() string
 
 	mu        sync.Mutex
+	programs  map[string]Program
 	power     context.Context // ends when the machine goes down
 	cut       context.CancelCauseFunc
 	up        bool

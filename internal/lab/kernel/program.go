@@ -27,13 +27,15 @@ const Raw = "raw"
 // copied, moved and removed like any other.
 const binaryMagic = "\x7fELF"
 
-// Install puts programs on the machine.
+// Install puts programs on the machine, which may be running.
 func (m *Machine) Install(programs ...Program) {
 	for _, program := range programs {
 		if !path.IsAbs(program.Path) {
 			program.Path = "/usr/bin/" + program.Path
 		}
+		m.mu.Lock()
 		m.programs[program.Path] = program
+		m.mu.Unlock()
 		m.FS.Put(program.Path, binaryMagic+program.Path, 0o755)
 	}
 }
@@ -92,7 +94,9 @@ func (p *Proc) ExecFile(file string, args []string) int {
 		args = append(append(interpreter, file), args[1:]...)
 		content = p.Machine.FS.Text(p.Abs(args[0]))
 	}
+	p.Machine.mu.Lock()
 	program, ok := p.Machine.programs[strings.TrimPrefix(content, binaryMagic)]
+	p.Machine.mu.Unlock()
 	if !ok {
 		return p.Failf(127, "%s: not found", file)
 	}
