@@ -2,6 +2,7 @@ package lab_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/pve"
 )
 
 // A transcript in testdata holds commands, each with what real programs print for
@@ -114,8 +116,9 @@ func TestSimulatedProgramsConform(t *testing.T) {
 // untranscribed are the programs that no transcript can call.
 var untranscribed = []string{
 	"poweroff", "shutdown", // they end the machine
-	"dhclient-script", // only dhclient does
-	"update-rc.d",     // it is modelled for hosts without systemd, and the real tier has none
+	"dhclient-script",                                           // only dhclient does
+	"update-rc.d",                                               // it is modelled for hosts without systemd, and the real tier has none
+	"qm", "pvesh", "pvesm", "pvecm", "pveversion", "ha-manager", // the real tier has no Proxmox
 }
 
 func TestEveryProgramIsInATranscript(t *testing.T) {
@@ -126,7 +129,7 @@ func TestEveryProgramIsInATranscript(t *testing.T) {
 		}
 	}
 	var installed []string
-	for _, spec := range transcripts {
+	for _, spec := range append(slices.Collect(maps.Values(transcripts)), lab.HostSpec{Proxmox: &pve.NodeSpec{}}) {
 		_, m := single(t, spec)
 		installed = append(installed, strings.Fields(m.Run("ls /usr/bin; ls /usr/sbin").Stdout)...)
 	}

@@ -109,7 +109,7 @@ func (c *Cluster) cloneDrive(t *task, g *guest, d drive, o CloneOptions) (id str
 	case full || s.Type == LVMThin: // a thin snapshot does not name its base
 		return c.allocate(cmp.Or(o.Storage, s.ID), g.node, g.id, pick(d.cloudInit(), cloudInitName(g.id), ""), v.Bytes)
 	}
-	id = d.volume + "/" + strings.TrimPrefix(s.volumeID(g.id, c.freeName(s, g.node, g.id)), s.ID+":")
+	id = d.volume + "/" + strings.TrimPrefix(s.volumeID(g.id, c.freeName(s, g.node, g.id), "qcow2"), s.ID+":")
 	c.keep(s, g.node, id, v.Bytes)
 	return id, nil
 }

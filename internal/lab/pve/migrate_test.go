@@ -60,6 +60,8 @@ func TestMigrationIsRefused(t *testing.T) {
 		{pve.GuestSpec{Snapshots: []string{"old"}}, liveMove, "online storage migration not possible if non-replicated snapshot exists"},
 		{pve.GuestSpec{Snapshots: []string{"old"}, Stopped: true}, liveMove, "non-migratable snapshot exists"},
 		{pve.GuestSpec{CloudInit: "tank"}, liveMove + " --targetstorage local-lvm", "storage migration for 'tank:vm-201-cloudinit' to storage 'local-lvm' failed"},
+		{pve.GuestSpec{CloudInit: "files"}, liveMove + " --targetstorage local-lvm", "cannot migrate from storage type 'dir' to 'lvmthin'"},
+		{with("usb0", "host=1-2"), liveMove + " --force", "can't migrate VM which uses local devices: usb0"},
 		{with("lock", "backup"), liveMove, "VM is locked (backup)"},
 		{with("hostpci0", "0000:01:00.0"), liveMove, "can't migrate VM which uses local devices: hostpci0"},
 		{with("ide0", "local:iso/a.iso,media=cdrom"), liveMove, "can't migrate local disk 'local:iso/a.iso': local cdrom image"},
@@ -179,5 +181,14 @@ func TestANodeDiesInMidMigration(t *testing.T) {
 }
 
 func TestBandwidthLimitSlowsTheCopy(t *testing.T) {
-	newWorld(t, pve.GuestSpec{}).run(liveMove+" --bwlimit 102400", 0, "with bandwidth limit: 102400 KiB/s", "(100.00%) in 5m 27s", "speed: 100.0 MiB/s")
+	newWorld(t, pve.GuestSpec{}).run(liveMove+" --bwlimit 102400", 0,
+		"with bandwidth limit: 102400 KiB/s", "(100.00%) in 5m 27s", "speed: 100.0 MiB/s")
+}
+
+func TestRawVolumesStayRawInAFolder(t *testing.T) {
+	w := newWorld(t, pve.GuestSpec{CloudInit: "local-lvm"})
+	w.run(liveMove+" --targetstorage files", 0)
+	w.equal(w.volumes("pve2"), []string{"files:201/vm-201-cloudinit.raw", "files:201/vm-201-disk-0.raw"})
+	w.on("pve2", "qm migrate 201 pve1 --online --with-local-disks --targetstorage local-lvm", 0)
+	w.equal(w.volumes("pve1"), []string{"local-lvm:vm-201-cloudinit", "local-lvm:vm-201-disk-0"})
 }

@@ -137,16 +137,16 @@ func (m *migration) receive(d drive, v Volume, storage string, fail bool) (id st
 	switch {
 	case fail || err != nil || !m.target.up():
 		return "", broken
-	case (from.Type == ZFS) != (to.Type == ZFS), to.Type == RBD && m.source.Version == 7:
+	case (from.Type == ZFS) != (to.Type == ZFS), v.format() == "qcow2" && !to.holdsFiles(), to.Type == RBD && m.source.Version == 7:
 		return "", die("cannot migrate from storage type '%s' to '%s'", from.Type, to.Type)
 	case !m.hasImage(to, m.target, v.image()):
-		return m.allocate(storage, m.target, m.guest.id, v.image(), v.Bytes)
+		return m.allocateAs(v.format(), storage, m.target, m.guest.id, v.image(), v.Bytes)
 	case d.cloudInit() && m.source.Version >= 9:
-		m.info("volume '%s' already exists", to.volumeID(m.guest.id, v.image()))
+		m.info("volume '%s' already exists", to.volumeID(m.guest.id, v.image(), v.format()))
 		return "", broken
 	}
-	m.info("volume '%s' already exists - importing with a different name", to.volumeID(m.guest.id, v.image()))
-	return m.allocate(storage, m.target, m.guest.id, "", v.Bytes)
+	m.info("volume '%s' already exists - importing with a different name", to.volumeID(m.guest.id, v.image(), v.format()))
+	return m.allocateAs(v.format(), storage, m.target, m.guest.id, "", v.Bytes)
 }
 
 func (m *migration) startTarget(fail bool) error {
@@ -182,7 +182,7 @@ func (m *migration) receiveGuest(fail bool) (made []string, err error) {
 	}
 	for _, d := range m.mirrored {
 		v, _ := m.volume(d.volume, m.source)
-		id, err := m.allocate(m.storages.target(d.storage()), m.target, g.id, "", v.Bytes)
+		id, err := m.allocateAs(v.format(), m.storages.target(d.storage()), m.target, g.id, "", v.Bytes)
 		if err != nil {
 			return nil, err
 		}

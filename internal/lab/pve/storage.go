@@ -62,10 +62,10 @@ func (s *Storage) place(n *node) string {
 	return n.name
 }
 
-// volumeID is the id that the storage gives an image.
-func (s *Storage) volumeID(vmid int, name string) string {
+// volumeID is the id that the storage gives an image. Only files have a choice of format.
+func (s *Storage) volumeID(vmid int, name, format string) string {
 	if s.holdsFiles() {
-		return fmt.Sprintf("%s:%d/%s.qcow2", s.ID, vmid, name)
+		return fmt.Sprintf("%s:%d/%s.%s", s.ID, vmid, name, format)
 	}
 	return s.ID + ":" + name
 }
@@ -211,6 +211,10 @@ func (c *Cluster) freeName(s *Storage, n *node, vmid int) string {
 
 // allocate makes an image, under the first free name if it is given none.
 func (c *Cluster) allocate(storage string, n *node, vmid int, name string, bytes int64) (id string, err error) {
+	return c.allocateAs("qcow2", storage, n, vmid, name, bytes)
+}
+
+func (c *Cluster) allocateAs(format, storage string, n *node, vmid int, name string, bytes int64) (id string, err error) {
 	s, err := c.activate(storage, n)
 	if err != nil {
 		return "", err
@@ -222,11 +226,11 @@ func (c *Cluster) allocate(storage string, n *node, vmid int, name string, bytes
 	case taken && s.Type == RBD:
 		return "", die("rbd create '%s' error: rbd: create error: (17) File exists", name)
 	case taken:
-		return "", die("volume '%s' already exists", s.volumeID(vmid, name))
+		return "", die("volume '%s' already exists", s.volumeID(vmid, name, format))
 	case c.usedBytes(s, n)+bytes > s.bytes():
 		return "", die("unable to create image '%s' on storage '%s': No space left on device", name, s.ID)
 	}
-	id = s.volumeID(vmid, name)
+	id = s.volumeID(vmid, name, format)
 	c.keep(s, n, id, bytes)
 	return id, nil
 }
