@@ -142,7 +142,7 @@ func (b bpgVM) read(prior cty.Value) (cty.Value, error) {
 func (bpgVM) readCloudInit(block cty.Value, g pve.Guest) fields {
 	dns := get(block, "dns")
 	if dns.LengthInt() == 0 && g.Config["nameserver"]+g.Config["searchdomain"] != "" {
-		dns = bpgInitialization.one("dns", nil)
+		dns = bpgInitialization.one("dns")
 	}
 	return fields{
 		"datastore_id": cty.StringVal(g.CloudInit),
@@ -188,12 +188,12 @@ func (b bpgVM) adopt(id string) (cty.Value, error) {
 		devices = append(devices, bpgSchema.blocks["network_device"].object(fields{"bridge": cty.StringVal(option(g.Config[fmt.Sprint("net", i)], "bridge"))}))
 	}
 	outline := fields{
-		"id": cty.StringVal(vmid), "cpu": bpgSchema.one("cpu", nil), "memory": bpgSchema.one("memory", nil),
+		"id": cty.StringVal(vmid), "cpu": bpgSchema.one("cpu"), "memory": bpgSchema.one("memory"),
 		"disk":           listOf(bpgSchema.blocks["disk"].objectType(), disks),
 		"network_device": listOf(bpgSchema.blocks["network_device"].objectType(), devices),
 	}
 	if g.CloudInit != "" {
-		outline["initialization"] = bpgSchema.one("initialization", nil)
+		outline["initialization"] = bpgSchema.one("initialization")
 	}
 	return b.read(bpgSchema.object(outline))
 }

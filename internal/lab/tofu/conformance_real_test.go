@@ -24,6 +24,7 @@ var record = flag.Bool("record", false, "write what OpenTofu answers into the tr
 type realFolder struct {
 	t   *testing.T
 	dir string
+	bin string // a folder with tofu in it
 }
 
 func (f realFolder) Run(script string) lab.Result {
@@ -31,7 +32,7 @@ func (f realFolder) Run(script string) lab.Result {
 	cmd := exec.CommandContext(f.t.Context(), "/bin/sh", "-c", script)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = f.dir, &stdout, &stderr
 	cmd.Env = []string{
-		"PATH=" + filepath.Dir(realtest.Tofu(f.t)) + ":/usr/bin:/bin", "HOME=" + f.dir,
+		"PATH=" + f.bin + ":/usr/bin:/bin", "HOME=" + f.dir,
 		"TF_CLI_ARGS=-no-color", "TF_CLI_CONFIG_FILE=/dev/null",
 	}
 	var exit *exec.ExitError
@@ -50,12 +51,14 @@ func (f realFolder) HoldLock() (func(), error) {
 }
 
 func TestRealTofuConforms(t *testing.T) {
+	bin := t.TempDir()
+	must(t, os.Symlink(realtest.Tofu(t), filepath.Join(bin, "tofu")))
 	eachArchive(t, func(t *testing.T, file string, archive *txtar.Archive) {
 		dir := t.TempDir()
 		if err := txtar.Write(archive, dir); err != nil {
 			t.Fatal(err)
 		}
-		got := replay(t, realFolder{t, dir}, archive.Comment)
+		got := replay(t, realFolder{t, dir, bin}, archive.Comment)
 		if *record {
 			archive.Comment = []byte(got)
 			if err := os.WriteFile(file, txtar.Format(archive), 0o644); err != nil {

@@ -265,7 +265,8 @@ func anyDiffer(a, b cty.Value, names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return differ(a, b, name) })
 }
 
-// inherit keeps the prior blocks of each kind that a configuration has none of.
+// inherit keeps the prior blocks of each kind that a configuration has none of. That is more
+// lenient than the providers are, so that a drill need not describe every device of a guest.
 func inherit(prior, proposed cty.Value, kinds ...string) cty.Value {
 	for _, name := range kinds {
 		if blocks := get(proposed, name); !prior.IsNull() && blocks.IsKnown() && blocks.LengthInt() == 0 {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -314,4 +315,55 @@ func TestInventoryLeadsToTheSimulatedWorkstation(t *testing.T) {
 	must(t, err)
 	wantIn(t, strings.Join(strings.Fields(string(inventory)), " "),
 		`host "workstation" {`, "sudo = false", "groups = []", `terraform "infra" { dir = "/home/ops/infra" on = "workstation" }`)
+}
+
+func TestKnownGuestIsAdoptedWithoutARestart(t *testing.T) {
+	withoutBlocks, _, _ := strings.Cut(bpg, "dynamic")
+	cluster, root := start(t, lab.Options{
+		Hosts:   []lab.HostSpec{{Name: "pve1", Proxmox: &pve.NodeSpec{}}, {Name: "w1", VMID: 201}},
+		Proxmox: pve.Spec{Guests: []pve.GuestSpec{{VMID: 201, Name: "w1", Node: "pve1", CloudInit: "local-lvm"}}},
+	}, map[string]string{"main.tf": withoutBlocks + "}"})
+	boots := cluster.Host("w1").Boots()
+	must(t, root.Do("tofu init; tofu import proxmox_virtual_environment_vm.w pve1/201; tofu apply -auto-approve"))
+	wantPlan(t, root, "", "no-op")
+	if got := cluster.Host("w1").Boots(); got != boots {
+		t.Errorf("the guest has booted %d times, want %d", got, boots)
+	}
+}
+
+func TestWhatIsNotModelledFails(t *testing.T) {
+	for config, want := range map[string]string{
+		`data "http" "a" {}`:                           "models only the common blocks",
+		`resource "aws_instance" "a" {}`:               "does not model the resource type",
+		`module "m" { source = "someone/vm/proxmox" }`: "a module whose source",
+		"terraform {\n backend \"s3\" {}\n}":           "any backend but",
+		"terraform {\n encryption {}\n}":               "Unsupported block type",
+		`output "a" { value = timestamp() }`:           "unknown function",
+		"locals {\n a = local.b\n b = local.a\n}":      "Cycle",
+	} {
+		_, root := start(t, lab.Options{}, map[string]string{"main.tf": config})
+		r := root.Tofu("plan")
+		if wantIn(t, r.Stderr, want); r.ExitCode != 1 {
+			t.Errorf("%s: exit status %d", config, r.ExitCode)
+		}
+	}
+}
+
+func TestLockNamesItsHolderAndCanBeWaitedFor(t *testing.T) {
+	cluster, root := applied(t, `resource "terraform_data" "a" {}`)
+	release, err := root.HoldLock()
+	must(t, err)
+	if _, err := root.HoldLock(); err == nil {
+		t.Error("the lock was taken twice")
+	}
+	due := cluster.Clock().Now().Add(time.Minute)
+	wantIn(t, root.Tofu("plan -lock-timeout=1m").Stderr, "Error acquiring the state lock", "Operation: OperationTypeApply")
+	if cluster.Clock().Now().Before(due) {
+		t.Error("the plan gave up before its time")
+	}
+	note, err := root.Read(".terraform.tfstate.lock.info")
+	must(t, err)
+	release()
+	root.Write(".terraform.tfstate.lock.info", note)
+	wantPlan(t, root, "", "no-op")
 }

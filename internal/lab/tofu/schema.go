@@ -83,9 +83,9 @@ func (s *schema) object(given fields) cty.Value {
 	return with(cty.ObjectVal(all), given)
 }
 
-// one returns a list of one nested block.
-func (s *schema) one(name string, given fields) cty.Value {
-	return cty.ListVal([]cty.Value{s.blocks[name].object(given)})
+// one returns a list of one nested block, with its defaults.
+func (s *schema) one(name string) cty.Value {
+	return cty.ListVal([]cty.Value{s.blocks[name].object(nil)})
 }
 
 // propose fills in what a configuration leaves out.
@@ -93,7 +93,7 @@ func (s *schema) propose(prior, config cty.Value) cty.Value {
 	all := config.AsValueMap()
 	for name, a := range s.attributes {
 		switch {
-		case !all[name].IsNull() || a.kind == cty.DynamicPseudoType && a.traits == 0:
+		case !all[name].IsNull() || a.kind == cty.DynamicPseudoType && a.traits == 0: // a null may have a type
 		case !a.is(computed | readOnly):
 			all[name] = a.fallback
 		case prior.IsNull():

@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -46,6 +47,7 @@ func Install(m *kernel.Machine, world World) *Installation {
 		"openstack_compute_instance_v2":  computeInstance{world.Cloud},
 	}
 	m.Install(kernel.Program{Path: "tofu", Flags: kernel.Raw, Run: in.run})
+	m.Observe("cloud", func() string { return fmt.Sprintf("%+v", world.Cloud.Servers()) })
 	return in
 }
 
@@ -99,7 +101,13 @@ var commands = map[string]func(*command) error{
 // errChanges is how a plan with changes ends under -detailed-exitcode.
 var errChanges = errors.New("the plan has changes")
 
-func (in *Installation) run(p *kernel.Proc, o kernel.Options) int {
+func (in *Installation) run(p *kernel.Proc, o kernel.Options) (status int) {
+	// cty panics on values of the wrong shape, and an operator may write any configuration or state.
+	defer func() {
+		if cause := recover(); cause != nil {
+			status = p.Errorf(11, "!!! OPENTOFU CRASH !!!\n\npanic: %v\n%s", cause, debug.Stack())
+		}
+	}()
 	args := o.Args
 	if len(args) > 0 && strings.HasPrefix(args[0], "-chdir=") {
 		dir := strings.TrimPrefix(args[0], "-chdir=")
