@@ -49,7 +49,7 @@ func (f *runFlags) addApprovals(set *pflag.FlagSet) {
 func (f *runFlags) addWaivers(set *pflag.FlagSet) {
 	c := &f.control
 	set.StringArrayVar(&c.Waive, "waive", nil, "let one `CHECK` fail; needs --reason")
-	set.StringArrayVar(&c.Skip, "skip", nil, "leave one `STEP` out; needs --reason")
+	set.StringArrayVar(&c.Skip, "skip", nil, "leave out a `STEP`, or STEP@HOST; needs --reason")
 	set.StringVar(&c.Reason, "reason", "", "the `TEXT` that says why, for the record")
 }
 

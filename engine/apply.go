@@ -43,6 +43,9 @@ func (w *work) apply(ctx context.Context, intent *journal.Intent) (startOver boo
 			}
 		default:
 			stop := r.failure(err)
+			if stop.cause == journal.CauseTimeout && w.options.Timeout > 0 {
+				stop.summary = "timed out; its timeout is " + w.options.Timeout.String()
+			}
 			// Whatever went wrong, a job that may be running must be found again, not repeated.
 			stop.open = stop.open || r.World.Journal.Err() != nil || errors.Is(err, step.ErrUnreachable)
 			return false, stop

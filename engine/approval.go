@@ -59,7 +59,8 @@ func (w *work) approve(ctx context.Context, report step.Report, again bool) (ask
 		return true, &halt{status: journal.Paused, summary: "stopped by the operator"}
 	case prompt.No:
 		*w.batch.consent = answer
-		return true, &halt{status: journal.Failed, cause: journal.CauseDeclined, summary: "the operator said no; nothing was changed"}
+		where := map[string]string{journal.HowEarlierPrompt: " on another host"}[how]
+		return true, &halt{status: journal.Failed, cause: journal.CauseDeclined, summary: "the operator said no" + where + "; nothing was changed"}
 	case prompt.All:
 		*w.batch.consent = answer
 	}

@@ -158,12 +158,20 @@ func (r *run) check(ctx context.Context, at site, check *config.Check, host stri
 	}
 	var end *journal.CheckFinished
 	every := min(max(options.Wait/20, 100*time.Millisecond), 2*time.Second)
-	_, _ = d.Poll(ctx, every, options.Wait, func() (bool, error) { // if ctx ends, the last look stands
+	waiting := journal.Waiting{Check: id}
+	_, err = d.Poll(ctx, every, options.Wait, func() (bool, error) {
 		end = r.judge(ctx, at.scope, check, options, task, d)
-		return end.Status == journal.OK || options.Wait == 0, nil
+		over := end.Status == journal.OK || options.Wait == 0
+		if !over && len(end.Problems) > 0 && end.Problems[0].Reason != waiting.Reason {
+			waiting.Reason = end.Problems[0].Reason
+			r.record(at.lane, new(waiting))
+		}
+		return over, nil
 	})
 	end.Severity = options.Severity
-	if options.Wait > 0 && end.Status != journal.OK {
+	if err != nil { // the last look stands
+		end.Summary = "the wait was cut short"
+	} else if options.Wait > 0 && end.Status != journal.OK {
 		end.Summary = journal.Text("waited " + options.Wait.String())
 	}
 	return r.finishCheck(at, id, end)

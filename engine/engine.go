@@ -28,7 +28,7 @@ type Options struct {
 	// Undoes is the history of the run that a rollback takes back.
 	Undoes *journal.History
 	// Confirmed is called when a rollback is about to make its first change.
-	Confirmed func() error
+	Confirmed func(context.Context) error
 
 	Answers  Answers
 	Parallel int

@@ -237,3 +237,34 @@ func TestAHostThatCannotServeIsPassedOver(t *testing.T) {
 	w.do("b", "touch /quorum")
 	w.Run(runbook).Done().Steps("take b ok")
 }
+
+func TestSkippingOneHost(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken")
+	run := w.Run(`
+step "command" "drain" {
+  on    = "web"
+  batch = 1
+  run   = "test ! -e /broken && echo drain >>/log"
+}`).Failed("--skip drain@a ")
+	w.Control.Skip, w.Control.Reason = []string{"drain@z"}, "by hand"
+	w.Resume(run).Rejected(`no host "z"`)
+	w.Control.Skip = []string{"drain@a"}
+	w.Resume(run).Done().Steps("drain a skipped", "drain b changed")
+}
+
+func TestAnItemsOutputIsTheSubjectsOwn(t *testing.T) {
+	w := parallelWorld(t)
+	w.Run(`
+step "command" "read" {
+  on        = "web"
+  for_each  = ["x"]
+  run       = "echo ${host.name}-${each.key}"
+  read_only = true
+}
+step "command" "add" {
+  on  = "web"
+  run = "echo ${step.read.each["x"].stdout} >>/log"
+}`).Done()
+	w.logs("b", "b-x")
+}

@@ -80,7 +80,12 @@ func (r *run) admits(f frame, block config.Block, rd round, host string) bool {
 func (r *run) leftOut(f frame, block config.Block, host string) *halt {
 	if r.dropped[host] && !f.always {
 		return skipped("an earlier step failed on this host")
-	} else if r.history.Answered(journal.AskSkip, f.address+block.Header().Name) {
+	}
+	return r.skippedByFlag(f.address+block.Header().Name, host)
+}
+
+func (r *run) skippedByFlag(address, host string) *halt {
+	if r.history.Answered(journal.AskSkip, address) || r.history.Answered(journal.AskSkip, address+"@"+host) {
 		return skipped("left out with --skip")
 	}
 	return nil

@@ -42,6 +42,9 @@ func (r *run) failure(err error) *halt {
 	if errors.Is(err, config.ErrNotKnownYet) {
 		return &halt{status: journal.Unknown, summary: err.Error()}
 	}
+	if errors.Is(err, errIrreversible) {
+		return &halt{status: journal.Skipped, cause: journal.CauseIrreversible, summary: err.Error()}
+	}
 	if diags, ok := errors.AsType[hcl.Diagnostics](err); ok {
 		var problems []step.Problem
 		for _, diag := range config.Tidy(diags) {

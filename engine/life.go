@@ -47,7 +47,7 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 			return "", stop
 		}
 		if r.planning {
-			return journal.WouldChange, nil
+			return journal.WouldChange, w.reachable(ctx, found)
 		}
 		if approved == nil || !sameChange(*approved, found.Report) {
 			asked, stop := w.approve(patient, found.Report, approved != nil)
@@ -71,6 +71,16 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 			return journal.Changed, w.verify(ctx, intent)
 		}
 	}
+}
+
+// reachable keeps a plan from promising a one-off action on a host that it has had no cause to ask.
+func (w *work) reachable(ctx context.Context, found finding) *halt {
+	if !found.OneOff {
+		return nil
+	} else if err := w.engine.World.Open(w.lane, doorOptions(w.key.Host, w.options, false, true)).Ping(ctx); err != nil {
+		return w.unlessUncertain(w.engine.failure(err))
+	}
+	return nil
 }
 
 // resume goes on with an attempt that had begun to write.

@@ -293,3 +293,31 @@ step "command" "without" {
 		t.Errorf("the steps ran as %s", got)
 	}
 }
+
+func TestAnUnlessThatCannotRunChangesNothing(t *testing.T) {
+	w := parallelWorld(t)
+	w.Run(`
+step "command" "install" {
+  on     = "a"
+  run    = "echo install >>/log; exit 1"
+  unless = "command -v tool"
+  on_failure = "continue"
+}
+step "command" "add" {
+  on     = "b"
+  run    = "echo add >>/log"
+  unless = "grepp -q add /log"
+}`).Failed("grepp", "unknown")
+	w.logs("a", "install")
+	w.logs("b", "")
+}
+
+func TestAPlanReachesItsHosts(t *testing.T) {
+	w := parallelWorld(t)
+	w.cluster.Host("a").PowerOff()
+	w.Plan(`
+step "command" "add" {
+  on  = "web"
+  run = "true"
+}`).Failed("unreachable").Steps("add a failed", "add b would_change")
+}

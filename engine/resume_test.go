@@ -122,8 +122,15 @@ func TestAResumeUsesTheRunbookAsItWas(t *testing.T) {
 	w, run := brokenRun(t)
 	w.Write("test.hcl", "not even HCL {")
 	w.do("a", "rm /broken")
-	w.Resume(run).Done()
+	w.Resume(run).Done().Says("has been edited", "--runbook")
 	w.logs("a", "first second third")
+}
+
+func TestABareResumeLeavesASupersededRunAlone(t *testing.T) {
+	w, _ := brokenRun(t)
+	w.do("a", "rm /broken")
+	w.Run(twoSteps).Done()
+	w.Resume(new(belaytest.Outcome)).Rejected("has been run to its end since")
 }
 
 func TestSkip(t *testing.T) {

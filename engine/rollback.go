@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,7 +13,9 @@ import (
 )
 
 // rollbackKey is where a rollback records what concerns the whole of it.
-var rollbackKey = journal.Key{Step: "(rollback)"}
+var rollbackKey = journal.Key{Step: journal.RollbackStep}
+
+var errIrreversible = errors.New("cannot be undone")
 
 // rollback undoes the changes of another run, the last first and one at a time. It shows them
 // all and asks before it makes the first. The runbook's guards and checks play no part: they
@@ -22,7 +23,12 @@ var rollbackKey = journal.Key{Step: "(rollback)"}
 func (r *run) rollback(ctx context.Context) {
 	undos := r.undos(ctx)
 	if len(r.history.Choices(rollbackKey, journal.ChoseEntered)) == 0 {
-		if stop := r.confirmRollback(ctx, undos); stop != nil {
+		preview := r.preview(ctx, undos)
+		if !preview.cutShort && len(preview.pending) == 0 && !r.Undoes.Pending() {
+			// With nothing to agree to, the other run is left as it is, and can still be resumed.
+			r.failed, r.obstacles = preview.failed, preview.obstacles
+			return
+		} else if stop := r.confirmRollback(preview); stop != nil {
 			r.abort(rollbackKey, "", "rollback", stop)
 			return
 		}
@@ -42,7 +48,8 @@ func (r *run) undo(ctx context.Context, undos []work) {
 	}
 }
 
-func (r *run) confirmRollback(ctx context.Context, undos []work) *halt {
+// preview shows what the undos would do.
+func (r *run) preview(ctx context.Context, undos []work) *run {
 	preview := newRun(ctx, r.Options)
 	defer preview.cancel()
 	preview.planning = true
@@ -50,12 +57,19 @@ func (r *run) confirmRollback(ctx context.Context, undos []work) *halt {
 	for i := range previews {
 		previews[i].engine = preview
 	}
-	if preview.undo(ctx, previews); preview.cutShort {
+	preview.undo(ctx, previews)
+	if r.Undoes.Pending() {
+		r.record(journal.Lane{}, &journal.Notice{Text: "a step of that run may still be running; the rollback waits for it, and then looks again"})
+	}
+	return preview
+}
+
+func (r *run) confirmRollback(preview *run) *halt {
+	if preview.cutShort {
 		return interrupted()
 	}
-
 	answer := &journal.Answer{Question: journal.AskApproval, Answer: prompt.Yes, By: r.World.Operator, How: "--yes"}
-	if len(preview.pending) > 0 && !r.Answers.Yes {
+	if !r.Answers.Yes {
 		var err error
 		answer.How = journal.HowPrompt
 		answer.Answer, err = r.World.Ask(r.gentle, prompt.Question{Text: "Undo these changes?", Choices: []string{prompt.Yes, prompt.No}})
@@ -65,13 +79,11 @@ func (r *run) confirmRollback(ctx context.Context, undos []work) *halt {
 			return interrupted()
 		}
 	}
-	if len(preview.pending) > 0 {
-		r.record(journal.Lane{Key: rollbackKey}, answer)
-	}
+	r.record(journal.Lane{Key: rollbackKey}, answer)
 	if answer.Answer != prompt.Yes {
 		return &halt{status: journal.Failed, cause: journal.CauseDeclined, summary: "the operator said no; nothing was changed"}
 	}
-	if err := r.Confirmed(); err != nil {
+	if err := r.Confirmed(r.gentle); err != nil {
 		return r.failure(err)
 	}
 	r.record(journal.Lane{Key: rollbackKey}, &journal.Choice{Of: journal.ChoseEntered})
@@ -92,14 +104,14 @@ func (r *run) undos(ctx context.Context) []work {
 	for _, change := range slices.Backward(r.Undoes.Changes()) {
 		key := change.Key
 		if seen[key] {
-			key.Step += fmt.Sprintf("#%d", change.Number)
+			key.Step += fmt.Sprintf(" (attempt %d)", change.Number)
 		}
 		seen[change.Key] = true
 		if undo, err := r.reverse(steps[change.Key], change); err == nil {
 			undo.key = key
 			undos = append(undos, undo)
 		} else {
-			r.abort(key, "", change.Kind, skipped("cannot be undone: "+err.Error()))
+			r.abort(key, "", change.Kind, r.failure(fmt.Errorf("%w: %w", errIrreversible, err)))
 		}
 	}
 	return undos
@@ -137,9 +149,7 @@ func onlyIfSeen(inspect func(context.Context, step.Reader) (finding, error)) fun
 	return func(ctx context.Context, r step.Reader) (finding, error) {
 		found, err := inspect(ctx, r)
 		if err == nil && found.OneOff && len(found.Changes) > 0 {
-			skip := finding{Outputs: json.RawMessage("{}")}
-			skip.Warn("cannot be undone: the step did not finish, so what it did is not known. Its undo would:%s", listChanges(found.Changes))
-			return skip, nil
+			return found, fmt.Errorf("%w: the step did not finish, so what it did is not known. Its undo would%s", errIrreversible, listChanges(found.Changes))
 		}
 		return found, err
 	}

@@ -66,7 +66,7 @@ func TestAFailedCommandIsNotUndoneBlindly(t *testing.T) {
 	w := parallelWorld(t)
 	w.do("a", "touch /broken")
 	run := w.Run(undoable).Failed("belay rollback")
-	w.Rollback(run).Done().Says("the step did not finish")
+	w.Rollback(run).Done().Says("the step did not finish", "NOT undone: final on a, last on a")
 	w.logs("a", "x y final un-y un-x")
 	w.Resume(run).Rejected("was rolled back")
 }

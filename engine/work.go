@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/journal"
 )
 
@@ -51,7 +53,7 @@ func (w *work) run(ctx context.Context) {
 		w.restore(ctx, past)
 		return
 	}
-	if w.end = w.admit(past); w.end != nil {
+	if w.end = w.admit(ctx, past); w.end != nil {
 		w.lane = r.lane(w.key, past.Number+1)
 		if w.end.status == journal.Skipped && past.Finished != nil && past.Finished.Status == journal.Skipped {
 			w.result = config.Result{Host: w.key.Host, Item: w.key.Item, Status: journal.Skipped}
@@ -86,10 +88,10 @@ func (w *work) run(ctx context.Context) {
 }
 
 // admit decides whether the step runs on this host at all, and evaluates it if so.
-func (w *work) admit(past journal.Attempt) *halt {
+func (w *work) admit(ctx context.Context, past journal.Attempt) *halt {
 	r := w.engine
-	if w.block == nil && r.history.Answered(journal.AskSkip, w.address) {
-		return skipped("left out with --skip")
+	if stop := r.skippedByFlag(w.address, w.key.Host); stop != nil {
+		return cmp.Or(w.abandon(ctx, past), stop)
 	} else if w.block != nil {
 		if stop := r.leftOut(w.batch.frame, w.block, w.key.Host); stop != nil {
 			return stop
@@ -101,6 +103,27 @@ func (w *work) admit(past journal.Attempt) *halt {
 	if w.task, w.sensitive, w.options, err = w.prepare(); err != nil {
 		return r.failure(err)
 	}
+	return nil
+}
+
+// abandon lets the job of a step that is skipped come to its end, or the next step would run beside it.
+func (w *work) abandon(ctx context.Context, past journal.Attempt) *halt {
+	r := w.engine
+	if !past.Open() || r.planning {
+		return nil
+	}
+	err := r.World.Journal.Sync()
+	if err == nil {
+		err = door.Abandon(r.patience(ctx, w.batch.frame), past, r.World.Machine, func(host, text string) {
+			r.record(journal.Lane{Key: journal.Key{Host: host}}, &journal.Notice{Text: journal.Text(text)})
+		})
+	}
+	if err != nil {
+		stop := r.failure(err)
+		stop.open = true
+		return stop
+	}
+	r.World.Release(past)
 	return nil
 }
 

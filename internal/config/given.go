@@ -28,7 +28,8 @@ func (w *World) Given(files, flags []string) (map[string]Given, hcl.Diagnostics)
 	}
 	var diags hcl.Diagnostics
 	for _, file := range files {
-		diags = append(diags, w.readVarFile(resolvePath(w.Dir, file), given)...)
+		more := w.readVarFile(resolvePath(w.Dir, file), given)
+		diags, w.unread = append(diags, more...), w.unread || more.HasErrors()
 	}
 	for i, flag := range flags {
 		name, text, ok := strings.Cut(flag, "=")
@@ -65,7 +66,7 @@ func (w *World) readVarFile(path string, given map[string]Given) hcl.Diagnostics
 		body, diags = Parse(text, path)
 	}
 	if diags.HasErrors() {
-		return diags
+		return unquoted(diags[:1]) // the rest follow from the first
 	}
 	attrs, diags := body.JustAttributes()
 	for name, attr := range attrs {
@@ -76,8 +77,16 @@ func (w *World) readVarFile(path string, given map[string]Given) hcl.Diagnostics
 		} else {
 			value, more = attr.Expr.Value(nil)
 		}
-		diags = append(diags, more...)
+		diags = append(diags, unquoted(more)...)
 		given[name] = Given{From: FromFile, File: path, Value: value, at: attr.NameRange}
+	}
+	return diags
+}
+
+// unquoted takes out of mistakes in a file of variables the details, which may quote a secret.
+func unquoted(diags hcl.Diagnostics) hcl.Diagnostics {
+	for _, diag := range diags {
+		diag.Detail = "The line is not shown, as it may hold a secret. Text must stand in double quotes."
 	}
 	return diags
 }
@@ -85,7 +94,7 @@ func (w *World) readVarFile(path string, given map[string]Given) hcl.Diagnostics
 func readYAML(path string, text []byte, given map[string]Given) hcl.Diagnostics {
 	values, err := decodeYAML(text)
 	if err != nil {
-		return mistake(hcl.Range{}, "Invalid --var-file", "%s: %v.", path, err)
+		return mistake(hcl.Range{}, "Invalid --var-file", "%s: %s.", path, yamlQuotation.ReplaceAllString(err.Error(), " (put the value in quotes)"))
 	}
 	for name, value := range values {
 		given[name] = Given{From: FromFile, File: path, Value: value}

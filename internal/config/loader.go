@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +21,8 @@ import (
 
 // BuiltinPrefix begins the path of a built-in runbook.
 const BuiltinPrefix = "builtin:"
+
+var mask = regexp.MustCompile(regexp.QuoteMeta(secret.MaskStart) + `( var\.[\w-]+)?]`)
 
 // Loader reads the files of one run. Set its exported fields before the first call.
 type Loader struct {
@@ -109,6 +112,10 @@ func (l *Loader) load(ref, dir string, from hcl.Range) (*Runbook, hcl.Diagnostic
 	}
 	l.order = append(l.order, path)
 	body, diags := l.parse(path, text)
+	if _, recorded := l.Recorded[path]; !recorded && body != nil && mask.Match(text) {
+		body, diags = nil, mistake(rangeOf(path, text, mask.FindIndex(text)), "A secret is missing",
+			"This is the mark that stands for a secret in a run's copy of its runbook. Put the secret back, best as a sensitive variable.")
+	}
 	if body != nil {
 		l.open = append(l.open, path)
 		rb, diags = l.decodeRunbook(path, body)

@@ -32,37 +32,40 @@ func TestMistakesInRunbooks(t *testing.T) {
 		runbook string
 		says    []string
 	}{
-		"syntax":             {"step \"command\" \"a\" {\n", []string{"test.hcl:1:", "Unclosed"}},
-		"kind":               {`step "comand" "a" {}`, []string{"test.hcl:1:6", `step "comand" "a" {}`, `Did you mean "command"?`}},
-		"argument":           {command("a", runTrue, `unles = "true"`), []string{"test.hcl:3:1", `"unless"`}},
-		"missing argument":   {command("a"), []string{`"run"`}},
-		"block":              {`stepp "command" "a" {}`, []string{`"step"`}},
-		"label":              {`step "command" {}`, []string{"NAME"}},
-		"host":               {command("a", runTrue, `on = "wob-1"`), []string{"test.hcl:3:", `"web-1"`}},
-		"helper":             {command("a", runTrue, `via = "nobody"`), []string{"nobody"}},
-		"variable":           {"variable \"node\" { default = 1 }\n" + command("a", `run = "echo ${var.nod}"`), []string{`"node"`}},
-		"local":              {"locals { a = local.b }\n" + command("a", runTrue), []string{"local", `"b"`}},
-		"cycle of locals":    {"locals {\na = local.b\nb = local.a\n}\n" + command("a", runTrue), []string{"a → b → a"}},
-		"function":           {command("a", `run = "echo ${uper("a")}"`), []string{`"upper"`}},
-		"type":               {command("a", runTrue, `retries = "often"`), []string{"retries", "number"}},
-		"duration":           {command("a", runTrue, `timeout = 30`), []string{"timeout", "30s"}},
-		"choice":             {command("a", runTrue, `on_failure = "contine"`), []string{`"continue"`}},
-		"later step":         {command("a", `run = "echo ${step.b.stdout}"`) + command("b", runTrue), []string{"test.hcl:2:", "later"}},
-		"output":             {command("a", runTrue) + command("b", `run = "echo ${step.a.stdot}"`), []string{`"stdout"`}},
-		"output of many":     {command("a", runTrue, `on = "web"`) + `output "o" { value = step.a.stdout }`, []string{"hosts["}},
-		"duplicate":          {command("a", runTrue) + command("a", runTrue), []string{"test.hcl:4:", "Duplicate"}},
-		"script":             {command("a", `run = "if true; then"`), []string{"test.hcl:2:", "Invalid script"}},
-		"opaque script":      {command("a", `run = format("echo %s", host.name)`), []string{"raw()"}},
-		"a host's variable":  {command("a", `on = "web"`, `run = "echo ${host.vars.vmid}"`), []string{"web-2", "vmid"}},
-		"each outside":       {command("a", `run = "echo ${each.key}"`), []string{"for_each"}},
-		"self outside":       {command("a", `run = "echo ${self.stdout}"`), []string{"self"}},
-		"on and on_any":      {command("a", runTrue, `on = "web"`, `on_any = "web"`), []string{"on_any"}},
-		"batch":              {command("a", runTrue, `batch = 0`), []string{"batch"}},
-		"in a skipped step":  {command("a", `when = false`, `run = "fi"`), []string{"Invalid script"}},
-		"in a check":         {command("a", runTrue, `after "command" {`, runTrue, `condition = self.stdot == ""`, `}`), []string{`"stdout"`}},
-		"include cycle":      {`step "runbook" "a" { source = "test.hcl" }`, []string{"test.hcl → test.hcl"}},
-		"unknown include":    {`step "runbook" "a" { source = "disable-swp" }`, []string{`"disable-swap"`}},
-		"included variables": {"step \"runbook\" \"a\" {\nsource = \"disable-swap\"\nvars = { host = [] }\n}", []string{`"hosts"`}},
+		"syntax":                 {"step \"command\" \"a\" {\n", []string{"test.hcl:1:", "Unclosed"}},
+		"kind":                   {`step "comand" "a" {}`, []string{"test.hcl:1:6", `step "comand" "a" {}`, `Did you mean "command"?`}},
+		"argument":               {command("a", runTrue, `unles = "true"`), []string{"test.hcl:3:1", `"unless"`}},
+		"missing argument":       {command("a"), []string{`"run"`}},
+		"block":                  {`stepp "command" "a" {}`, []string{`"step"`}},
+		"label":                  {`step "command" {}`, []string{"NAME"}},
+		"host":                   {command("a", runTrue, `on = "wob-1"`), []string{"test.hcl:3:", `"web-1"`}},
+		"helper":                 {command("a", runTrue, `via = "nobody"`), []string{"nobody"}},
+		"variable":               {"variable \"node\" { default = 1 }\n" + command("a", `run = "echo ${var.nod}"`), []string{`"node"`}},
+		"local":                  {"locals { a = local.b }\n" + command("a", runTrue), []string{"local", `"b"`}},
+		"cycle of locals":        {"locals {\na = local.b\nb = local.a\n}\n" + command("a", runTrue), []string{"a → b → a"}},
+		"function":               {command("a", `run = "echo ${uper("a")}"`), []string{`"upper"`}},
+		"type":                   {command("a", runTrue, `retries = "often"`), []string{"retries", "number"}},
+		"duration":               {command("a", runTrue, `timeout = 30`), []string{"timeout", "30s"}},
+		"choice":                 {command("a", runTrue, `on_failure = "contine"`), []string{`"continue"`}},
+		"later step":             {command("a", `run = "echo ${step.b.stdout}"`) + command("b", runTrue), []string{"test.hcl:2:", "later"}},
+		"output":                 {command("a", runTrue) + command("b", `run = "echo ${step.a.stdot}"`), []string{`"stdout"`}},
+		"output of many":         {command("a", runTrue, `on = "web"`) + `output "o" { value = step.a.stdout }`, []string{"hosts["}},
+		"duplicate":              {command("a", runTrue) + command("a", runTrue), []string{"test.hcl:4:", "Duplicate"}},
+		"script":                 {command("a", `run = "if true; then"`), []string{"test.hcl:2:", "Invalid script"}},
+		"bash":                   {command("a", `run = "if [[ -e /x ]]; then true; fi"`), []string{"[[ is not POSIX"}},
+		"a mask":                 {command("a", runTrue, `env = { T = sensitive("[redacted]") }`), []string{"test.hcl:3:24", "A secret is missing"}},
+		"a space after a marker": {command("a", "run = <<-END ", "true", "END"), []string{"test.hcl:2:13", "Remove the space"}},
+		"opaque script":          {command("a", `run = format("echo %s", host.name)`), []string{"raw()"}},
+		"a host's variable":      {command("a", `on = "web"`, `run = "echo ${host.vars.vmid}"`), []string{"web-2", "vmid"}},
+		"each outside":           {command("a", `run = "echo ${each.key}"`), []string{"for_each"}},
+		"self outside":           {command("a", `run = "echo ${self.stdout}"`), []string{"self"}},
+		"on and on_any":          {command("a", runTrue, `on = "web"`, `on_any = "web"`), []string{"on_any"}},
+		"batch":                  {command("a", runTrue, `batch = 0`), []string{"batch"}},
+		"in a skipped step":      {command("a", `when = false`, `run = "fi"`), []string{"Invalid script"}},
+		"in a check":             {command("a", runTrue, `after "command" {`, runTrue, `condition = self.stdot == ""`, `}`), []string{`"stdout"`}},
+		"include cycle":          {`step "runbook" "a" { source = "test.hcl" }`, []string{"test.hcl → test.hcl"}},
+		"unknown include":        {`step "runbook" "a" { source = "disable-swp" }`, []string{`"disable-swap"`}},
+		"included variables":     {"step \"runbook\" \"a\" {\nsource = \"disable-swap\"\nvars = { host = [] }\n}", []string{`"hosts"`}},
 		"validation": {
 			"variable \"n\" {\ndefault = 0\nvalidation {\ncondition = var.n > 0\nerror_message = \"Too few.\"\n}\n}\n" + command("a", runTrue),
 			[]string{"Too few."},
@@ -136,5 +139,16 @@ func TestAMistakeDoesNotShowASecret(t *testing.T) {
 		if screen := site.Run(runbook, "s=hunter2").Rejected().Screen; strings.Contains(strings.ToLower(screen), "hunter2") {
 			t.Errorf("%s\n%s", runbook, screen)
 		}
+	}
+}
+
+func TestAMistakeInAFileOfVariablesShowsNoValue(t *testing.T) {
+	site := belaytest.New(t, "")
+	for name, text := range map[string]string{
+		"bare.hcl": "s = hunter2", "open.hcl": `s = "hunter2`, "bare.json": `{"s": hunter2}`,
+		"alias.yaml": "s: *hunter2", "tag.yaml": "s: !hunter2",
+	} {
+		site.VarFiles = []string{site.Write(name, text)}
+		site.Run(`variable "s" { sensitive = true }`).Rejected(name).Hides("hunter", "No value")
 	}
 }

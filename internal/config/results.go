@@ -122,7 +122,21 @@ func (s *Scope) result(ref reference, at hcl.Range) (cty.Value, hcl.Diagnostics)
 		maps.Copy(attributes, own.Outputs)
 		maps.Copy(attributes, e.shared)
 	}
+	if own := attributes["hosts"]; block.Header().Repeats() && own.Type().HasAttribute(s.hostName) {
+		attributes["each"] = withOwnOutputs(attributes["each"], own.GetAttr(s.hostName).GetAttr("each"))
+	}
 	return cty.ObjectVal(attributes), nil
+}
+
+// withOwnOutputs adds to the results of each item on all hosts its outputs on one.
+func withOwnOutputs(all, own cty.Value) cty.Value {
+	items := all.AsValueMap()
+	for key, result := range own.AsValueMap() {
+		attributes := result.AsValueMap()
+		maps.Copy(attributes, items[key].AsValueMap())
+		items[key] = cty.ObjectVal(attributes)
+	}
+	return cty.ObjectVal(items)
 }
 
 // ambiguous reports whether a block has results on several hosts, and none on the scope's own.
@@ -275,7 +289,7 @@ func (s *Scope) whyMissing(ref reference, output string) string {
 	_, own := e.byHost[s.hostName]
 	switch status := Worst(e.results); {
 	case block.Header().Repeats():
-		return fmt.Sprintf("it has for_each. Write %s.each[KEY].%s.", name, output)
+		return fmt.Sprintf("it has for_each. Write %s.each[KEY].%s, or for one of several hosts %[1]s.each[KEY].hosts[NAME].%[2]s.", name, output)
 	case len(e.results) > 1 && !own:
 		return fmt.Sprintf(`it ran on %d hosts. Write %s.hosts["NAME"].%s.`, len(e.results), name, output)
 	case len(e.results) == 1 && (status == journal.OK || status == journal.Changed):

@@ -21,6 +21,7 @@ type World struct {
 	Limit map[string]bool
 
 	required      []string
+	unread        bool // a file of variables has mistakes, so what is missing may be in it
 	once          sync.Once
 	hosts, groups cty.Value
 }

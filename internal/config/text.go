@@ -8,7 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -26,6 +28,9 @@ func ReadText(path string) ([]byte, error) {
 	}
 	if data, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if !bytes.Contains(data, []byte("\n")) {
+		return bytes.ReplaceAll(data, []byte("\r"), []byte("\n")), nil
 	}
 	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), nil
 }
@@ -75,10 +80,23 @@ func Parse(text []byte, path string) (*hclsyntax.Body, hcl.Diagnostics) {
 		return nil, diags
 	}
 	file, diags := hclsyntax.ParseConfig(text, path, hcl.InitialPos)
-	if diags.HasErrors() {
+	if at := spacedMarker.FindSubmatchIndex(text); diags.HasErrors() && at != nil {
+		return nil, mistake(rangeOf(path, text, at[2:]), "Space after a here-document's marker", "The line must end with the marker. Remove the space.")
+	} else if diags.HasErrors() {
 		return nil, diags
 	}
 	return file.Body.(*hclsyntax.Body), nil
+}
+
+var spacedMarker = regexp.MustCompile(`=\s*<<-?\w+([ \t]+)\n`)
+
+// rangeOf returns the place of the bytes from span[0] to span[1], which are on one line.
+func rangeOf(path string, text []byte, span []int) hcl.Range {
+	position := func(offset int) hcl.Pos {
+		lineStart := bytes.LastIndexByte(text[:offset], '\n') + 1
+		return hcl.Pos{Line: bytes.Count(text[:offset], []byte("\n")) + 1, Column: utf8.RuneCount(text[lineStart:offset]) + 1, Byte: offset}
+	}
+	return hcl.Range{Filename: path, Start: position(span[0]), End: position(span[1])}
 }
 
 // screen finds what the parser would not survive, since it recurses, or would not name.

@@ -89,7 +89,7 @@ func TestAFileReadsAlikeHoweverItWasSaved(t *testing.T) {
 		t.Fatal(err)
 	}
 	site := belaytest.New(t, "")
-	for _, text := range []string{clean, windows, "\uFEFF" + windows, wide, strings.TrimSpace(clean)} {
+	for _, text := range []string{clean, windows, "\uFEFF" + windows, wide, strings.TrimSpace(clean), strings.ReplaceAll(clean, "\n", "\r")} {
 		site.Write("saved.hcl", text)
 		if got := site.Run("saved.hcl").Done().Output("a", "local", "stdout"); got != "é!" {
 			t.Errorf("%q printed %q", text, got)

@@ -135,9 +135,9 @@ func (w *World) Bind(rb *Runbook, given map[string]Given) (Bound, hcl.Diagnostic
 	for _, v := range rb.Variables {
 		source, found, diags := w.choose(rb, v, given)
 		value := cty.UnknownVal(v.Type.WithoutOptionalAttributesDeep())
-		if !found {
+		if !found && !w.unread {
 			bound.Missing = append(bound.Missing, v)
-		} else if !diags.HasErrors() {
+		} else if found && !diags.HasErrors() {
 			value, diags = w.accept(v, source)
 		}
 		if v.Sensitive {
@@ -235,7 +235,7 @@ func (v *Variable) MissingError() hcl.Diagnostics {
 	if v.Sensitive {
 		how = fmt.Sprintf("It is a secret: give it as %s%s, or in a --var-file.", EnvPrefix, v.Name)
 	}
-	return mistake(v.at, "No value for "+v.Name, "%s %s", v.Description, how)
+	return mistake(v.at, "No value for "+v.Name, "%s", strings.TrimSpace(v.Description+"\n"+how))
 }
 
 // Enter returns the scope of an included runbook.

@@ -3,6 +3,9 @@ package config
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"regexp"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 	"go.yaml.in/yaml/v3"
@@ -16,6 +19,9 @@ func decodeYAML(text []byte) (map[string]cty.Value, error) {
 	}
 	if document.Content[0].Kind != yaml.MappingNode {
 		return nil, errors.New("it must be a mapping of names to values")
+	}
+	if line := ownTag(&document); line > 0 {
+		return nil, fmt.Errorf("line %d: a value that begins with ! must stand in quotes", line)
 	}
 	keepAsWritten(&document)
 	var mapping map[string]any
@@ -31,6 +37,23 @@ func decodeYAML(text []byte) (map[string]cty.Value, error) {
 		return nil, err
 	}
 	return value.AsValueMap(), nil
+}
+
+// yamlQuotation matches where the parser's errors quote the file, which may hold secrets.
+var yamlQuotation = regexp.MustCompile(" ['`].*")
+
+// ownTag returns the line of a tag that YAML does not define, or 0. The parser would drop it, and
+// with it a password that begins with an exclamation mark.
+func ownTag(node *yaml.Node) int {
+	if node.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq", "!!binary"}, node.Tag) {
+		return node.Line
+	}
+	for _, child := range node.Content {
+		if line := ownTag(child); line > 0 {
+			return line
+		}
+	}
+	return 0
 }
 
 // keepAsWritten makes strings of keys, and of the scalars that would come out as other text

@@ -115,7 +115,7 @@ func (e *Event) UnmarshalJSON(line []byte) error {
 var bodies = []Body{
 	&RunStarted{}, &Setup{}, &RunResumed{}, &RunFinished{}, &Input{}, &Choice{}, &Notice{},
 	&StepStarted{}, &Found{}, &CheckStarted{}, &CheckFinished{}, &Answer{}, &Intent{},
-	&WriteStarted{}, &Output{}, &Call{}, &Applied{}, &StepFinished{}, &Progress{}, &Danger{},
+	&WriteStarted{}, &Output{}, &Call{}, &Applied{}, &StepFinished{}, &Progress{}, &Danger{}, &Waiting{},
 }
 
 var bodyTypes = func() map[string]reflect.Type {

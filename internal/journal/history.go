@@ -255,3 +255,15 @@ func (h *History) Dangers() []Text {
 	defer h.mu.Unlock()
 	return slices.Sorted(maps.Values(h.dangers))
 }
+
+// Pending reports whether a write of the run may be running, or may have run unseen.
+func (h *History) Pending() bool {
+	for _, attempt := range h.Attempts() {
+		for _, write := range attempt.Writes {
+			if write.Pending() {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -10,6 +10,9 @@ const (
 	ModeRollback Mode = "rollback"
 )
 
+// RollbackStep is the step under which a rollback records what concerns the whole of it.
+const RollbackStep = "(rollback)"
+
 // RunStarted is the first event. It is short, so that listing runs is quick.
 type RunStarted struct {
 	Format      int    `json:"format"`

@@ -30,7 +30,8 @@ const (
 	CauseOutcomeUnknown Cause = "outcome_unknown"
 	CauseLocked         Cause = "locked"
 	CauseDeclined       Cause = "declined"
-	CauseRunbook        Cause = "runbook" // an expression could not be evaluated
+	CauseIrreversible   Cause = "irreversible" // in a rollback, of a step that is skipped
+	CauseRunbook        Cause = "runbook"      // an expression could not be evaluated
 )
 
 // Problem explains a refusal or a failure.
@@ -85,6 +86,12 @@ type Check struct {
 
 // CheckStarted begins a check.
 type CheckStarted struct{ Check }
+
+// Waiting says why a check that may wait does not hold yet.
+type Waiting struct {
+	Check
+	Reason Text `json:"reason"`
+}
 
 // CheckFinished ends a check: ok, failed, unknown or skipped.
 type CheckFinished struct {
@@ -172,6 +179,7 @@ func (*StepStarted) eventType() string   { return "step_started" }
 func (*Found) eventType() string         { return "found" }
 func (*CheckStarted) eventType() string  { return "check_started" }
 func (*CheckFinished) eventType() string { return "check_finished" }
+func (*Waiting) eventType() string       { return "waiting" }
 func (*Intent) eventType() string        { return "intent" }
 func (*WriteStarted) eventType() string  { return "write_started" }
 func (*Output) eventType() string        { return "output" }

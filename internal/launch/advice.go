@@ -19,6 +19,9 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 	if control.Yes {
 		resume = append(resume, "--yes")
 	}
+	if control.Step {
+		resume = append(resume, "--step")
+	}
 	for _, approval := range control.Approve {
 		resume = append(resume, "--approve "+step.Quote(approval))
 	}
@@ -38,7 +41,7 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 			flags = appendNew(flags, "--wait-lock 30m")
 			continue
 		case o.Step != "":
-			skip = appendNew(skip, "--skip "+o.Step)
+			skip = appendNew(skip, "--skip "+strings.TrimSuffix(strings.TrimSuffix(o.Step+"@"+o.Host, "@"+step.Local), "@"))
 		}
 		plain = true
 	}
@@ -62,10 +65,13 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 		add("go on, if it was not, or can be made twice", resume, redo)
 	}
 	if len(waive) > 0 {
-		add("go on although the check fails", resume, waive, because)
+		add("go on although the check fails, wherever it does", resume, waive, because)
 	}
 	if len(skip) > 0 {
 		add("go on without the step", resume, skip, because)
+	}
+	if path := p.runbook.Path; outcome.Status == journal.RunFailed && p.started.Mode == journal.ModeRun && !strings.HasPrefix(path, config.BuiltinPrefix) {
+		add("go on after editing the runbook", resume, []string{"--runbook", step.Quote(path)})
 	}
 	if outcome.Changes && p.started.Mode == journal.ModeRun {
 		add("undo what was changed", []string{"belay rollback " + p.started.ID})

@@ -144,13 +144,19 @@ func (p *prepared) resolve(c *Control) error {
 	for i, name := range c.Waive {
 		c.Waive[i] = one("--waive", "check", name, checks)
 	}
-	for i, name := range c.Skip {
-		c.Skip[i] = one("--skip", "step", name, steps)
+	onHost := func(flag, where string) string {
+		name, host, found := strings.Cut(where, "@")
+		if _, known := p.world.Inventory.Host(host); found && !known {
+			diags = append(diags, flagMistake(flag, "The inventory has no host %q. %s", host, config.Suggest(host, p.world.Inventory.Names())))
+		}
+		return strings.TrimSuffix(one(flag, "step", name, steps)+"@"+host, "@")
+	}
+	for i, where := range c.Skip {
+		c.Skip[i] = onHost("--skip", where)
 	}
 	outcomes := map[string]string{}
 	for _, where := range slices.Sorted(maps.Keys(c.Outcomes)) {
-		name, host, _ := strings.Cut(where, "@")
-		outcomes[strings.TrimSuffix(one("--outcome", "step", name, steps)+"@"+host, "@")] = c.Outcomes[where]
+		outcomes[onHost("--outcome", where)] = c.Outcomes[where]
 	}
 	c.Outcomes = outcomes
 	if len(c.Waive)+len(c.Skip) > 0 && strings.TrimSpace(c.Reason) == "" {

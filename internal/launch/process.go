@@ -28,7 +28,7 @@ type process struct {
 
 	// Of a rollback: the history of the run that it undoes, and what to do once it is agreed on.
 	undoes    *journal.History
-	confirmed func() error
+	confirmed func(context.Context) error
 
 	mu    sync.Mutex
 	ended bool // the journal takes no more notices

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/journal"
 )
 
@@ -98,14 +100,28 @@ func (e Env) reenter(ctx context.Context, r *reopened, req *Continuation) (*proc
 		}
 	}
 	proc.world.Record(journal.Lane{}, resumed)
+	if req.Runbook == "" {
+		proc.noteEdits()
+	}
 	if req.Runbook != "" || req.Inventory != "" {
 		err = proc.recordSetup()
 	}
 	return proc, errors.Join(err, proc.world.Journal.Sync())
 }
 
+// noteEdits tells an operator who has mended the runbook that the mending is not in use.
+func (p *process) noteEdits() {
+	world := p.prepared.world
+	for _, path := range world.Paths() {
+		if now, err := config.ReadText(path); err == nil && !bytes.Equal(now, world.Text(path)) {
+			p.notice("", fmt.Sprintf("%s has been edited, but the run goes on with it as it was; to use the edit, add --runbook %s", path, world.Paths()[0]))
+		}
+	}
+}
+
 // onlyUnfinished returns the run that a bare resume means. A run that failed before it changed
-// anything counts only if there is no other.
+// anything counts only if there is no other, and one whose runbook has since been run to its end
+// must be named: its work is probably done.
 func (e Env) onlyUnfinished() (string, error) {
 	runs, err := e.Store.List()
 	if err != nil {
@@ -116,6 +132,17 @@ func (e Env) onlyUnfinished() (string, error) {
 	changing := slices.DeleteFunc(slices.Clone(unfinished), func(run journal.Summary) bool {
 		return run.Status == journal.RunFailed && !run.Changes
 	})
+	superseded := func(old journal.Summary) bool {
+		return slices.ContainsFunc(runs, func(run journal.Summary) bool {
+			return run.Status == journal.RunDone && run.Mode == old.Mode && run.Runbook == old.Runbook && run.Started.After(old.Last)
+		})
+	}
+	current := slices.DeleteFunc(slices.Clone(unfinished), superseded)
+	if len(current) == 0 && len(unfinished) > 0 {
+		last := unfinished[len(unfinished)-1]
+		return "", fmt.Errorf("%s has been run to its end since %s stopped; to go on with that run all the same: belay resume %[2]s", last.Runbook, last.ID)
+	}
+	unfinished, changing = current, slices.DeleteFunc(changing, superseded)
 	switch {
 	case len(unfinished) == 0 && live >= 0:
 		return "", fmt.Errorf("run %s: %w", runs[live].ID, journal.ErrDriven)

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/remote"
 )
 
 // Rollback undoes a run, as a run of its own. With an error, nothing has run.
@@ -59,13 +61,13 @@ func (p *process) aimAt(id string) error {
 		p.undoes.Add(unmask(p.env.Secrets, e))
 		seen = e.Seq
 	})
-	p.confirmed = func() error { return p.markRolledBack(id, seen) }
+	p.confirmed = func(ctx context.Context) error { return p.markRolledBack(ctx, id, seen) }
 	return err
 }
 
 // markRolledBack closes the other run for good, so that it is neither resumed on top of what has
 // been undone nor undone twice.
-func (p *process) markRolledBack(id string, seen int) error {
+func (p *process) markRolledBack(ctx context.Context, id string, seen int) error {
 	r, err := p.env.reopen(id)
 	if err != nil {
 		return err
@@ -73,30 +75,30 @@ func (p *process) markRolledBack(id string, seen int) error {
 	if err = r.undoable(p.started.ID); err == nil && r.extent.LastSeq != seen {
 		err = fmt.Errorf("run %s has gone on since this rollback looked at it; resume the rollback to look again", id)
 	}
-	if err != nil || r.finished.Status == journal.RunRolledBack {
+	if err != nil {
 		return errors.Join(err, r.file.Close())
 	}
 	writer := journal.NewWriter(r.file, r.extent.LastSeq, journal.Options{
 		Now: p.env.Clock.Now, Mask: p.env.Secrets.Mask, Observe: func(journal.Event) {},
 	})
-	writer.Append(journal.Lane{}, &journal.RunFinished{Status: journal.RunRolledBack, Changes: true, Rollback: p.started.ID})
-	if err := writer.Close(); err != nil {
+	if r.finished.Status != journal.RunRolledBack {
+		writer.Append(journal.Lane{}, &journal.RunFinished{Status: journal.RunRolledBack, Changes: true, Rollback: p.started.ID})
+	}
+	if err := writer.Close(); err != nil || r.finished.Status == journal.RunDone {
 		return err
 	}
-	if r.finished.Status != journal.RunDone && !anyPending(p.undoes) {
-		p.sweep(p.newPool(r.started), p.undoes.Tickets())
-	}
-	return nil
+	return p.clearUp(ctx, r.started)
 }
 
-// anyPending reports whether a job of the run may still be running, and so must keep its lease.
-func anyPending(history *journal.History) bool {
-	for _, attempt := range history.Attempts() {
-		for _, write := range attempt.Writes {
-			if write.Pending() {
-				return true
-			}
+// clearUp lets the jobs of the other run end, and removes what that run has left on the hosts.
+func (p *process) clearUp(ctx context.Context, other journal.RunStarted) error {
+	pool := p.newPool(other)
+	for _, attempt := range p.undoes.Attempts() {
+		if err := door.Abandon(ctx, attempt, func(host string) remote.Machine { return pool.Machine(p.target(host)) }, p.notice); err != nil {
+			pool.Abandon()
+			return err
 		}
 	}
-	return false
+	p.sweep(pool, p.undoes.Tickets())
+	return nil
 }

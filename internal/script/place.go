@@ -15,7 +15,8 @@ const (
 	nowhere place = iota // no text can stand there
 	bare
 	inSingleQuotes
-	inDoubleQuotes // or in a here-document, where references work alike
+	inDoubleQuotes
+	inHeredoc
 	inArithmetic
 	inComment
 )
@@ -87,7 +88,7 @@ func placeOf(path []syntax.Node) place {
 			case path[i+1] == node.Word:
 				return nowhere
 			default:
-				settle(inDoubleQuotes)
+				settle(inHeredoc)
 			}
 		case *syntax.Stmt:
 			settle(bare)

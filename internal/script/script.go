@@ -47,6 +47,9 @@ func (b *Builder) Build(text string) (step.Script, error) {
 	if err != nil {
 		return step.Script{}, parseError(text, err)
 	}
+	if line := bashTest(file); line > 0 {
+		return step.Script{}, fmt.Errorf("[[ is not POSIX sh, in line %d of the script; use [ ], or run bash", line)
+	}
 	if len(b.values) == 0 {
 		return step.Script{Source: text, Display: strings.TrimSpace(text)}, nil
 	}
@@ -104,7 +107,7 @@ func refer(name, value string, where place, escapes, dollar string) (string, err
 			return "", errors.New("a backslash stands right before a value; remove it, or double it")
 		}
 		reference = `"` + reference + `"`
-	case inDoubleQuotes:
+	case inDoubleQuotes, inHeredoc:
 	case nowhere:
 		return "", errors.New("a value stands where the shell needs a name or a delimiter; use raw() if it is code")
 	}
@@ -116,10 +119,16 @@ func refer(name, value string, where place, escapes, dollar string) (string, err
 
 func (b *Builder) display(text string, places map[int]place) string {
 	return strings.TrimSpace(b.replace(text, func(index int, escapes, dollar string) string {
-		if places[index] == bare {
-			return escapes + dollar + step.Quote(b.values[index])
+		value := b.values[index]
+		switch where := places[index]; {
+		case where == bare:
+			value = step.Quote(value)
+		case where == inSingleQuotes:
+			value = strings.ReplaceAll(value, "'", `'\''`)
+		case where == inDoubleQuotes && strings.ContainsAny(value, "\"$`\\"):
+			value = `"` + step.Quote(value) + `"`
 		}
-		return escapes + dollar + b.values[index]
+		return escapes + dollar + value
 	}))
 }
 
@@ -132,6 +141,16 @@ func (b *Builder) replace(text string, with func(index int, escapes, dollar stri
 		}
 		return with(index, parts[1], parts[2])
 	})
+}
+
+// bashTest returns the line of a [[, which to a POSIX shell is a program that is not there, or 0.
+func bashTest(file *syntax.File) (line uint) {
+	for node := range syntax.Preorder(file) {
+		if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 && call.Args[0].Lit() == "[[" {
+			return call.Pos().Line()
+		}
+	}
+	return 0
 }
 
 // parseError adds the line of the script to what the parser says.

@@ -78,6 +78,10 @@ func (p *Printer) render(e journal.Event) string {
 		return p.runFinished(body)
 	case *journal.Notice:
 		return p.line(Cyan, "note", strings.TrimPrefix(e.Host+": ", ": ")+string(body.Text))
+	case *journal.Choice:
+		return p.choice(e, body)
+	case *journal.Waiting:
+		return p.waiting(e, body)
 	case *journal.Danger:
 		return p.danger(e, body)
 	case *journal.Progress:

@@ -31,6 +31,19 @@ func (p *Printer) advance(e journal.Event, body *journal.Progress) string {
 	return p.indent() + p.style.Paint(Dim, oneLine(e.Host)+" | ") + oneLine(a.doing) + "\n"
 }
 
+// waiting shows in the status why a check does not hold yet, and on a line the first such reason.
+func (p *Printer) waiting(e journal.Event, body *journal.Waiting) string {
+	a := p.find(checkKey(e, body.Check), body.Name)
+	if a == nil {
+		return ""
+	}
+	first := a.doing == ""
+	if a.doing, _, _ = strings.Cut(string(body.Reason), "\n"); !first {
+		return ""
+	}
+	return p.line(Dim, "waiting", place(journal.Key{Step: body.Name, Host: body.On})+": "+a.doing)
+}
+
 func (p *Printer) danger(e journal.Event, body *journal.Danger) string {
 	if p.dangers[e.Key] = body.Text; body.Over {
 		delete(p.dangers, e.Key)

@@ -77,8 +77,8 @@ func (p *Printer) stepFinished(e journal.Event, body *journal.StepFinished) stri
 		out.WriteString(p.changes(a.found))
 	}
 	problems := slices.Clone(body.Problems)
-	if len(problems) > 0 { // the line above has named the cause
-		problems[0].Reason = journal.Text(strings.TrimPrefix(string(problems[0].Reason), causes[body.Cause]+": "))
+	if cause := causes[body.Cause]; len(problems) > 0 && cause != "" { // the line above has named it
+		problems[0].Reason = journal.Text(strings.TrimPrefix(strings.TrimPrefix(string(problems[0].Reason), cause), ": "))
 	}
 	out.WriteString(p.problems(problems))
 	if !body.Retry {
@@ -160,7 +160,9 @@ func (p *Printer) problems(problems []journal.Problem) string {
 	const lastLines = 10
 	var out strings.Builder
 	for _, problem := range problems {
-		out.WriteString(p.style.Wrap(p.indent(), clip(string(problem.Reason), lastLines)))
+		if problem.Reason != "" {
+			out.WriteString(p.style.Wrap(p.indent(), clip(string(problem.Reason), lastLines)))
+		}
 		field := func(name string, paint Paint, text journal.Text) {
 			if text != "" {
 				out.WriteString(p.style.Wrap(p.indent()+p.style.Paint(paint, name), string(text)))

@@ -20,6 +20,7 @@ type tally struct {
 	steps   map[journal.Status]int
 	checks  map[journal.Status]int
 	trouble []string
+	kept    []string // in a rollback, what cannot be undone
 }
 
 func (t *tally) begin(now time.Time) {
@@ -27,13 +28,16 @@ func (t *tally) begin(now time.Time) {
 }
 
 func (t *tally) step(e journal.Event, end *journal.StepFinished, reason string) {
-	if t.steps == nil || t.mode == journal.ModeRollback && e.Attempt == 0 {
-		return // a rollback's preview is not its result
+	if end.Cause == journal.CauseIrreversible {
+		t.kept = appendNew(t.kept, place(e.Key))
+		return
+	} else if t.steps == nil {
+		return
 	}
 	t.steps[end.Status]++
 	// A check that failed a step has spoken for it.
 	if (end.Status == journal.Failed || end.Status == journal.Paused) && end.Cause != journal.CauseCheck {
-		t.trouble = append(t.trouble, place(e.Key)+": "+reason)
+		t.trouble = appendNew(t.trouble, place(e.Key)+": "+reason)
 	}
 }
 
@@ -45,8 +49,24 @@ func (t *tally) check(end *journal.CheckFinished, name, reason string) {
 		t.checks[end.Status]++
 	}
 	if end.Status != journal.OK && end.Status != journal.Skipped && end.Severity == "error" && !end.Waived {
-		t.trouble = append(t.trouble, name+": "+reason)
+		t.trouble = appendNew(t.trouble, name+": "+reason)
 	}
+}
+
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+// choice marks the end of a rollback's preview, which is not its result.
+func (p *Printer) choice(e journal.Event, body *journal.Choice) string {
+	if body.Of != journal.ChoseEntered || e.Step != journal.RollbackStep {
+		return ""
+	}
+	p.tally.begin(p.tally.since)
+	return "\n" + p.style.Paint(Bold, "Undoing:") + "\n"
 }
 
 func (p *Printer) runStarted(body *journal.RunStarted) string {
@@ -133,6 +153,9 @@ func (p *Printer) runFinished(body *journal.RunFinished) string {
 	}
 	if len(t.trouble) > most && body.Status != journal.RunDone {
 		fmt.Fprintf(&out, "  - and %d more\n", len(t.trouble)-most)
+	}
+	if len(t.kept) > 0 {
+		out.WriteString(p.style.Wrap(p.style.Paint(Yellow, "NOT undone: "), strings.Join(t.kept, ", ")))
 	}
 	out.WriteString(p.outputs(body.Outputs) + p.loudly(body.Dangers))
 	for i, advice := range body.Next {

@@ -30,7 +30,7 @@ As a check, the command is taken to be read-only and holds when it exits with on
 
 type command struct {
 	Run      step.Script       `arg:"run,required" doc:"What to run."`
-	Unless   step.Script       `arg:"unless" doc:"A read-only test. The step does nothing if it exits 0, and it must exit 0 afterwards."`
+	Unless   step.Script       `arg:"unless" doc:"A read-only test. The step does nothing if it exits 0, and it must exit 0 afterwards. If it cannot be run, the step fails."`
 	Reverse  step.Script       `arg:"undo" doc:"What belay rollback runs."`
 	Env      map[string]string `arg:"env" doc:"Environment variables for run, unless and undo."`
 	Stdin    string            `arg:"stdin" secret:"sensitive" doc:"The standard input of run."`
@@ -125,8 +125,19 @@ func (c command) done(ctx context.Context, r step.Reader) (bool, error) {
 	// Only the status counts, so no amount of output may turn it into an error.
 	script := "exec >/dev/null\n" + c.Unless.Source
 	result, err := r.Query(ctx, step.Command{Script: script, Env: c.Env, Secret: c.Secret})
+	if err == nil && result.ExitCode >= 126 && result.ExitCode != 255 && !c.missingProgramIsNo() {
+		return false, &step.Problem{
+			Reason: fmt.Sprintf("unless could not be run, or was killed (exit status %d), so whether there is anything to do is unknown", result.ExitCode),
+			Output: string(result.Stderr), Fix: `Mend it. If that status does mean "not done yet", end the test with: || exit 1`,
+		}
+	}
 	return err == nil && result.ExitCode == 0, err
 }
+
+// missingProgramIsNo reports whether the test asks for a program, to which dash says no with 127.
+func (c command) missingProgramIsNo() bool { return asksForProgram.MatchString(c.Unless.Source) }
+
+var asksForProgram = regexp.MustCompile(`\b(command -[vV]|type|hash) `)
 
 func (c command) judge(r step.Reader, result step.Result) (commandOutputs, *step.Problem) {
 	outputs := commandOutputs{

@@ -209,7 +209,7 @@ func (v *Verifier) adopt(ctx context.Context, c *sshconfig.Config, key ssh.Publi
 		if !yes || err != nil {
 			return &Error{&step.Problem{
 				Reason: fmt.Sprintf("the host key of %s is unknown (%s), and --accept-new was not given", name, describe(key)),
-				Fix:    "compare the fingerprint on the host's console, then run again with --accept-new",
+				Fix:    "compare the fingerprint on the host's console, then add --accept-new",
 			}}
 		}
 	}
