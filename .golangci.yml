@@ -26,6 +26,8 @@ linters:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     gocognit:
       min-complexity: 30
+    usestdlibvars:
+      http-method: false # kinds may not import net/http
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -28,7 +28,13 @@ func (d *drill) remedy(ctx context.Context) error {
 		if !d.json {
 			fmt.Fprintln(d.stdout)
 		}
-		if err != nil {
+		switch {
+		case run.Stops && err == nil:
+			d.tell("That run should have stopped, and did not.")
+			return exitFailed
+		case run.Stops && errors.Is(err, exitFailed):
+			d.tell("That run stopped, as it should.")
+		case err != nil:
 			return err
 		}
 	}
@@ -138,7 +144,7 @@ func (d *drill) explain() error {
 	d.heading("The inventory, " + d.cluster.Inventory())
 	fmt.Fprintln(d.stdout, string(inventory))
 	d.heading("In another terminal")
-	fmt.Fprintf(d.stdout, "ssh -F %s %s\n", step.Quote(d.cluster.SSHConfig()), d.Hosts[0].Name)
+	fmt.Fprintf(d.stdout, "ssh -F %s workstation   # or any host\n", step.Quote(d.cluster.SSHConfig()))
 	for _, run := range d.Runs {
 		fmt.Fprintf(d.stdout, "%s -i %s\n", commandLine(run), step.Quote(d.cluster.Inventory()))
 	}

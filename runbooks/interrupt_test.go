@@ -36,16 +36,14 @@ func TestRunbooksSurviveInterruption(t *testing.T) {
 			t.Run(scenario.Name+"/"+run.Runbook, func(t *testing.T) {
 				labsite.Interrupt(t, labsite.Trial{
 					World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
-						site, cluster := labsite.Start(t, scenario.Options())
-						if err := scenario.Break(cluster); err != nil {
-							t.Fatal(err)
-						}
+						site, cluster := labsite.Break(t, scenario)
 						for _, earlier := range scenario.Runs[:i] {
-							site.Run(earlier.Runbook, earlier.Vars...).Done()
+							site.Run(earlier.Runbook, earlier.Vars...).Is(labsite.Expected(earlier))
 						}
 						return site, cluster
 					},
 					Start:  func(site *belaytest.Site) *belaytest.Outcome { return site.Run(run.Runbook, run.Vars...) },
+					Ends:   labsite.Expected(run),
 					Sample: 8,
 				})
 			})

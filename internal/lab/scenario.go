@@ -29,6 +29,10 @@ func (s Scenario) Options() Options { return Options{Hosts: s.Hosts, Proxmox: s.
 type Run struct {
 	Runbook string
 	Vars    []string // as for --var: "name=value", with lists in HCL syntax
+	// Stops says that the run's job is to fail, as a gate does.
+	Stops bool
+	// Instead, if set, is what people would do without the run.
+	Instead func(*Cluster) error
 }
 
 // Verdict says whether one claim about one host is true.
@@ -40,7 +44,7 @@ type Verdict struct {
 
 // Scenarios returns the drills. The first is the default.
 func Scenarios() []Scenario {
-	return []Scenario{swapAndDNS()}
+	return []Scenario{swapAndDNS(), driftedVM(), crowdedHost(), imageRebuild()}
 }
 
 // stage is something that a judge puts a host through.

@@ -26,12 +26,12 @@ type Printer struct {
 	out   io.Writer
 	style Style
 
-	mu        sync.Mutex
-	now       time.Time // of the event at hand
-	active    []*activity
-	described map[string]bool
-	tally     tally
-	dangers   map[journal.Key]journal.Text
+	mu      sync.Mutex
+	now     time.Time // of the event at hand
+	active  []*activity
+	said    map[string]bool // descriptions and warnings
+	tally   tally
+	dangers map[journal.Key]journal.Text
 }
 
 // activity is a step or a check that is under way on a host.
@@ -44,7 +44,6 @@ type activity struct {
 	intent  bool // its changes have been printed
 	asked   bool // and a question has just shown them
 	wrote   bool
-	warned  map[journal.Text]bool
 	partial map[string]string // by stream, a line whose end has not come
 	lines   int
 	quarter journal.Progress // the last progress that got a line
@@ -52,7 +51,7 @@ type activity struct {
 
 // NewPrinter returns a printer that writes whole lines to out.
 func NewPrinter(out io.Writer, style Style) *Printer {
-	return &Printer{out: out, style: style, described: map[string]bool{}, dangers: map[journal.Key]journal.Text{}}
+	return &Printer{out: out, style: style, said: map[string]bool{}, dangers: map[journal.Key]journal.Text{}}
 }
 
 // Observe shows one event.

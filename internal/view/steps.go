@@ -40,8 +40,8 @@ var causes = map[journal.Cause]string{
 func (p *Printer) stepStarted(e journal.Event, body *journal.StepStarted) string {
 	p.end(e.Key, "") // one that a killed process left
 	p.active = append(p.active, &activity{key: e.Key, since: e.Time})
-	if id := e.Step + "\x00" + string(body.Description); body.Description != "" && !p.described[id] {
-		p.described[id] = true
+	if id := e.Step + "\x00" + string(body.Description); body.Description != "" && !p.said[id] {
+		p.said[id] = true
 		return p.line(Bold, "step", e.Step+": "+string(body.Description))
 	}
 	return ""
@@ -141,15 +141,12 @@ func (p *Printer) changes(found *journal.Found) string {
 	return out.String()
 }
 
-// warnings shows each once, although a step is inspected several times.
+// warnings shows each once, although a host is inspected several times.
 func (p *Printer) warnings(a *activity, warnings []journal.Text) string {
 	var out strings.Builder
 	for _, warning := range warnings {
-		if a.warned == nil {
-			a.warned = map[journal.Text]bool{}
-		}
-		if !a.warned[warning] {
-			a.warned[warning] = true
+		if id := a.key.Host + "\x00" + string(warning); !p.said[id] {
+			p.said[id] = true
 			out.WriteString(p.line(Yellow, "warning", place(a.key)+": "+string(warning)))
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -29,7 +28,7 @@ The request is sent under plan too, and perhaps more than once, so it must chang
   status   = [200]
   contains = "ok"
 }`,
-	}, httpCheck{Method: http.MethodGet, Within: 10 * time.Second})
+	}, httpCheck{Method: "GET", Within: 10 * time.Second})
 }
 
 type httpCheck struct {
@@ -66,7 +65,7 @@ func (h httpCheck) Validate() []step.Mistake {
 	if slices.ContainsFunc(h.Status, func(status int) bool { return status < 100 || status > 599 }) {
 		found.add("status", "Each status is a number from 100 to 599.")
 	}
-	if h.Method == http.MethodHead && (h.Contains != "" || h.Body != "") {
+	if h.Method == "HEAD" && (h.Contains != "" || h.Body != "") {
 		found.add("method", "HEAD has no body either way. Use GET, or leave out body and contains.")
 	}
 	if h.Insecure && h.CA != "" {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,14 +52,14 @@ func curlConfig(request step.HTTPRequest) string {
 	set("max-time", strconv.FormatFloat(request.Timeout.Seconds(), 'f', 3, 64))
 	set("write-out", "\n%{http_code}")
 	switch request.Method {
-	case http.MethodHead:
+	case "HEAD":
 		lines = append(lines, "head")
 		set("output", "/dev/null")
-	case http.MethodPost: // data-raw implies it, and naming it would make curl keep it across redirects
+	case "POST": // data-raw implies it, and naming it would make curl keep it across redirects
 	default:
 		set("request", request.Method)
 	}
-	if len(request.Body) > 0 || request.Method == http.MethodPost {
+	if len(request.Body) > 0 || request.Method == "POST" {
 		set("data-raw", string(request.Body))
 		set("header", "Content-Type:") // only curl's own guess is dropped
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/lab"
 )
 
@@ -24,6 +25,8 @@ type Trial struct {
 	// World returns a new site and its cluster, as the run finds them.
 	World func(*testing.T) (*belaytest.Site, *lab.Cluster)
 	Start func(*belaytest.Site) *belaytest.Outcome
+	// Ends is how it ends; by default done.
+	Ends journal.RunStatus
 	// Sample is how many points are tried without -every-point.
 	Sample int
 }
@@ -31,8 +34,12 @@ type Trial struct {
 // Interrupt kills the run after one journal event after another, each time in a new world, and
 // resumes it. The world must end as it does after a run that nothing interrupts.
 func Interrupt(t *testing.T, trial Trial) {
+	ends := trial.Ends
+	if ends == "" {
+		ends = journal.RunDone
+	}
 	site, cluster := trial.World(t)
-	whole := trial.Start(site).Done()
+	whole := trial.Start(site).Is(ends)
 	want := state(cluster)
 
 	// The first two events are written together, before anything else happens, and the last ends the run.
@@ -54,9 +61,9 @@ func Interrupt(t *testing.T, trial Trial) {
 			killed, witness := site.Kill(point, func() *belaytest.Outcome { return trial.Start(site) })
 			last := killed
 			if site.Answer = witness; killed.Err != nil {
-				last = trial.Start(site).Done() // it died before it had a journal
+				last = trial.Start(site).Is(ends) // it died before it had a journal
 			} else if site.Store().Summary(killed.ID).Unfinished() {
-				last = site.Resume(killed).Done()
+				last = site.Resume(killed).Is(ends)
 			}
 			if diff := cmp.Diff(want, state(cluster)); diff != "" {
 				t.Errorf("the world differs (-uninterrupted +resumed):\n%s\n%s\n%s", diff, killed.Screen, last.Screen)

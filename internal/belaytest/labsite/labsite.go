@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/lab"
 	"github.com/belay-run/belay/internal/remote"
 )
@@ -31,4 +32,22 @@ func Start(t testing.TB, options lab.Options) (*belaytest.Site, *lab.Cluster) {
 		IdentityFile: desk.IdentityFile, KnownHosts: desk.KnownHosts, Attached: true,
 	}
 	return site, cluster
+}
+
+// Break starts the cluster of a drill, and causes its incident.
+func Break(t testing.TB, scenario lab.Scenario) (*belaytest.Site, *lab.Cluster) {
+	t.Helper()
+	site, cluster := Start(t, scenario.Options())
+	if err := scenario.Break(cluster); err != nil {
+		t.Fatal(err)
+	}
+	return site, cluster
+}
+
+// Expected returns how a run of a drill should end.
+func Expected(run lab.Run) journal.RunStatus {
+	if run.Stops {
+		return journal.RunFailed
+	}
+	return journal.RunDone
 }

@@ -1,0 +1,48 @@
+description = "Plan, stop at anything that destroys or interrupts, back up, and apply that very plan"
+
+variable "dir" {
+  type        = string
+  default     = null
+  description = "The Terraform root module; by default the inventory's"
+}
+
+variable "root" {
+  type        = string
+  default     = null
+  description = "The name of a terraform block, where the inventory has several"
+}
+
+variable "allow" {
+  type        = list(string)
+  default     = []
+  description = "Addresses that may be deleted, replaced, wiped, rebooted or moved"
+}
+
+variable "only" {
+  type        = list(string)
+  default     = null
+  description = "Stop at any change outside these addresses"
+}
+
+variable "targets" {
+  type        = list(string)
+  default     = null
+  description = "Plan only these addresses, as -target does"
+}
+
+step "terraform_plan" "gate" {
+  dir     = var.dir
+  root    = var.root
+  allow   = var.allow
+  only    = var.only
+  targets = var.targets
+  save    = true
+}
+
+# It shows the changes and asks, and backs the state up before it applies.
+step "terraform_apply" "apply" {
+  dir    = var.dir
+  root   = var.root
+  file   = step.gate.file
+  sha256 = step.gate.sha256
+}

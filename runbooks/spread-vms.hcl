@@ -1,0 +1,35 @@
+description = "Move VMs until no Proxmox node is short of memory, and each cluster's servers are apart"
+
+variable "max_memory_percent" {
+  type        = number
+  default     = 90
+  description = "The highest load that a node may have"
+}
+
+variable "target_storage" {
+  type        = string
+  default     = null
+  description = "The storage for local disks, or pairs such as a:b,c:d; by default the same names"
+}
+
+variable "dir" {
+  type        = string
+  default     = null
+  description = "The Terraform root module; by default those of the inventory"
+}
+
+step "proxmox_moves" "moves" {
+  max_memory_percent = var.max_memory_percent
+  target_storage     = var.target_storage
+}
+
+step "runbook" "vm" {
+  for_each = step.moves.moves
+  source   = "migrate-vm"
+  vars     = { vmid = each.value.vmid, target = each.value.to, target_storage = var.target_storage, dir = var.dir }
+}
+
+check "proxmox_capacity" "spread" {
+  max_memory_percent = var.max_memory_percent
+  wait               = "30s" # a node frees a guest's memory a moment after it has left
+}
