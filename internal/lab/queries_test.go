@@ -70,6 +70,9 @@ func TestOnlyNamedWritesChangeAHost(t *testing.T) {
 		fmt.Fprintf(&runbook, "step %q \"%[1]s_%d\" {\non = \"a\"\n%s\n}\n", s.kind, i, s.args)
 		used = append(used, s.kind)
 	}
+	for _, s := range slices.Concat(everyProxmoxKind, everyTerraformKind) {
+		used = append(used, s.kind)
+	}
 	for _, kind := range steps.Kinds() {
 		if name := kind.Name; !slices.Contains(used, name) {
 			t.Errorf("the kind %s is not in everyKind", name)

@@ -140,7 +140,7 @@ func (a *arrival) checkStorages(asked storageMap) {
 			a.report.Refuse(fmt.Sprintf("%s, for %s of %s", why, disk.Key, a), a.mappingAdvice(from))
 		case !a.replicated(disk, a.target):
 			a.space[to] += disk.Size
-			if source, target := a.storages[from].Type, a.available[to].Type; !a.mirrored(disk) && (source == "zfspool") != (target == "zfspool") {
+			if source, target := a.storages[from].Type, a.available[to].Type; !a.mirrored(disk) && !streams(disk.Volume, source, target) {
 				a.report.Warn("%s is not copied live, and Proxmox may refuse to copy it from %s to %s", disk.Volume, source, target)
 			}
 		}
@@ -149,6 +149,14 @@ func (a *arrival) checkStorages(asked storageMap) {
 		a.report.Refuse(fmt.Sprintf("the HA manager moves %s, and would drop the change of storage (%s)", a, a.mapping),
 			fmt.Sprintf("Take it out of the manager's hands for the move: ha-manager set vm:%d --state ignored", a.id))
 	}
+}
+
+// streams reports whether two types of storage are known to share a format in which to send a volume.
+func streams(volume pve.Volume, from, to string) bool {
+	if strings.HasSuffix(string(volume), ".qcow2") {
+		return !slices.Contains([]string{"lvm", "lvmthin", "rbd", "zfspool"}, to)
+	}
+	return (from == "zfspool") == (to == "zfspool")
 }
 
 func (a *arrival) mappingAdvice(from string) string {

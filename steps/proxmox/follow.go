@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
@@ -50,6 +51,18 @@ type ending struct {
 	began  bool
 	failed bool
 	log    []string
+}
+
+func endingOf(result step.Result) ending {
+	return ending{began: true, failed: result.ExitCode != 0, log: strings.Split(result.Output(), "\n")}
+}
+
+// lastWords returns the end of the log, without the lines that only count.
+func (e ending) lastWords() string {
+	lines := slices.DeleteFunc(slices.Clone(e.log), func(line string) bool {
+		return diskProgress.MatchString(line) || memoryProgress.MatchString(line)
+	})
+	return strings.Join(lines[max(0, len(lines)-20):], "\n")
 }
 
 // follow waits for a task to begin, within a time, and then for it to end.

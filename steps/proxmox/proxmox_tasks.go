@@ -20,7 +20,7 @@ func tasksKind() step.Kind {
 		Summary: "Show who created, destroyed or moved which Proxmox guest, and when",
 		Details: `It reads the task list of every node that is online, running tasks included, and holds whatever it finds: test its outputs with a condition. A node keeps only its last thousand tasks or so, and qm set makes none, so that no task is listed does not prove that nothing happened.
 
-Proxmox files a clone under its source's id. With vmid, a clone is listed too if its log names that VM.`,
+Proxmox files a clone under its source's id. With vmid, every clone is listed too, unless its log shows that it made another VM.`,
 		Example: `check "proxmox_tasks" "destroyed" {
   types     = ["qmdestroy"]
   since     = "48h"
@@ -138,5 +138,13 @@ func (t tasks) wants(ctx context.Context, api pve.Client, task pve.Task) (bool, 
 		return false, nil
 	}
 	log, err := api.Log(ctx, task, 0)
-	return slices.ContainsFunc(log, regexp.MustCompile(fmt.Sprintf(`with ID %d$|\bvm-%[1]d-`, t.VMID)).MatchString), err
+	for _, match := range namedVM.FindAllStringSubmatch(strings.Join(log, "\n"), -1) {
+		if match[1] != id {
+			return match[1] == strconv.Itoa(t.VMID), err
+		}
+	}
+	return true, err
 }
+
+// namedVM finds ids in a clone's log. Before Proxmox 9 only some storages print the new one.
+var namedVM = regexp.MustCompile(`(?:with ID |\bvm-)(\d+)`)

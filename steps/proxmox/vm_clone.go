@@ -193,7 +193,7 @@ func (c clone) Apply(ctx context.Context, w step.Writer, plan clonePlan) (cloneO
 	}
 	node := w.To(plan.Host)
 	result, err := node.Run(ctx, fmt.Sprintf("clone VM %d to %d", c.Source, c.VMID), withProgress(w, argv...))
-	end := ending{began: true, failed: result.ExitCode != 0, log: strings.Split(result.Output(), "\n")}
+	end := endingOf(result)
 	if lost := err; errors.Is(lost, step.ErrOutcomeUnknown) {
 		if end, err = plan.Trail.follow(ctx, node, qmPatience); err == nil && !end.began {
 			err = lost

@@ -31,11 +31,8 @@ func refuseDrift(ctx context.Context, r step.Reader, report *step.Report, v *vm,
 			}
 			report.Refusals = append(report.Refusals, problem)
 		case managed:
-			report.Refusals = append(report.Refusals, step.Problem{
-				Reason: fmt.Sprintf("the Terraform of %s manages %s as %s, and its next apply would take the change back", block.Name, v, guest.Address),
-				Output: resourceText(guest, want),
-				Fix:    "Write that in the resource, and run safe-apply. To change only the VM, set allow_drift = true.",
-			})
+			report.Refuse(fmt.Sprintf("the Terraform of %s manages %s as %s, and its next apply would take the change back", block.Name, v, guest.Address),
+				"Add this to the resource, and run safe-apply:\n"+resourceText(guest, want)+"\nTo change only the VM, set allow_drift = true.")
 		}
 	}
 	return nil

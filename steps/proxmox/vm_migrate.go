@@ -156,7 +156,11 @@ func (m migrate) describe(found *migrateFinding, a *arrival) {
 	for _, disk := range a.local {
 		if !a.replicated(disk, m.Target) {
 			found.Plan.Copied = append(found.Plan.Copied, disk.Volume)
-			found.Change("copy %s (%s, %s) to %s", disk.Key, disk.Volume, size(disk.Size), a.mapping.of(disk.Volume.Storage()))
+			what := string(disk.Volume)
+			if disk.Size > 0 {
+				what += ", " + size(disk.Size)
+			}
+			found.Change("copy %s (%s) to %s", disk.Key, what, a.mapping.of(disk.Volume.Storage()))
 		}
 	}
 	if found.Plan.HA && m.BWLimit > 0 {

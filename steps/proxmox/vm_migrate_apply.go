@@ -26,9 +26,9 @@ type migration struct {
 func (m migrate) Apply(ctx context.Context, w step.Writer, plan migratePlan) (migrateOutputs, error) {
 	run := migration{m, plan, w}
 	name := fmt.Sprintf("migrate VM %d to %s", m.VMID, m.Target)
-	end, err := run.attempt(ctx, name)
-	if err == nil && !end.began && !plan.HA && run.untouched(ctx) {
-		end, err = run.attempt(ctx, name+", as it had not begun")
+	end, lost, err := run.attempt(ctx, name)
+	if err == nil && lost && !end.began && run.untouched(ctx) {
+		end, _, err = run.attempt(ctx, name+", as it had not begun")
 	}
 	if err != nil {
 		return migrateOutputs{}, run.interrupted(ctx, err)
@@ -50,26 +50,27 @@ func (m migration) command() step.Command {
 	return withProgress(m.w, argv...)
 }
 
-// attempt runs qm and sees the migration to its end.
-func (m migration) attempt(ctx context.Context, name string) (ending, error) {
+// attempt runs qm and sees the migration to its end. lost says that qm's own end was not seen.
+func (m migration) attempt(ctx context.Context, name string) (end ending, lost bool, err error) {
 	source := m.w.To(m.Host)
 	result, err := source.Run(ctx, name, m.command())
-	lost := errors.Is(err, step.ErrOutcomeUnknown)
-	switch {
+	switch lost = errors.Is(err, step.ErrOutcomeUnknown); {
 	case err != nil && !lost:
-		return ending{}, err
 	case result.ExitCode == 0 && (m.HA || strings.Contains(result.Text(), "Requesting HA migration")):
-		return m.Trail.follow(ctx, source, haPatience)
+		end, err = m.Trail.follow(ctx, source, haPatience)
 	case lost:
-		return m.Trail.follow(ctx, source, qmPatience)
+		end, err = m.Trail.follow(ctx, source, qmPatience)
+	default:
+		end = endingOf(result)
 	}
-	return ending{began: true, failed: result.ExitCode != 0, log: strings.Split(result.Output(), "\n")}, nil
+	return end, lost, err
 }
 
 // untouched reports whether the VM is seen to be just as the plan found it.
 func (m migration) untouched(ctx context.Context) bool {
 	_, v, err := findAgain(ctx, m.w, m.Cluster, m.VMID)
-	return err == nil && v.Node == m.Source && v.Lock == "" && v.Status == m.State && v.file.UUID() == m.UUID && !v.status.Managed()
+	return err == nil && v.Node == m.Source && v.Lock == "" && v.Status == m.State && v.file.UUID() == m.UUID &&
+		v.status.Managed() == m.HA && !v.movedByHA()
 }
 
 // settled finds the VM once the HA manager, which learns of the end a round later, has let go of it.
@@ -164,7 +165,8 @@ func (m migration) advice(v *vm, end ending, left []pve.Volume) string {
 	if v.status.Managed() {
 		add("The HA manager has it in the state %q. See its reasons: journalctl -u pve-ha-crm -u pve-ha-lrm", v.status.HA.State)
 	}
-	if end.failed {
+	// What is "aborted" has ended before a second QEMU was started.
+	if end.failed && !strings.Contains(end.lastWords(), "migration aborted") {
 		add("Make sure that no QEMU of this VM is left on %s: pgrep -af 'kvm -id %d '", m.other(v), m.VMID)
 	}
 	if v.Lock != "" {
@@ -209,11 +211,3 @@ type explained struct {
 }
 
 func (e *explained) Unwrap() []error { return []error{&e.Problem, e.cause} }
-
-// lastWords returns the end of the log, without the lines that only count.
-func (e ending) lastWords() string {
-	lines := slices.DeleteFunc(slices.Clone(e.log), func(line string) bool {
-		return diskProgress.MatchString(line) || memoryProgress.MatchString(line)
-	})
-	return strings.Join(lines[max(0, len(lines)-20):], "\n")
-}

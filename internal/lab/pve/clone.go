@@ -70,6 +70,9 @@ func (c *Cluster) clone(source *guest, user string, o CloneOptions) (*task, erro
 	c.changed(g.node, "create guest %d", g.id)
 
 	return c.work(source, "qmclone", user, func(t *task) error {
+		if source.node.Version >= 9 {
+			t.say("creating a clone of VM %d with ID %d", source.id, g.id)
+		}
 		var made []string
 		var copied int64
 		for _, d := range final.drives() {

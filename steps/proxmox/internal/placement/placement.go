@@ -171,13 +171,17 @@ func (p plan) placeAll(guests []Guest, mostKin int, tries *int) (plan, bool) {
 }
 
 // Spread parts families and relieves the nodes that are above their limit, as far as it can. It
-// takes one move at a time, each the one that does the most; no move makes either fault worse.
+// takes one move at a time, each the one that does the most, and keeps none that is needless.
+// That gives few moves, though not always the fewest there can be.
 func (l Layout) Spread() Moves {
 	p := plan{start: l, now: l}
 	for {
 		next, ok := p.improve(Separation)
 		if !ok {
 			next, ok = p.improve(Relief)
+		}
+		if !ok {
+			next, ok = p.trim()
 		}
 		if !ok {
 			return p.moves
@@ -205,4 +209,28 @@ func (p plan) improve(why Reason) (plan, bool) {
 		}
 	}
 	return plan{}, false
+}
+
+// trim drops a move that those which were chosen after it have made needless.
+func (p plan) trim() (plan, bool) {
+	pairs, excess := p.now.faults()
+	for i := range p.moves {
+		moves := slices.Delete(slices.Clone(p.moves), i, i+1)
+		after, fits := p.start.After(moves)
+		if pairsThen, excessThen := after.faults(); fits && pairsThen <= pairs && excessThen <= excess {
+			return plan{p.start, after, moves}, true
+		}
+	}
+	return plan{}, false
+}
+
+// faults measures how much kin share nodes, and how much memory is above the limits.
+func (l Layout) faults() (pairs int, excess int64) {
+	for _, guest := range l.Guests {
+		pairs += max(l.Kin(guest.Family, guest.Node)-1, 0)
+	}
+	for _, node := range l.Nodes {
+		excess += max(node.Excess, 0)
+	}
+	return pairs, excess
 }

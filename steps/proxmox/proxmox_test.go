@@ -1,0 +1,168 @@
+package proxmox_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/pve"
+)
+
+func TestQuorum(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		w := setting{version: version}.start(t)
+		outputs(t, w.Run(it("proxmox_quorum", "all_online = true")).Done(), "cluster", "lab", "online", `["pve1","pve2","pve3"]`)
+		w.powerOff("pve1")
+		outputs(t, w.Run(it("proxmox_quorum", "")).Done().Says("offline: pve1"), "node", "pve2", "quorate", "true")
+		refused(t, w.Run(it("proxmox_quorum", "all_online = true")), "offline: pve1")
+		w.powerOff("pve2")
+		refused(t, w.Run(it("proxmox_quorum", "")), "pve3 has no quorum")
+	})
+}
+
+func TestANodeThatStandsAlone(t *testing.T) {
+	t.Parallel()
+	site, _ := labsite.Start(t, lab.Options{
+		Hosts:   []lab.HostSpec{{Name: "plain", Groups: []string{"proxmox"}}, {Name: "solo", Groups: []string{"proxmox"}, Proxmox: &pve.NodeSpec{}}},
+		Proxmox: pve.Spec{Guests: []pve.GuestSpec{{VMID: 201, Node: "solo"}}},
+	})
+	site.Run(it("proxmox_quorum", "")).Steps("it solo ok").Says("solo stands alone")
+	site.Run(it("vm_power", `vmid = 201; state = "stopped"`)).Steps("it solo changed")
+	refused(t, site.Run(it("proxmox_moves", `evacuate = "solo"`)), "no other node is online")
+	refused(t, site.Run(it("proxmox_quorum", `on = "plain"`)), "it is no Proxmox node")
+}
+
+func TestTasks(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		w := setting{version: version, guests: []pve.GuestSpec{template, {VMID: 201, Stopped: true}, {VMID: 202, Node: "pve3"}, {VMID: 203}}}.start(t)
+		listed := func(args string) string {
+			var tasks []struct{ Type, ID, User, Result string }
+			w.must(json.Unmarshal([]byte(w.Run(it("proxmox_tasks", args)).Done().Output("it", "pve1", "tasks")), &tasks))
+			return fmt.Sprint(tasks)
+		}
+		api := w.pve.As("terraform@pve!ci")
+		w.must(api.Destroy(201))
+		w.must(w.lab.Clock().Sleep(t.Context(), 2*time.Hour))
+		w.must(api.Clone(9000, pve.CloneOptions{VMID: 201, Full: true}))
+		w.must(w.lab.Clock().Sleep(t.Context(), time.Minute))
+		for range 30 { // more than Proxmox lists unasked
+			w.must(api.Stop(203))
+			w.must(api.Start(203))
+		}
+		_, err := w.pve.As("root@pam").Occupy(202, "qmigrate")
+		w.must(err)
+
+		const destroyed, cloned = "{qmdestroy 201 terraform@pve!ci OK}", "{qmclone 9000 terraform@pve!ci OK}"
+		equal(t, "all", listed(""), "["+destroyed+" "+cloned+" {qmigrate 202 root@pam running}]")
+		equal(t, "of one VM", listed("vmid = 201"), "["+destroyed+" "+cloned+"]")
+		equal(t, "of late", listed(`vmid = 201; since = "1h"`), "["+cloned+"]")
+		equal(t, "of another VM, where the log does not say which was made", listed("vmid = 203") != "[]", version < 9)
+
+		w.powerOff("pve3")
+		run := w.Run(it("proxmox_tasks", "")).Done()
+		says(t, run, "qmdestroy 201 on pve1 by terraform@pve!ci: OK", "the tasks of pve3 are unknown")
+		outputs(t, run, "unread", `["pve3"]`)
+	})
+}
+
+// crowded has three servers of prod on pve1, which is full, and one of another cluster on pve2.
+// The inventory knows 101 by its id and the rest by their names.
+func crowded(version int) setting {
+	servers := []string{"servers"}
+	return setting{
+		version: version,
+		hosts: []lab.HostSpec{
+			{Name: "first", Groups: servers, Cluster: "prod", VMID: 101}, {Name: "vm102", Groups: servers, Cluster: "prod"},
+			{Name: "vm103", Groups: servers, Cluster: "prod"}, {Name: "vm104", Groups: servers, Cluster: "test"},
+		},
+		guests: []pve.GuestSpec{
+			{VMID: 101, MemoryMiB: 4096}, {VMID: 102, MemoryMiB: 4096}, {VMID: 103, MemoryMiB: 4096}, {VMID: 104, MemoryMiB: 4096, Node: "pve2"},
+			{VMID: 201, MemoryMiB: 40 << 10, Config: map[string]string{"hostpci0": "0000:01:00.0"}},
+			{VMID: 1000, MemoryMiB: 16 << 10}, {VMID: 300, Container: true, MemoryMiB: 1024},
+		},
+	}
+}
+
+// makingMoves returns a runbook that plans moves and makes them.
+func makingMoves(args string) string {
+	return it("proxmox_moves", args) + `step "vm_migrate" "move" {
+		for_each = step.it.moves
+		vmid     = each.value.vmid
+		target   = each.value.to
+	}`
+}
+
+func TestSpreadingMendsWhatCapacityFinds(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		w := crowded(version).start(t)
+		refused(t, w.Run(it("proxmox_capacity", "")), "pve1 is short of memory", "pve1 carries 3 servers of prod: first, vm102, vm103", "!pve2 is", "!pve2 carries")
+
+		says(t, w.Run(makingMoves("")).Done(), "3 moves", "VM 1000 (vm1000) from pve1 to", "to free memory on pve1", "to part the servers of prod", "!must stay")
+		equal(t, "migrations", w.tasks("qmigrate"), 3)
+		if a, b, c := w.guest(101).Node, w.guest(102).Node, w.guest(103).Node; a == b || b == c || a == c {
+			t.Errorf("the servers are on %s, %s and %s", a, b, c)
+		}
+		outputs(t, w.Run(makingMoves("")).Done().Says("nothing to move"), "moves", "{}")
+		w.Run(it("proxmox_capacity", "")).Done()
+	})
+}
+
+func TestWhatSpreadingCannotMend(t *testing.T) {
+	t.Parallel()
+	w := crowded(8).start(t)
+	w.powerOff("pve3")
+	run := w.Run(makingMoves("max_memory_percent = 50")).Done()
+	says(t, run, "pve3 is offline", "!to pve3", "VM 201 (vm201) must stay on pve1", "hostpci0", "container 300 (vm300) must stay", "pve1 stays")
+	says(t, w.Run(it("proxmox_capacity", "")).Done(), "too few nodes to part them")
+}
+
+func TestServersAreMatchedWhileANodeIsDown(t *testing.T) {
+	t.Parallel()
+	s := crowded(8)
+	s.guests = append(s.guests, pve.GuestSpec{VMID: 500, Name: "vm102", Node: "pve3"})
+	w := s.start(t)
+	w.powerOff("pve3")
+	w.must(w.lab.Clock().Sleep(t.Context(), 6*time.Minute))
+	refused(t, w.Run(it("proxmox_capacity", "")), "the server vm102 matches 2 guests", "2 servers of prod: first, vm103")
+	refused(t, w.Run(it("proxmox_moves", `evacuate = "pve3"`)), "pve3 is offline")
+}
+
+func TestEvacuation(t *testing.T) {
+	t.Parallel()
+	s := crowded(8)
+	s.nodes = map[string]pve.NodeSpec{"pve1": {Bridges: []string{"vmbr0", "vmbr7"}}, "pve2": {Bridges: []string{"vmbr0", "vmbr7"}}}
+	s.guests = append(s.guests,
+		pve.GuestSpec{VMID: 202, Bridge: "vmbr7", Stopped: true}, pve.GuestSpec{VMID: 9000, Template: true},
+		pve.GuestSpec{VMID: 203, MemoryMiB: 60 << 10, Disks: on("ceph", 8)})
+	w := s.start(t)
+	refused(t, w.Run(makingMoves(`evacuate = "pve1"`)),
+		"VM 201 (vm201) must stay", "container 300 (vm300) must stay", "VM 203 (vm203) must stay on pve1: there is no room", "leave_behind = true")
+
+	leaving := makingMoves(`evacuate = "pve1"; leave_behind = true`)
+	says(t, w.Run(leaving).Done(), "6 moves", "will share")
+	var left []string
+	for _, guest := range w.pve.Guests() {
+		if guest.Node == "pve1" {
+			left = append(left, guest.Name)
+		}
+	}
+	equal(t, "left behind", strings.Join(left, " "), "vm201 vm203 vm300")
+	equal(t, "the node of the VM on vmbr7", w.guest(202).Node, "pve2")
+	outputs(t, w.Run(leaving).Done(), "moves", "{}")
+}
+
+func TestMovesShareTheTargetsStorage(t *testing.T) {
+	t.Parallel()
+	w := setting{
+		nodes:    map[string]pve.NodeSpec{"pve3": {MemoryMiB: 16 << 10}},
+		storages: []pve.Storage{{ID: "small", SizeGiB: 50}},
+		guests:   []pve.GuestSpec{{VMID: 201}, {VMID: 202}},
+	}.start(t)
+	outputs(t, w.Run(it("proxmox_moves", `evacuate = "pve1"; target_storage = "small"`)).Done(), "moves",
+		`{"201":{"vmid":201,"name":"vm201","from":"pve1","to":"pve2","why":"to empty pve1"},`+
+			`"202":{"vmid":202,"name":"vm202","from":"pve1","to":"pve3","why":"to empty pve1"}}`)
+}

@@ -1,0 +1,102 @@
+package proxmox_test
+
+import (
+	"testing"
+
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/pve"
+)
+
+var newDNS = it("vm_config", `vmid = 201; nameservers = ["192.0.2.53", "192.0.2.54"]; search_domains = ["lab.test"]`)
+
+func TestCloudInitDNS(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		w := setting{version: version, guests: []pve.GuestSpec{
+			{VMID: 201, Node: "pve2", CloudInit: "local-lvm", Config: map[string]string{"nameserver": "192.0.2.66"}},
+		}}.start(t)
+		w.Control.Yes = false
+		says(t, w.Run(newDNS).Is(journal.RunPaused), "at its next boot, not now", "new SSH host keys")
+
+		w.Control.Yes = true
+		run := w.Run(newDNS).Steps("it pve1 changed")
+		equal(t, "the drive's servers", w.guest(201).Generated["nameserver"], "192.0.2.53 192.0.2.54")
+		w.Run(newDNS).Steps("it pve1 ok")
+		w.Rollback(run).Done()
+		equal(t, "the drive's servers after the undo", w.guest(201).Generated["nameserver"], "192.0.2.66")
+		equal(t, "the domain after the undo", w.guest(201).Config["searchdomain"], "")
+	})
+}
+
+func TestDNSThatTheGuestWouldNeverSee(t *testing.T) {
+	t.Parallel()
+	refused(t, with(t, pve.GuestSpec{VMID: 201}).Run(newDNS), "has no cloud-init drive")
+	custom := changed(worker, func(g *pve.GuestSpec) { g.Config = map[string]string{"cicustom": "network=local:snippets/net.yaml"} })
+	refused(t, with(t, custom).Run(newDNS), "local:snippets/net.yaml, which overrides")
+}
+
+func TestOptions(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		w := setting{version: version, guests: []pve.GuestSpec{{VMID: 201, Config: map[string]string{"protection": "1"}}}}.start(t)
+		runbook := it("vm_config", `vmid = 201; set = { memory = 4096, onboot = true, description = "it's $(here)" }; delete = ["protection", "tags"]`)
+		run := w.Run(runbook).Done()
+		says(t, run, "gets its new memory only at its next start", "!host keys")
+		outputs(t, run, "pending", `["memory"]`)
+		guest := w.guest(201)
+		if guest.Config["onboot"] != "1" || guest.Config["protection"] != "" || guest.Pending["memory"] != "4096" {
+			t.Errorf("the VM has %v, and %v pending", guest.Config, guest.Pending)
+		}
+		w.Run(runbook).Steps("it pve1 ok")
+
+		api := w.pve.As("root@pam")
+		w.must(api.Configure(201, map[string]string{"memory": "1024"}))
+		undo := w.Rollback(run)
+		refused(t, undo, `memory of VM 201 (vm201) has changed since belay set it: it is "1024"`)
+		w.must(api.Configure(201, map[string]string{"memory": "4096"}))
+		w.Resume(undo).Done()
+		equal(t, "protection after the undo", w.guest(201).Config["protection"], "1")
+
+		w.beforeWrite(func() { _ = api.Configure(201, map[string]string{"onboot": "0"}) })
+		w.Run(runbook).Failed("qm set")
+		equal(t, "what somebody set meanwhile", w.guest(201).Config["onboot"], "0")
+	})
+}
+
+func TestAVMThatTerraformManagesIsNotMadeToDrift(t *testing.T) {
+	t.Parallel()
+	for source, c := range map[string]struct{ resource, says string }{
+		"bpg/proxmox": {
+			`resource "proxmox_virtual_environment_vm" "w" {
+				vm_id     = 201
+				node_name = "pve1"
+			}`,
+			`memory { dedicated = 4096 } initialization { dns { servers = ["192.0.2.53"]`,
+		},
+		"Telmate/proxmox": {
+			`resource "proxmox_vm_qemu" "w" {
+				vmid        = 201
+				name        = "worker"
+				target_node = "pve1"
+			}`,
+			`memory = 4096 nameserver = "192.0.2.53"`,
+		},
+	} {
+		w := with(t, changed(worker, func(g *pve.GuestSpec) { g.VMID = 202 }))
+		root, err := w.lab.AddTerraform(lab.TerraformSpec{Name: "homelab", Files: map[string]string{
+			"main.tf": "terraform {\nrequired_providers {\nproxmox = { source = \"" + source + "\" }\n}\n}\n" + c.resource,
+		}})
+		w.must(err)
+		change := func(args string) string {
+			return it("vm_config", `set = { memory = 4096, kvm = 0, nameserver = "192.0.2.53" }; `+args)
+		}
+		refused(t, w.Run(change("vmid = 202")), "it is unknown whether the Terraform of homelab manages VM 202")
+
+		w.must(root.Apply())
+		refused(t, w.Run(change("vmid = 201")), "its next apply would take the change back", c.says, `option kvm: "0"`)
+		w.Run(change("vmid = 202")).Steps("it pve1 changed")
+
+		w.must(root.Do("echo garbage >terraform.tfstate"))
+		refused(t, w.Run(it("vm_config", "vmid = 202; set = { onboot = 1 }")), "it is unknown whether", "allow_drift = true")
+		w.Run(it("vm_config", "vmid = 201; set = { kvm = 0 }; allow_drift = true")).Steps("it pve1 changed")
+	}
+}

@@ -1,0 +1,149 @@
+package proxmox_test
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/pve"
+)
+
+func TestAfterAFailureItSaysWhereTheVMIs(t *testing.T) {
+	const (
+		stayed = "the migration failed: VM 201 (worker) is on pve1, running"
+		moved  = "the VM has moved, but the migration ended with problems: VM 201 (worker) is on pve2, "
+	)
+	eachVersion(t, func(t *testing.T, version int) {
+		for _, c := range []struct {
+			phase pve.Phase
+			node  string
+			says  []string
+		}{
+			{pve.BeforeStart, "pve1", []string{stayed, "Can't connect to destination", "!left on pve2"}},
+			{pve.TargetStart, "pve1", []string{stayed, "left on pve2: local-lvm:vm-201-disk-0", "on pve2 and nowhere else: pvesm free"}},
+			{pve.DiskCopy, "pve1", []string{stayed, "Input/output error", "!pvesm free", "!Terraform"}},
+			{pve.MemoryCopy, "pve1", []string{stayed, "!pvesm free"}},
+			{pve.Resume, "pve2", []string{moved + "paused", "on pve2: qm resume 201", "Terraform"}},
+			{pve.StopSource, "pve2", []string{moved + "running", "no QEMU of this VM is left on pve1"}},
+			{pve.RemoveSourceDisks, "pve2", []string{moved + "running; left on pve1: local-lvm:vm-201-"}},
+			{pve.Unlock, "pve2", []string{moved + "running and locked (migrate)", "on pve2: qm unlock 201"}},
+		} {
+			t.Run(string(c.phase), func(t *testing.T) {
+				w := setting{version: version, guests: []pve.GuestSpec{worker}}.start(t)
+				w.pve.FailAt(c.phase)
+				run := w.Run(toPVE2).Failed()
+				says(t, run, c.says...)
+				equal(t, "the node", w.guest(201).Node, c.node)
+
+				if c.phase == pve.Unlock {
+					refused(t, w.Resume(run), "locked (migrate)")
+					w.must(w.lab.Host("pve2").Do("qm unlock 201"))
+				}
+				w.Resume(run).Done()
+				equal(t, "the node after a resume", w.guest(201).Node, "pve2")
+				equal(t, "migrations", w.tasks("qmigrate"), map[string]int{"pve1": 2, "pve2": 1}[c.node])
+			})
+		}
+	})
+}
+
+func TestAGuestThatDiesOnArrivalFailsTheStep(t *testing.T) {
+	t.Parallel()
+	w := setting{
+		nodes:  map[string]pve.NodeSpec{"pve2": {CPUModel: "AMD EPYC 7302P", CPUFlags: []string{"sse2"}}},
+		guests: []pve.GuestSpec{{VMID: 201, CPU: "host"}},
+	}.start(t)
+	says(t, w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; ignore = ["cpu"]`)).Failed(), "the VM has moved", "is on pve2, stopped", "qm start 201")
+}
+
+func TestAListingThatFailsIsNotEmpty(t *testing.T) {
+	t.Parallel()
+	w := with(t, worker)
+	w.pve.At(pve.Unlock, func() { _ = w.pve.SetStorageOnline("pve1", "local-lvm", false) })
+	says(t, w.Run(toPVE2).Failed(), "is on pve2, running, but what is left on pve1 is unknown")
+}
+
+func TestANodeDiesDuringAMigration(t *testing.T) {
+	t.Parallel()
+	for node, want := range map[string][]string{
+		"pve1": {"the end of the migration was not seen", "is on pve1, which is offline"},
+		"pve2": {"is on pve1, running", "what is left on pve2 is unknown"},
+	} {
+		w := with(t, worker)
+		w.pve.At(pve.MemoryCopy, func() { w.powerOff(node) })
+		says(t, w.Run(toPVE2).Failed(), want...)
+	}
+}
+
+// The practice cluster's hosts run no jobs, so qm dies with the connection.
+func TestALostConnectionIsLookedInto(t *testing.T) {
+	t.Parallel()
+	w := with(t, worker)
+	w.pve.At(pve.DiskCopy, w.lab.Host("pve1").CutConnections)
+	says(t, w.Run(toPVE2).Failed(), "the migration failed: VM 201 (worker) is on pve1, running")
+	equal(t, "migrations", w.tasks("qmigrate"), 1)
+}
+
+func TestAMigrationThatWasNeverSentIsMadeOnlyIfNothingHasChanged(t *testing.T) {
+	t.Parallel()
+	for _, ha := range []bool{false, true} {
+		w, killed := killedAtWrite(t, pve.GuestSpec{VMID: 201, HA: ha}, toPVE2)
+		w.Resume(killed).Done()
+		equal(t, "migrations", w.tasks("qmigrate"), 1)
+	}
+	w, killed := killedAtWrite(t, worker, toPVE2)
+	w.must(w.pve.As("root@pam").Stop(201))
+	refused(t, w.Resume(killed), "the migration did not begin: VM 201 (worker) is on pve1, stopped")
+}
+
+func TestACopyBetweenUnlikeStoragesIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	w := setting{storages: []pve.Storage{{ID: "tank", Type: pve.ZFS}}, guests: []pve.GuestSpec{worker}}.start(t)
+	says(t, w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; target_storage = "tank"`)).Failed(),
+		"vm-201-cloudinit is not copied live", "!disk-0 is not copied live", "is on pve1, running")
+}
+
+func TestAResumeWaitsForAMigrationThatStillRuns(t *testing.T) {
+	t.Parallel()
+	w, killed := killedAtWrite(t, worker, toPVE2)
+
+	// The migration that belay may or may not have sent stands still until belay is seen to wait.
+	running, waiting, ended := make(chan struct{}), make(chan struct{}), make(chan error)
+	w.pve.At(pve.MemoryCopy, func() {
+		close(running)
+		<-waiting
+	})
+	go func() { ended <- w.lab.Host("pve1").Do("qm migrate 201 pve2 --online --with-local-disks") }()
+	<-running
+	release := sync.OnceFunc(func() { close(waiting) })
+	defer release()
+	w.Observe = func(e journal.Event) {
+		if call, is := e.Body.(*journal.Call); is && call.Op == "poll" {
+			release()
+		}
+	}
+	outputs(t, w.Resume(killed).Done(), "node", "pve2", "source", "pve1", "downtime_ms", "48")
+	w.must(<-ended)
+	equal(t, "migrations", w.tasks("qmigrate"), 1)
+}
+
+func TestAMigrationSurvivesAnInterruption(t *testing.T) {
+	t.Parallel()
+	for name, guest := range map[string]pve.GuestSpec{"plain": worker, "HA": {VMID: 201, HA: true, Disks: on("ceph", 8)}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			labsite.Interrupt(t, labsite.Trial{
+				Sample: 12,
+				World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
+					w := with(t, guest)
+					t.Cleanup(func() { equal(t, "migrations", w.tasks("qmigrate"), 1) })
+					return w.Site, w.lab
+				},
+				Start: func(site *belaytest.Site) *belaytest.Outcome { return site.Run(toPVE2) },
+			})
+		})
+	}
+}

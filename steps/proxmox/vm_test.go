@@ -1,0 +1,192 @@
+package proxmox_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab/pve"
+)
+
+func TestMistakesAreFoundOffline(t *testing.T) {
+	t.Parallel()
+	w := with(t)
+	for _, c := range []struct{ kind, args, says string }{
+		{"vm_info", `vmid = 5`, "from 100"},
+		{"vm_migrate", `vmid = 201; target = "--force"`, "a node's name"},
+		{"vm_migrate", `vmid = 201; target = "a"; target_storage = "aa:bb,aa:cc"`, "pairs of source and target"},
+		{"vm_migrate", `vmid = 201; target = "a"; ignore = ["lock"]`, `"lock" is not one of`},
+		{"vm_migrate", `vmid = 201; target = "a"; bwlimit = -1`, "KiB a second"},
+		{"vm_power", `vmid = 201; state = "running"; force = true`, "only with state"},
+		{"vm_clone", `source = 201; vmid = 201; name = "a"`, "an id of its own"},
+		{"vm_clone", `source = 200; vmid = 201; name = "a"; full = false; storage = "ceph"`, "stays on its template's storage"},
+		{"vm_config", `vmid = 201; delete = ["unused0"]`, `leaves "unused0" alone`},
+		{"vm_config", `vmid = 201; set = { cipass = "x" }`, `leaves "cipass" alone`},
+		{"vm_config", `vmid = 201; set = { net0 = "virtio,bridge=vmbr1" }`, "its MAC address"},
+		{"vm_config", `vmid = 201; nameservers = ["dns"]`, "not an IP address"},
+		{"proxmox_moves", `max_memory_percent = 0`, "a percentage"},
+		{"proxmox_tasks", `since = "0s"`, "Give a time"},
+	} {
+		says(t, w.Run(it(c.kind, c.args)).Rejected(), c.says)
+	}
+}
+
+func TestInfo(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		w := setting{version: version, guests: []pve.GuestSpec{
+			{VMID: 201, Node: "pve3", MemoryMiB: 4096, CloudInit: "ceph", Config: map[string]string{
+				"efidisk0": "local-lvm:vm-201-disk-7,size=4M", "ide0": "local:iso/a.iso,media=cdrom",
+			}},
+			{VMID: 300, Container: true, Stopped: true},
+		}}.start(t)
+		const storage = `{"efidisk0":"local-lvm","ide2":"ceph","scsi0":"local-lvm"}`
+		outputs(t, w.Run(it("vm_info", "vmid = 201")).Done(), "exists", "true", "node", "pve3", "name", "vm201", "state", "running",
+			"memory_mib", "4096", "cpus", "2", "uuid", w.guest(201).UUID, "storage", storage)
+		outputs(t, w.Run(it("vm_info", "vmid = 300")).Done(), "type", "lxc", "state", "stopped")
+		outputs(t, w.Run(it("vm_info", "vmid = 202")).Done(), "exists", "false")
+
+		// A dead node's guests are first listed as they were, and later with no name.
+		w.powerOff("pve3")
+		for range 2 {
+			outputs(t, w.Run(it("vm_info", "vmid = 201")).Done(), "exists", "true", "state", "unknown", "name", "vm201", "storage", storage)
+			w.must(w.lab.Clock().Sleep(t.Context(), 6*time.Minute))
+		}
+	})
+}
+
+func TestPower(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		for _, ha := range []bool{false, true} {
+			w := setting{version: version, guests: []pve.GuestSpec{{VMID: 201, Node: "pve2", HA: ha}}}.start(t)
+			power := func(state string) string { return it("vm_power", `vmid = 201; state = "`+state+`"`) }
+			w.Run(power("running")).Steps("it pve1 ok")
+
+			off := w.Run(power("stopped")).Steps("it pve1 changed")
+			equal(t, "running after a shutdown", w.guest(201).Running, false)
+			w.Run(power("stopped")).Steps("it pve1 ok")
+			refused(t, w.Run(power("rebooted")), "is stopped, so its guest cannot shut down")
+			w.Rollback(off).Done()
+			equal(t, "running after the undo", w.guest(201).Running, true)
+
+			starts := w.guest(201).Starts
+			w.Run(power("rebooted")).Done()
+			equal(t, "starts", w.guest(201).Starts, starts+1)
+
+			w.Control.Yes = false
+			w.Run(power("stopped")).Is(journal.RunPaused)
+		}
+	})
+}
+
+func TestPowerIsCutOnlyWhenAskedFor(t *testing.T) {
+	t.Parallel()
+	w := with(t, worker)
+	w.must(w.pve.IgnoreShutdown(201))
+	says(t, w.Run(it("vm_power", `vmid = 201; state = "stopped"; grace = "20s"`)).Failed(), "is on pve1, running", "got timeout", "force = true")
+	equal(t, "running", w.guest(201).Running, true)
+	w.Run(it("vm_power", `vmid = 201; state = "stopped"; force = true`)).Done()
+	equal(t, "running", w.guest(201).Running, false)
+}
+
+func TestStarting(t *testing.T) {
+	t.Parallel()
+	w := with(t, worker, pve.GuestSpec{VMID: 202, Stopped: true, MemoryMiB: 63 << 10}, pve.GuestSpec{VMID: 9000, Template: true},
+		pve.GuestSpec{VMID: 203, Stopped: true, Config: map[string]string{"lock": "rollback"}}, pve.GuestSpec{VMID: 204, Stopped: true})
+	start := func(vmid string) string { return it("vm_power", `state = "running"; vmid = `+vmid) }
+	refused(t, w.Run(start("202")), "of memory to spare")
+	refused(t, w.Run(start("9000")), "is a template")
+	refused(t, w.Run(start("203")), "locked (rollback)")
+
+	// Somebody else is quicker, and qm start fails.
+	w.beforeWrite(func() { _ = w.pve.As("root@pam").Start(204) })
+	w.Rollback(w.Run(start("204")).Done()).Done()
+	equal(t, "running after the undo", w.guest(204).Running, false)
+
+	w.pve.FailAt(pve.Resume)
+	w.Run(toPVE2).Failed()
+	says(t, w.Run(toPVE2).Done(), "warning", "is on pve2, paused")
+	w.Run(start("201")).Done()
+	equal(t, "paused", w.guest(201).Paused, false)
+}
+
+var (
+	template = pve.GuestSpec{VMID: 9000, Node: "pve2", Template: true, CloudInit: "local-lvm"}
+	cloning  = it("vm_clone", `source = 9000; vmid = 204; name = "new"`)
+)
+
+func TestCloneAndItsUndo(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		w := setting{version: version, guests: []pve.GuestSpec{template}}.start(t)
+		before := len(w.pve.Volumes("pve2"))
+		run := w.Run(cloning).Steps("it pve1 changed")
+		outputs(t, run, "node", "pve2", "uuid", w.guest(204).UUID, "storage", `{"ide2":"local-lvm","scsi0":"local-lvm"}`)
+		w.Run(cloning).Steps("it pve1 ok")
+
+		undo := w.Rollback(run).Is(journal.RunPaused).Says("vm_clone:204")
+		w.Control.Approve = []string{"vm_clone:204"}
+		w.must(w.pve.As("root@pam").Start(204))
+		refused(t, w.Resume(undo), "is in use")
+		w.must(w.pve.As("root@pam").Stop(204))
+		w.Resume(undo).Done()
+		_, exists := w.pve.Guest(204)
+		equal(t, "the clone exists", exists, false)
+		equal(t, "volumes", len(w.pve.Volumes("pve2")), before)
+	})
+}
+
+func TestACloneWhoseEndWasNotSeenIsFoundUnderItsSource(t *testing.T) {
+	t.Parallel()
+	w, killed := killedAtWrite(t, template, cloning)
+	w.must(w.lab.Host("pve2").Do("qm clone 9000 204 --name new --full 1"))
+	outputs(t, w.Resume(killed).Done(), "node", "pve2", "uuid", w.guest(204).UUID)
+	equal(t, "clones", w.tasks("qmclone"), 1)
+}
+
+func TestAnUndoDestroysOnlyItsOwnClone(t *testing.T) {
+	t.Parallel()
+	w := with(t, template)
+	w.Control.Approve = []string{"vm_clone:204"}
+	run, api := w.Run(cloning).Done(), w.pve.As("root@pam")
+	w.must(api.Destroy(204))
+	w.must(api.Clone(9000, pve.CloneOptions{VMID: 204, Name: "new"}))
+	refused(t, w.Rollback(run), "may not be the clone that belay made")
+}
+
+// qm destroy exits with 0 although the storage kept the disks.
+func TestAnUndoNoticesDisksThatStay(t *testing.T) {
+	t.Parallel()
+	w := with(t, template)
+	w.Control.Approve = []string{"vm_clone:204"}
+	run := w.Run(cloning).Done()
+	w.Observe = func(e journal.Event) {
+		if call, ends := e.Body.(*journal.Call); isWrite(e) || ends && call.Name != "" {
+			_ = w.pve.SetStorageOnline("pve2", "local-lvm", ends)
+		}
+	}
+	says(t, w.Rollback(run).Failed(), "VM 204 is destroyed, but it left", "local-lvm:vm-204-disk-0")
+}
+
+func TestCloneOptionsAndRefusals(t *testing.T) {
+	t.Parallel()
+	w := setting{
+		storages: []pve.Storage{{ID: "small", SizeGiB: 10}},
+		volumes:  []pve.Volume{{ID: "local-lvm:vm-210-cloudinit", Node: "pve2", Bytes: 4 << 20}},
+		guests: []pve.GuestSpec{
+			template, worker, {VMID: 9001, Template: true, Disks: on("ceph", 8)},
+			{VMID: 205, Name: "new", Stopped: true, Config: map[string]string{"lock": "clone"}},
+		},
+	}.start(t)
+	for args, want := range map[string]string{
+		`source = 9000; vmid = 201`:                    "the id is taken by VM 201 (worker)",
+		`source = 9000; vmid = 205`:                    "half made",
+		`source = 9000; vmid = 210`:                    "pvesm free local-lvm:vm-210-cloudinit",
+		`source = 9000; vmid = 204; storage = "small"`: "has 10 GiB free",
+		`source = 9000; vmid = 204; target = "pve3"`:   "only with shared storage, which local-lvm is not",
+		`source = 201; vmid = 204; full = false`:       "is no template",
+		`source = 8000; vmid = 204`:                    "has no VM 8000",
+	} {
+		refused(t, w.Run(it("vm_clone", `name = "new"; `+args)), want)
+	}
+	outputs(t, w.Run(it("vm_clone", `name = "new"; source = 9001; vmid = 204; full = false; target = "pve3"`)).Done(),
+		"node", "pve3", "volumes", `{"scsi0":"ceph:base-9001-disk-0/vm-204-disk-0"}`)
+}
