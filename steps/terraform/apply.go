@@ -54,7 +54,7 @@ func (a planApply) Validate() []step.Mistake {
 }
 
 // open returns the root, and an objection if the file is not the one that was checked.
-func (a planApply) open(ctx context.Context, r step.Reader) (tf.Root, *step.Problem, error) {
+func (a planApply) open(ctx context.Context, r step.Reader) (tf.Root, []step.Problem, error) {
 	root, err := a.Open(ctx, r)
 	if err != nil {
 		return root, nil, err
@@ -64,21 +64,18 @@ func (a planApply) open(ctx context.Context, r step.Reader) (tf.Root, *step.Prob
 	case err != nil:
 		return root, nil, err
 	case info.Type != step.Regular:
-		return root, &step.Problem{Reason: "the plan " + a.File + " is gone", Fix: fix}, nil
+		return root, []step.Problem{{Reason: "the plan " + a.File + " is gone", Fix: fix}}, nil
 	case info.SHA256 != a.SHA256:
-		return root, &step.Problem{Reason: a.File + " is not the plan that was checked", Expected: a.SHA256, Seen: info.SHA256, Fix: fix}, nil
+		return root, []step.Problem{{Reason: a.File + " is not the plan that was checked", Expected: a.SHA256, Seen: info.SHA256, Fix: fix}}, nil
 	}
 	return root, nil, nil
 }
 
 func (a planApply) Inspect(ctx context.Context, r step.Reader) (applyFinding, error) {
 	var found applyFinding
-	root, objection, err := a.open(ctx, r)
-	if err != nil {
+	root, objections, err := a.open(ctx, r)
+	if found.Refusals = objections; err != nil || len(objections) > 0 {
 		return found, err
-	} else if objection != nil {
-		found.Refusals = append(found.Refusals, *objection)
-		return found, nil
 	}
 	plan, err := root.Show(ctx, a.File)
 	if err != nil {
@@ -102,11 +99,11 @@ func (a planApply) Inspect(ctx context.Context, r step.Reader) (applyFinding, er
 }
 
 func (a planApply) Apply(ctx context.Context, w step.Writer, planned tally) (applyOutputs, error) {
-	root, objection, err := a.open(ctx, w)
+	root, objections, err := a.open(ctx, w)
 	if err != nil {
 		return applyOutputs{}, err
-	} else if objection != nil {
-		return applyOutputs{}, objection
+	} else if len(objections) > 0 {
+		return applyOutputs{}, &objections[0]
 	}
 	backup, err := root.Backup(ctx, w)
 	if err != nil {

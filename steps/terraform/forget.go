@@ -60,8 +60,7 @@ func (f stateForget) Inspect(ctx context.Context, r step.Reader) (stateFinding, 
 	} else if err != nil {
 		return found, err
 	}
-	if objection := takesOthers(state, address); objection != nil {
-		found.Refusals = append(found.Refusals, *objection)
+	if found.Refusals = takesOthers(state, address); len(found.Refusals) > 0 {
 		return found, nil
 	}
 	for _, instance := range state.Instances {
@@ -81,13 +80,13 @@ func (f stateForget) Inspect(ctx context.Context, r step.Reader) (stateFinding, 
 
 // takesOthers objects to an address without a key whose resource has keyed instances, all of which
 // state rm would take.
-func takesOthers(state *tf.State, address tf.Address) *step.Problem {
+func takesOthers(state *tf.State, address tf.Address) []step.Problem {
 	for _, instance := range state.Instances {
 		if address.Contains(instance.Address) && !address.Equal(instance.Address) {
-			return &step.Problem{
+			return []step.Problem{{
 				Reason: address.String() + " means every instance of that resource",
 				Fix:    "Name one with its key, such as " + instance.Address.String(),
-			}
+			}}
 		}
 	}
 	return nil
@@ -105,8 +104,8 @@ func (f stateForget) Apply(ctx context.Context, w step.Writer, _ step.None) (sta
 	state, err := root.ReadBackup(ctx, backup)
 	if err != nil {
 		return stateOutputs{}, err
-	} else if objection := takesOthers(state, address); objection != nil {
-		return stateOutputs{}, objection
+	} else if objections := takesOthers(state, address); len(objections) > 0 {
+		return stateOutputs{}, &objections[0]
 	}
 	return stateOutputs{backup}, root.Forget(ctx, w, address, backup)
 }

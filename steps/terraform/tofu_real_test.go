@@ -66,17 +66,6 @@ func (r tofuRoot) kept(run *belaytest.Outcome, want string) {
 	}
 }
 
-func gateAndApply(args string) string {
-	return `step "terraform_plan" "gate" {
-  save = true
-  ` + args + `
-}
-step "terraform_apply" "apply" {
-  file   = step.gate.file
-  sha256 = step.gate.sha256
-}`
-}
-
 const (
 	dataA = "resource \"terraform_data\" \"a\" {}\n"
 	dataB = "resource \"terraform_data\" \"b\" {}\n"

@@ -104,8 +104,14 @@ func (s spot) at(path ...string) spot {
 	return s
 }
 
-func (s spot) keys() []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.before.keys(), s.after.keys(), s.unknown.keys()))))
+// keys returns those that match a pattern, before or after.
+func (s spot) keys(pattern string) []string {
+	keys := slices.DeleteFunc(slices.Concat(s.before.keys(), s.after.keys(), s.unknown.keys()), func(key string) bool {
+		matches, _ := path.Match(pattern, key)
+		return !matches && pattern != "*" // which to Match stops at a slash
+	})
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 func (s spot) sensitive() bool { return s.secretBefore.set() || s.secretAfter.set() }
@@ -114,7 +120,7 @@ func (s spot) sensitive() bool { return s.secretBefore.set() || s.secretAfter.se
 // empty, which providers swap freely.
 func (s spot) changed() bool {
 	return s.unknown.set() || s.before.text() != s.after.text() ||
-		slices.ContainsFunc(s.keys(), func(key string) bool { return s.child(key).changed() })
+		slices.ContainsFunc(s.keys("*"), func(key string) bool { return s.child(key).changed() })
 }
 
 // changes returns the changed places that match a pattern, whose parts are those of [path.Match].
@@ -125,11 +131,13 @@ func (s spot) changes(pattern Path) []spot {
 		}
 		return nil
 	}
+	keys := pattern[:1]
+	if strings.ContainsAny(pattern[0], "*?") {
+		keys = s.keys(pattern[0])
+	}
 	var found []spot
-	for _, key := range s.keys() {
-		if matches, _ := path.Match(pattern[0], key); matches || pattern[0] == "*" {
-			found = append(found, s.child(key).changes(pattern[1:])...)
-		}
+	for _, key := range keys {
+		found = append(found, s.child(key).changes(pattern[1:])...)
 	}
 	if s.sensitive() && len(found) > 0 {
 		return []spot{s}

@@ -114,7 +114,8 @@ func removeOnExit(variable string) string {
 	return `trap 'rm -f "$` + variable + `"' EXIT` + "\ntrap 'exit 143' HUP INT TERM\n"
 }
 
-// knownFailures are what the programs say, since they exit with 1 whatever went wrong.
+// knownFailures are what the programs say, since they exit with 1 whatever went wrong. The first
+// that fits counts: a state that cannot be read is also said to be locked.
 var knownFailures = []struct {
 	says        *regexp.Regexp
 	reason, fix string
@@ -122,10 +123,6 @@ var knownFailures = []struct {
 	{
 		regexp.MustCompile(`errored\.tfstate`),
 		"the new state could not be stored, and lies in errored.tfstate", "Mend the backend and push that file, before anything else is applied.",
-	},
-	{
-		regexp.MustCompile(`Error acquiring the state lock`),
-		"its state is locked", "Wait for the other operation to end, and try again.",
 	},
 	{
 		regexp.MustCompile(`state file is encrypted|decryption failed|(?i)unsupported state file format.*encrypted`),
@@ -142,6 +139,10 @@ var knownFailures = []struct {
 	{
 		regexp.MustCompile(`Unsupported state file format|state snapshot was created by|(?i)decoding state file|error (loading|reading) state: .*(JSON|invalid character)`),
 		"its state is malformed, or of a newer format", "Use the version that wrote it, or restore it from a backup.",
+	},
+	{
+		regexp.MustCompile(`Error acquiring the state lock`),
+		"its state is locked", "Wait for the other operation to end, and try again.",
 	},
 	{
 		regexp.MustCompile(`(?i)initialization required|Required plugins are not installed|Inconsistent dependency lock file|Module not installed|\b(tofu|terraform) init\b`),

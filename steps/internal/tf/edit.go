@@ -29,6 +29,7 @@ part=$file
 [ -s "$part" ] || { echo "There is no state to back up yet."; exit 0; }
 claim "$1/state-" .tfstate
 mv -f "$part" "$file" || exit
+trap - EXIT
 sync "$file" 2>/dev/null
 printf '%s%s\n' "$2" "$file"`, keep, backedUp)
 	c.Show, c.Repeatable = true, true

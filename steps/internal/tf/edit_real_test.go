@@ -75,9 +75,7 @@ terraform {
 
 func resourcesOn(node string) string { return strings.ReplaceAll(resources, "NODE", node) }
 
-func stateOn(node string) string {
-	return `{"version":4,"terraform_version":"1.9.0","serial":7,"lineage":"l","outputs":{},` + resourcesOn(node) + `}`
-}
+var oldState = `{"version":4,"terraform_version":"1.9.0","serial":7,"lineage":"l","outputs":{},` + resourcesOn("pve1") + `}`
 
 type editRig struct {
 	*belaytest.Site
@@ -105,9 +103,14 @@ func (r *editRig) tofu(args ...string) string {
 	return string(output)
 }
 
+// holds reports whether a state has some text in it, however either is indented.
+func holds(state, text string) bool {
+	return strings.Contains(strings.Join(strings.Fields(state), ""), strings.Join(strings.Fields(text), ""))
+}
+
 func (r *editRig) stateIs(want string, flags ...string) {
 	r.t.Helper()
-	if got := r.tofu(append([]string{"state", "pull"}, flags...)...); !strings.Contains(got, want) {
+	if got := r.tofu(append([]string{"state", "pull"}, flags...)...); !holds(got, want) {
 		r.t.Errorf("the state is\n%s\nwant in it\n%s", got, want)
 	}
 }
@@ -119,7 +122,7 @@ func (r *editRig) keptOnlyBackups(run *belaytest.Outcome) []string {
 	for _, file := range files {
 		info, _ := os.Stat(file)
 		content, _ := os.ReadFile(file)
-		if filepath.Ext(file) != ".tfstate" || info.Mode().Perm() != 0o600 || !strings.Contains(string(content), resourcesOn("pve1")) {
+		if filepath.Ext(file) != ".tfstate" || info.Mode().Perm() != 0o600 || !holds(string(content), resourcesOn("pve1")) {
 			r.t.Errorf("%s (%v) is no private backup:\n%s", file, info.Mode(), content)
 		}
 	}
@@ -131,7 +134,7 @@ func (r *editRig) keptOnlyBackups(run *belaytest.Outcome) []string {
 
 func TestEditChangesNothingElse(t *testing.T) {
 	r := newRig(t, "")
-	r.Write("infra/terraform.tfstate", stateOn("pve1"))
+	r.Write("infra/terraform.tfstate", oldState)
 	run := r.Run(moveIt).Done()
 	r.stateIs(resourcesOn("pve2"))
 	run.Says(r.keptOnlyBackups(run)...)
@@ -148,7 +151,7 @@ func TestEditChangesNothingElse(t *testing.T) {
 func TestEditLosesNoConcurrentWrite(t *testing.T) {
 	for _, writes := range []int{1, 2} {
 		r := newRig(t, "")
-		r.Write("infra/terraform.tfstate", stateOn("pve1"))
+		r.Write("infra/terraform.tfstate", oldState)
 		r.meanwhile = func() {
 			for i := range writes {
 				r.tofu("state", "mv", fmt.Sprintf(`proxmox_vm_qemu.vm["%c"]`, 'c'+i), fmt.Sprintf(`proxmox_vm_qemu.vm["%c"]`, 'd'+i))
@@ -167,7 +170,7 @@ func TestEditLosesNoConcurrentWrite(t *testing.T) {
 
 func TestEditHeedsTheLockAndNotItsNote(t *testing.T) {
 	r := newRig(t, `env = { TF_CLI_ARGS_state_push = "-lock=false" }`)
-	file, err := os.OpenFile(r.Write("infra/terraform.tfstate", stateOn("pve1")), os.O_RDWR, 0)
+	file, err := os.OpenFile(r.Write("infra/terraform.tfstate", oldState), os.O_RDWR, 0)
 	if err != nil {
 		t.Fatal(err)
 	} else if err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}); err != nil {
@@ -182,12 +185,12 @@ func TestEditHeedsTheLockAndNotItsNote(t *testing.T) {
 
 func TestEditKeepsToItsWorkspace(t *testing.T) {
 	r := newRig(t, `workspace = "prod"`)
-	r.Write("infra/terraform.tfstate", stateOn("pve1"))
+	r.Write("infra/terraform.tfstate", oldState)
 	r.Run(moveIt).Failed(`has no workspace "prod"; it has default`)
 	if listing := r.tofu("workspace", "list"); strings.Contains(listing, "prod") {
 		t.Errorf("looking has made the workspace:\n%s", listing)
 	}
-	r.Write("infra/terraform.tfstate.d/prod/terraform.tfstate", stateOn("pve1"))
+	r.Write("infra/terraform.tfstate.d/prod/terraform.tfstate", oldState)
 	r.Run(moveIt).Done()
 	r.stateIs(resourcesOn("pve1"))
 	r.tofu("workspace", "select", "prod")
@@ -198,7 +201,7 @@ func TestEditKeepsAStateEncrypted(t *testing.T) {
 	r := newRig(t, `var_files = ["key.tfvars"]`)
 	r.Write("infra/main.tf", encryption)
 	r.Write("infra/key.tfvars", `passphrase = "correct horse battery staple"`)
-	r.tofu("state", "push", "-var-file=key.tfvars", r.Write("plain.tfstate", stateOn("pve1")))
+	r.tofu("state", "push", "-var-file=key.tfvars", r.Write("plain.tfstate", oldState))
 	r.Run(moveIt).Done()
 	r.stateIs(resourcesOn("pve2"), "-var-file=key.tfvars")
 	if stored, err := os.ReadFile(filepath.Join(r.Dir, "infra", "terraform.tfstate")); !strings.Contains(string(stored), "encrypted_data") {
@@ -213,13 +216,13 @@ func TestEditKeepsAStateEncrypted(t *testing.T) {
 func TestWhatTheProgramWillNotRead(t *testing.T) {
 	for _, c := range []struct{ file, content, says string }{
 		{"terraform.tfstate", "", "it is empty"},
-		{"terraform.tfstate", stateOn("pve1")[:300], "its state is malformed"},
+		{"terraform.tfstate", oldState[:300], "its state is malformed"},
 		{"terraform.tfstate", `{"version":5,"terraform_version":"9.0.0"}`, "of a newer format"},
 		{"backend.tf", "terraform {\n backend \"local\" { path = \"other.tfstate\" }\n}", "it needs init"},
 		{".terraform.lock.hcl", `provider "example.com/telmate/proxmox" { version = "3.0.1" }`, "it needs init"},
 	} {
 		r := newRig(t, "")
-		r.Write("infra/terraform.tfstate", stateOn("pve1"))
+		r.Write("infra/terraform.tfstate", oldState)
 		r.Write("infra/"+c.file, c.content)
 		r.Run(moveIt).Failed(c.says, "nothing was changed")
 	}
@@ -228,7 +231,7 @@ func TestWhatTheProgramWillNotRead(t *testing.T) {
 func TestEditSurvivesAKillAtAnyPoint(t *testing.T) {
 	start := func(t *testing.T) *editRig {
 		r := newRig(t, "")
-		r.Write("infra/terraform.tfstate", stateOn("pve1"))
+		r.Write("infra/terraform.tfstate", oldState)
 		return r
 	}
 	whole := start(t)

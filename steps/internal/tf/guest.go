@@ -70,9 +70,10 @@ func (s *State) Guests() []Guest {
 func (s *State) Guest(vmid int) (Guest, bool, error) {
 	var found, nameless []Guest
 	for _, guest := range s.Guests() {
-		if guest.VMID == vmid {
+		switch guest.VMID {
+		case vmid:
 			found = append(found, guest)
-		} else if guest.VMID == 0 {
+		case 0:
 			nameless = append(nameless, guest)
 		}
 	}

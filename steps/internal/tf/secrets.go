@@ -51,10 +51,12 @@ func collect(v, mask value, found map[string]bool) {
 			}
 		}
 	}
-	for _, key := range v.keys() {
-		if inner := mask.under(key); inner.data != nil {
-			collect(v.at(key), inner, found)
-		}
+	keys := mask.keys()
+	if mask.set() {
+		keys = v.keys()
+	}
+	for _, key := range keys {
+		collect(v.at(key), mask.under(key), found)
 	}
 }
 
