@@ -93,6 +93,8 @@ func (w *work) settleLost(ctx context.Context, intent *journal.Intent, cause err
 	r := w.engine
 	unsettled := r.failure(cause)
 	writes := r.history.Attempt(w.key).Writes
+	// A kind may be satisfied before its last write, so that it is says nothing of a later one.
+	first := len(writes) == 1
 	maps.DeleteFunc(writes, func(_ journal.Text, write journal.Write) bool { return !write.Pending() })
 	if len(writes) == 0 {
 		return unsettled
@@ -100,7 +102,7 @@ func (w *work) settleLost(ctx context.Context, intent *journal.Intent, cause err
 	name := string(slices.Sorted(maps.Keys(writes))[0])
 	answer := &journal.Answer{Question: journal.AskOutcome, About: name, By: r.World.Operator}
 
-	if !intent.OneOff {
+	if first && !intent.OneOff {
 		found, stop := w.inspect(ctx, "verify")
 		if stop == nil && found.Satisfied() {
 			answer.Answer, answer.By, answer.How = journal.OutcomeDone, "belay", "inspection"

@@ -65,7 +65,7 @@ func Interrupt(t *testing.T, trial Trial) {
 			} else if site.Store().Summary(killed.ID).Unfinished() {
 				last = site.Resume(killed).Is(ends)
 			}
-			if diff := cmp.Diff(want, state(cluster)); diff != "" {
+			if diff := differences(want, state(cluster)); diff != "" {
 				t.Errorf("the world differs (-uninterrupted +resumed):\n%s\n%s\n%s", diff, killed.Screen, last.Screen)
 			}
 		})
@@ -81,4 +81,22 @@ func state(cluster *lab.Cluster) map[string]map[string]string {
 		all[m.Name()]["boots"] = fmt.Sprint(m.Boots())
 	}
 	return all
+}
+
+// differences leaves out the hundreds of files that agree.
+func differences(want, got map[string]map[string]string) string {
+	var text string
+	for host := range want {
+		expected, found := maps.Clone(want[host]), got[host]
+		for name, value := range want[host] {
+			if other, there := found[name]; there && other == value {
+				delete(expected, name)
+				delete(found, name)
+			}
+		}
+		if diff := cmp.Diff(expected, found); diff != "" {
+			text += host + ": " + diff
+		}
+	}
+	return text
 }
