@@ -42,7 +42,9 @@ func between(from, to place) *shift {
 }
 
 // covers reports whether a guest is at either end of the shift.
-func (s shift) covers(now place) bool { return between(now, s.From) == nil || between(now, s.To) == nil }
+func (s shift) covers(now place) bool {
+	return between(now, s.From) == nil || between(now, s.To) == nil
+}
 
 func (s shift) String() string {
 	var parts []string

@@ -1,0 +1,189 @@
+package runbooks_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/pve"
+)
+
+const twoVMs = `
+terraform {
+  required_providers {
+    proxmox = { source = "bpg/proxmox" }
+  }
+}
+locals { nodes = { 201 = "pve1", 202 = "pve1" } }
+resource "proxmox_virtual_environment_vm" "vm" {
+  for_each  = local.nodes
+  vm_id     = each.key
+  node_name = each.value
+}
+resource "proxmox_virtual_environment_vm" "db" {
+  vm_id     = 203
+  node_name = "pve1"
+  disk {
+    interface    = "scsi0"
+    datastore_id = "local-lvm"
+  }
+  disk {
+    interface    = "scsi1"
+    datastore_id = "ceph"
+  }
+}
+`
+
+const danger = "DANGER: DO NOT RUN TERRAFORM APPLY"
+
+// estate is two nodes, three VMs under Terraform, and the VM 300 that is not.
+type estate struct {
+	*belaytest.Site
+	t       *testing.T
+	proxmox *pve.Cluster
+	root    *lab.Terraform
+}
+
+func newEstate(t *testing.T, config string) estate {
+	t.Parallel()
+	options := lab.Options{Proxmox: pve.Spec{
+		Storages: []pve.Storage{{ID: "local-lvm"}, {ID: "fast", Nodes: []string{"pve2"}}, {ID: "ceph", Type: pve.RBD}},
+		Guests:   []pve.GuestSpec{{VMID: 300, Name: "nas", Node: "pve1"}},
+	}}
+	for _, name := range []string{"pve1", "pve2"} {
+		options.Hosts = append(options.Hosts, lab.HostSpec{Name: name, Groups: []string{"proxmox"}, Proxmox: &pve.NodeSpec{}})
+	}
+	site, cluster := labsite.Start(t, options)
+	e := estate{Site: site, t: t, proxmox: cluster.Proxmox()}
+	if config != "" {
+		var err error
+		if e.root, err = cluster.AddTerraform(lab.TerraformSpec{Name: "homelab", Files: map[string]string{"main.tf": config}}); err == nil {
+			err = e.root.Apply()
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return e
+}
+
+func (e estate) migrate(vmid string, more ...string) *belaytest.Outcome {
+	return e.Run("migrate-vm", append(more, "vmid="+vmid, "target=pve2")...)
+}
+
+func (e estate) isOn(vmid int, node string) {
+	e.t.Helper()
+	if guest, _ := e.proxmox.Guest(vmid); guest.Node != node || !guest.Running || guest.Starts > 1 {
+		e.t.Errorf("VM %d is %+v, want it undisturbed on %s", vmid, guest, node)
+	}
+}
+
+func (e estate) planIsClean() {
+	e.t.Helper()
+	if plan := e.root.Tofu("plan -detailed-exitcode"); plan.ExitCode != 0 {
+		e.t.Errorf("the plan is not clean:\n%s%s", plan.Stdout, plan.Stderr)
+	}
+}
+
+func TestMigrateAndRollBack(t *testing.T) {
+	e := newEstate(t, twoVMs)
+	e.Plan("migrate-vm", "vmid=201", "target=pve2").Done().Says("move VM 201", `+locals { nodes = { 201 = "pve2", 202 = "pve1" } }`)
+	e.isOn(201, "pve1")
+
+	run := e.migrate("201").Done().Hides("DANGER")
+	e.isOn(201, "pve2")
+	e.planIsClean()
+	if e.migrate("201").Done().Changes {
+		t.Error("a second run changes something")
+	}
+	e.Rollback(run).Done()
+	e.isOn(201, "pve1")
+	e.planIsClean()
+}
+
+func TestMigrateToOtherStorage(t *testing.T) {
+	e := newEstate(t, twoVMs)
+	e.migrate("203", "target_storage=fast").Done()
+	if config, _ := e.root.Read("main.tf"); !strings.Contains(config, `"fast"`) || !strings.Contains(config, `"ceph"`) {
+		t.Errorf("the configuration is %s", config)
+	}
+	e.planIsClean()
+}
+
+func TestNothingMovesUnlessTerraformCanBeTold(t *testing.T) {
+	e := newEstate(t, strings.Replace(twoVMs, "node_name = each.value", `node_name = "pve1"`, 1))
+	run := e.migrate("201").Failed("so the VM stays where it is", `each.key == "201" ? "pve2" : "pve1"`).Hides("DANGER")
+	e.isOn(201, "pve1")
+
+	e.root.Write("main.tf", strings.Replace(twoVMs, "node_name = each.value", `node_name = each.key == "201" ? "pve2" : "pve1"`, 1))
+	e.Resume(run).Done()
+	e.isOn(201, "pve2")
+	e.planIsClean()
+}
+
+func TestAStopAfterTheMoveIsLoud(t *testing.T) {
+	e := newEstate(t, twoVMs)
+	stop := make(chan struct{})
+	e.Stop = stop
+	e.proxmox.At(pve.MemoryCopy, func() { close(stop) })
+	run := e.migrate("201").Is(journal.RunInterrupted).Says(danger)
+	e.isOn(201, "pve2")
+
+	e.Stop = nil
+	e.Resume(run).Done().Hides("DANGER")
+	e.planIsClean()
+}
+
+func TestAFailureAfterTheSwitchIsLoud(t *testing.T) {
+	e := newEstate(t, twoVMs)
+	e.proxmox.FailAt(pve.RemoveSourceDisks)
+	run := e.migrate("201").Failed(danger, "pve2")
+
+	e.Control.Skip, e.Control.Reason = []string{"migrate"}, "the old disk can wait"
+	e.Resume(run).Done()
+	e.planIsClean()
+}
+
+func TestTerraformIsNotToldOfAMoveThatFailed(t *testing.T) {
+	e := newEstate(t, twoVMs)
+	e.proxmox.FailAt(pve.MemoryCopy)
+	run := e.migrate("201").Failed()
+	e.Control.Skip, e.Control.Reason = []string{"migrate"}, "a mistake"
+	e.Resume(run).Failed("The VM is not on pve2")
+	e.planIsClean()
+}
+
+func TestSomethingNewInThePlanFailsTheRun(t *testing.T) {
+	e := newEstate(t, twoVMs)
+	e.proxmox.At(pve.MemoryCopy, func() { e.root.Write("more.tf", `resource "terraform_data" "new" {}`) })
+	e.migrate("201").Failed("terraform_data.new", danger)
+}
+
+func TestMigrateWhatTerraformDoesNotManage(t *testing.T) {
+	for says, config := range map[string]string{"no Terraform": "", "not manage": twoVMs} {
+		t.Run(says, func(t *testing.T) {
+			e := newEstate(t, config)
+			if run := e.migrate("300").Done().Says(says); strings.Contains(run.Screen, "TERRAFORM APPLY") {
+				t.Errorf("a false alarm:\n%s", run.Screen)
+			}
+			e.isOn(300, "pve2")
+		})
+	}
+}
+
+func TestSafeApplyStopsAtAMoveMadeByHand(t *testing.T) {
+	e := newEstate(t, twoVMs)
+	if err := e.proxmox.As("root@pam").Migrate(202, pve.MigrateOptions{Target: "pve2", Online: true, WithLocalDisks: true}); err != nil {
+		t.Fatal(err)
+	}
+	e.Plan("safe-apply").Failed(`vm["202"]`, "replace")
+	e.Run("safe-apply").Failed(`vm["202"]`, "replace")
+	e.isOn(202, "pve2")
+
+	// Allowing it is not yet approving it.
+	e.Run("safe-apply", `allow=proxmox_virtual_environment_vm.vm`).Is(journal.RunPaused).Says("--approve terraform_apply:homelab")
+	e.isOn(202, "pve2")
+}
