@@ -1,0 +1,168 @@
+package rke2
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/survey"
+)
+
+// Where RKE2 keeps its settings, whatever its data-dir is.
+const (
+	ConfigFile = "/etc/rancher/rke2/config.yaml"
+	DropIns    = ConfigFile + ".d"
+	Kubeconfig = "/etc/rancher/rke2/rke2.yaml"
+)
+
+var dropInPatterns = []string{DropIns + "/*.yaml", DropIns + "/*.yml"}
+
+// secretKeys are the settings whose values are secret.
+var secretKeys = []string{"token", "agent-token", "etcd-s3-secret-key", "etcd-s3-session-token"}
+
+// Config is a host's settings as RKE2 merges them. Like a flag, a setting is a list of words.
+type Config struct {
+	Settings map[string][]string
+	Files    []Source // in the order in which RKE2 reads them
+}
+
+// Source is one file of settings. Its content may be secret.
+type Source struct {
+	Path    string
+	Content []byte
+	Keys    []string
+}
+
+// Get returns a setting that has one value, or "".
+func (c Config) Get(key string) string {
+	if values := c.Settings[key]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+// Enabled reports whether a switch is on.
+func (c Config) Enabled(key string) bool {
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(c.Get(key)))
+}
+
+// DataDir returns the folder of RKE2's data.
+func (c Config) DataDir() string { return cmp.Or(c.Get("data-dir"), "/var/lib/rancher/rke2") }
+
+// Setting returns the files that give key.
+func (c Config) Setting(key string) []Source {
+	return slices.DeleteFunc(slices.Clone(c.Files), func(s Source) bool { return !slices.Contains(s.Keys, key) })
+}
+
+// ReadConfig reads a host's settings off the record, in one round trip, and conceals the secrets
+// among them. A host with no such files has an empty Config.
+func ReadConfig(ctx context.Context, r step.Reader) (Config, error) {
+	files := survey.Files{}
+	if err := files.AddPrivate(ctx, r, append([]string{ConfigFile}, dropInPatterns...)...); err != nil {
+		return Config{}, err
+	}
+	config := Config{Settings: map[string][]string{}}
+	for _, file := range slices.Concat(files.Match(ConfigFile), files.Match(dropInPatterns...)) {
+		if err := config.merge(file.Path, file.Content); err != nil {
+			return Config{}, fmt.Errorf("%s: %w", r.Host().Name, err)
+		}
+	}
+	for _, key := range secretKeys {
+		ConcealToken(r, config.Get(key))
+	}
+	return config, nil
+}
+
+// ConcealToken makes a token a secret, and the password at its end, which serves as one too.
+func ConcealToken(r step.Reader, token string) {
+	if token != "" {
+		r.Conceal(token)
+		r.Conceal(TokenPassword(token))
+	}
+}
+
+// TokenPassword returns a token less the hash of the CA and the user that its long form begins with.
+func TokenPassword(token string) string {
+	if _, credentials, long := strings.Cut(token, "::"); long && strings.HasPrefix(token, "K10") {
+		if _, password, ok := strings.Cut(credentials, ":"); ok {
+			return password
+		}
+		return credentials
+	}
+	return token
+}
+
+// merge adds a file: a later value replaces an earlier one, lists too, unless its key ends in "+".
+func (c *Config) merge(path string, content []byte) error {
+	_, pairs, err := parse(path, content)
+	if err != nil {
+		return err
+	}
+	source := Source{Path: path, Content: content}
+	for pair := range slices.Chunk(pairs.Content, 2) {
+		key, appends := strings.CutSuffix(pair[0].Value, "+")
+		if !appends {
+			c.Settings[key] = nil
+		}
+		c.Settings[key] = append(c.Settings[key], words(pair[1])...)
+		source.Keys = append(source.Keys, key)
+	}
+	c.Files = append(c.Files, source)
+	return nil
+}
+
+// parse reads YAML, and so JSON. The parser's message is left out, as it can quote a token.
+func parse(path string, content []byte) (document, pairs *yaml.Node, err error) {
+	document = &yaml.Node{}
+	switch {
+	case yaml.Unmarshal(content, document) != nil:
+		return nil, nil, fmt.Errorf("%s is not valid YAML", path)
+	case len(document.Content) == 0 || document.Content[0].Tag == "!!null":
+		return document, &yaml.Node{}, nil
+	case document.Content[0].Kind != yaml.MappingNode:
+		return nil, nil, fmt.Errorf("%s does not hold keys and values", path)
+	}
+	return document, document.Content[0], nil
+}
+
+func words(node *yaml.Node) []string {
+	switch {
+	case node.Kind == yaml.AliasNode && node.Alias.Kind == yaml.ScalarNode:
+		return words(node.Alias)
+	case node.Kind == yaml.ScalarNode && node.Tag != "!!null":
+		return []string{node.Value}
+	case node.Kind == yaml.AliasNode:
+		node = node.Alias
+	}
+	var all []string
+	for _, item := range node.Content {
+		if item.Kind == yaml.AliasNode {
+			item = item.Alias
+		}
+		if node.Kind == yaml.SequenceNode && item.Kind == yaml.ScalarNode {
+			all = append(all, item.Value)
+		}
+	}
+	return all
+}
+
+// Without returns the file's content less one key. Comments elsewhere stay.
+func (s Source) Without(key string) ([]byte, error) {
+	document, pairs, err := parse(s.Path, s.Content)
+	if err != nil || !slices.Contains(s.Keys, key) {
+		return s.Content, err
+	}
+	var kept []*yaml.Node
+	for pair := range slices.Chunk(pairs.Content, 2) {
+		if strings.TrimSuffix(pair[0].Value, "+") != key {
+			kept = append(kept, pair...)
+		}
+	}
+	pairs.Content = kept
+	return yaml.Marshal(document)
+}

@@ -1,0 +1,79 @@
+// Package rke2 reads what a host's own files say of its RKE2: settings, binary and identity.
+package rke2
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// The inventory's groups.
+const (
+	Servers = "servers"
+	Agents  = "agents"
+)
+
+// Host is RKE2 on one host, installed or not.
+type Host struct {
+	Config
+	NodeName string // the name of its Node
+	Arch     string // as in the names of RKE2's artifacts: amd64, arm64
+	Binary   string // the path of rke2; empty if it is not installed
+	Version  string // such as v1.33.6+rke2r1; empty if it is not installed, or does not run
+}
+
+// The tarball goes to /opt/rke2 where /usr/local is read-only, and that is on nobody's PATH.
+const hostScript = `set -e
+uname -n
+uname -m
+if [ -f /etc/rancher/node/id ]; then id=$(cat /etc/rancher/node/id); fi
+echo "id=$id"
+for binary in /usr/local/bin/rke2 /opt/rke2/bin/rke2 /usr/bin/rke2 "$(command -v rke2 || true)"; do
+	if [ -f "$binary" ]; then
+		echo "$binary"
+		"$binary" --version || true
+		break
+	fi
+done`
+
+var version = regexp.MustCompile(`version (v\d+\.\d+\.\d+\S*)`)
+
+// Look reads a host's settings and finds its binary, in two round trips.
+func Look(ctx context.Context, r step.Reader) (Host, error) {
+	config, err := ReadConfig(ctx, r)
+	if err != nil {
+		return Host{}, err
+	}
+	result, err := r.Query(ctx, step.Sh(hostScript))
+	if err != nil {
+		return Host{}, err
+	} else if err := result.Err("the search for rke2"); err != nil {
+		return Host{}, err
+	}
+	lines := strings.SplitN(result.Text(), "\n", 5)
+	if len(lines) < 3 {
+		return Host{}, fmt.Errorf("%s did not tell its name", r.Host().Name)
+	}
+	host := Host{Config: config, NodeName: strings.ToLower(cmp.Or(config.Get("node-name"), lines[0]))}
+	host.Arch = cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[lines[1]], lines[1])
+	if id := strings.TrimPrefix(lines[2], "id="); id != "" && config.Enabled("with-node-id") {
+		host.NodeName += "-" + id
+	}
+	if len(lines) > 3 {
+		host.Binary = lines[3]
+	}
+	if match := version.FindStringSubmatch(result.Text()); match != nil {
+		host.Version = match[1]
+	}
+	return host, nil
+}
+
+// NodeName returns the name of a host's Node: its node-name, or else its hostname, in lower case.
+func NodeName(ctx context.Context, r step.Reader) (string, error) {
+	host, err := Look(ctx, r)
+	return host.NodeName, err
+}
