@@ -12,4 +12,6 @@ import (
 )
 
 // Kinds returns every built-in kind.
-func Kinds() []step.Kind { return slices.Concat(basic.Kinds(), node.Kinds(), proxmox.Kinds(), terraform.Kinds()) }
+func Kinds() []step.Kind {
+	return slices.Concat(basic.Kinds(), node.Kinds(), proxmox.Kinds(), terraform.Kinds())
+}
