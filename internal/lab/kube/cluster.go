@@ -1,0 +1,164 @@
+// Package kube models Kubernetes: an API server's objects, kubectl, and the
+// controllers that place pods and mount their volumes, NFS and Longhorn among them.
+//
+// It does not know which machines have joined, or whether etcd has a quorum. The
+// model of a distribution tells it, through [Hooks], [Connect] and [Cluster.Register].
+package kube
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
+)
+
+// Hooks lead to the distribution. Either may be nil. They are called with no lock
+// held and never from a method of the Cluster, so they may call those methods.
+type Hooks struct {
+	// Available reports whether an API server works. Controllers rest while none does.
+	Available func() bool
+	// Changed hears of each write through kubectl, before kubectl ends. Before is nil
+	// for a new object, and after for a deleted one.
+	Changed func(r Resource, before, after Object)
+}
+
+// Cluster is one Kubernetes cluster. It is safe for concurrent use, and its methods
+// act as a controller does: past validation and webhooks, even while the API is down.
+// The namespace of an object that has none is "".
+type Cluster struct {
+	clock *kernel.Clock
+	hooks Hooks
+
+	mu sync.Mutex
+	store
+	machines map[string]*kernel.Machine // by the name of the Node that each registered
+}
+
+// New returns a cluster with the standard namespaces and no nodes.
+func New(clock *kernel.Clock, hooks Hooks) *Cluster {
+	c := &Cluster{clock: clock, hooks: hooks, machines: map[string]*kernel.Machine{}}
+	c.store = store{Objects: map[Resource]map[string]Object{}, now: clock.Now}
+	for _, name := range []string{"default", "kube-node-lease", "kube-public", "kube-system"} {
+		c.addNamespace(name)
+	}
+	return c
+}
+
+func (s *store) addNamespace(name string) {
+	s.save(Namespaces, newObject("v1", "Namespace", "", name, Object{"status": Object{"phase": "Active"}}))
+}
+
+// Get returns a copy of an object, or nil.
+func (c *Cluster) Get(r Resource, namespace, name string) Object {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.get(r, namespace, name).clone()
+}
+
+// List returns copies of the objects of a namespace, or of all for "", in order.
+func (c *Cluster) List(r Resource, namespace string) []Object {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	found := c.list(r, namespace)
+	for i, o := range found {
+		found[i] = o.clone()
+	}
+	return found
+}
+
+// Put creates or replaces an object, status included. A custom resource needs its
+// [Definition] first.
+func (c *Cluster) Put(o Object) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t, ok := c.typeOf(o)
+	if !ok {
+		return fmt.Errorf("no matches for kind %q in version %q", o.Text("kind"), o.Text("apiVersion"))
+	}
+	c.save(t.Resource, o)
+	return nil
+}
+
+// Update changes an object, if it exists. Change must not call the Cluster.
+func (c *Cluster) Update(r Resource, namespace, name string, change func(Object)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.update(r, c.get(r, namespace, name), change)
+}
+
+// Delete removes an object at once, if it exists.
+func (c *Cluster) Delete(r Resource, namespace, name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if o := c.get(r, namespace, name); o != nil {
+		c.remove(r, o)
+	}
+}
+
+// Backup returns every object, for Restore. It has times in it.
+func (c *Cluster) Backup() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return encode(c.store)
+}
+
+// Restore replaces every object with those of a backup of any cluster.
+func (c *Cluster) Restore(backup string) error {
+	restored := store{now: c.clock.Now}
+	if err := json.Unmarshal([]byte(backup), &restored); err != nil || restored.Objects == nil {
+		return fmt.Errorf("%.20q is no backup of a cluster", backup)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.store = restored
+	return nil
+}
+
+var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z`)
+
+// Digest describes what people have asked of the cluster, an object a line, for
+// Machine.Observe. It leaves out what depends on time or chance: every status, the
+// objects and taints that controllers make, ids, versions, and the values of secrets.
+func (c *Cluster) Digest() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var lines []string
+	for r, objects := range c.Objects {
+		for key, o := range objects {
+			if r != Events && o.owner() == nil {
+				lines = append(lines, fmt.Sprintf("%s %s %s\n", r, key, encode(lasting(r, o))))
+			}
+		}
+	}
+	slices.Sort(lines)
+	return timestamp.ReplaceAllString(strings.Join(lines, ""), "TIME")
+}
+
+func lasting(r Resource, o Object) Object {
+	kept := o.clone()
+	for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {
+		delete(kept, field)
+	}
+	for _, field := range []string{"labels", "annotations"} {
+		if part := o.Part("metadata", field); len(part) > 0 {
+			kept.Set(part, field)
+		}
+	}
+	switch r {
+	case Secrets:
+		for key := range kept.Part("data") {
+			kept.Set("", "data", key)
+		}
+	case Nodes:
+		setTaints(kept, slices.DeleteFunc(taints(o), Taint.automatic))
+	case Volumes:
+		kept.Set(nil, "spec", "claimRef", "uid")
+	case LonghornVolumes:
+		kept.Set(nil, "spec", "nodeID")
+	}
+	return kept
+}
