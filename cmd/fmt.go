@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/spf13/cobra"
 
+	"github.com/belay-run/belay/internal/atomicfile"
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/launch"
 	"github.com/belay-run/belay/internal/view"
@@ -98,7 +98,7 @@ func format(path string, write bool) (bool, error) {
 	return true, replaceFile(path, formatted)
 }
 
-// replaceFile gives a file new content in one step, so that a full disk cannot lose the old.
+// replaceFile writes through a link, and keeps the mode.
 func replaceFile(path string, content []byte) error {
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
@@ -108,16 +108,5 @@ func replaceFile(path string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".belay-fmt-")
-	if err != nil {
-		return err
-	}
-	_, err = temp.Write(content)
-	if err = errors.Join(err, temp.Chmod(info.Mode().Perm()), temp.Sync(), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(temp.Name()))
-	}
-	return nil
+	return atomicfile.Write(path, content, info.Mode().Perm())
 }

@@ -54,7 +54,7 @@ func (r *run) failure(err error) *halt {
 	}
 	if unanswered, ok := errors.AsType[*door.UnansweredError](err); ok && errors.Is(err, prompt.ErrNobody) {
 		return &halt{status: journal.Paused, open: true, problems: recordProblems([]step.Problem{{
-			Reason: "a person must do this and confirm it", Output: unanswered.Text, Fix: "resume the run at a terminal",
+			Reason: "this needs a person, and there is no terminal to ask at", Output: unanswered.Text, Fix: "resume the run at a terminal",
 		}})}
 	}
 	cause := door.Cause(err)

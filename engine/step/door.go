@@ -38,6 +38,9 @@ type Reader interface {
 	// checked plan. It is the one place in which a Query may leave files.
 	Keep(ctx context.Context) (dir string, err error)
 
+	// HostKey fetches the key that the host's SSH server shows, without logging in.
+	HostKey(ctx context.Context) (HostKey, error)
+
 	// Connect opens a TCP connection from the host and closes it again.
 	Connect(ctx context.Context, address string, within time.Duration) (Connection, error)
 	// HTTP makes a request from the host: names resolve and packets leave there.
@@ -72,7 +75,11 @@ type Writer interface {
 	// WriteFile replaces or creates a file in one step: a reader sees all of the old content
 	// or all of the new.
 	WriteFile(ctx context.Context, name string, f FileWrite) error
-	// Ask shows text to the operator and waits for a yes or a no. No flag answers it. When
+	// Trust makes [HostKey.Key] the only key on record for the host, in the operator's
+	// known_hosts, of which it keeps a backup.
+	Trust(ctx context.Context, name, key string) error
+	// Ask shows text to the operator and waits for a yes or a no. The question is the text's last
+	// line if that ends in a question mark, and otherwise "Is it done?". No flag answers it. When
 	// nobody is there it returns an error, which Apply must pass on so that the run pauses.
 	Ask(ctx context.Context, name, text string) (bool, error)
 }

@@ -34,3 +34,13 @@ type HTTPResponse struct {
 	Cut     bool   `json:"cut,omitempty"`  // the body was longer
 	Failure string `json:"failure,omitempty"`
 }
+
+// HostKey is the key that an SSH server shows.
+type HostKey struct {
+	Key         string `json:"key"` // its type and its base64, as in a .pub file
+	Fingerprint string `json:"fingerprint"`
+	// Trusted says that belay would log in there.
+	Trusted bool `json:"trusted"`
+	// Recorded describes the keys that known_hosts has for the host, each with its place.
+	Recorded []string `json:"recorded,omitempty"`
+}

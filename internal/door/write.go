@@ -22,6 +22,8 @@ type write struct {
 	send   func(remote.Ticket) error
 	record func(journal.Call, error)
 	result *step.Result // where send leaves its result, if it has one
+	// atHome says that it is no job on a host, and that send may be called again at will.
+	atHome bool
 
 	// If the outcome is lost, a repeatable write is sent again unless happened says it need not be.
 	repeatable bool
@@ -107,9 +109,11 @@ func (d *Door) start(ctx context.Context, w write) error {
 	if err != nil {
 		return err
 	}
-	ticket, err := machine.Claim(ctx, sudo)
-	if err != nil {
-		return d.noteLock(err)
+	var ticket remote.Ticket
+	if !w.atHome {
+		if ticket, err = machine.Claim(ctx, sudo); err != nil {
+			return d.noteLock(err)
+		}
 	}
 	d.world.Record(d.lane, &journal.WriteStarted{
 		Name: journal.Text(w.name), On: d.host, Ticket: journal.Ticket{Job: ticket.Job, Token: ticket.Token},
@@ -189,10 +193,11 @@ func (d *Door) Ask(_ context.Context, name, text string) (bool, error) {
 	if err != nil || known {
 		return known && string(past.Call.Response) == "true", err
 	}
-	answer, err := d.world.Ask(d.opts.Asking, prompt.Question{
-		Context: fmt.Sprintf("%s:\n%s", d.lane.Key, text),
-		Text:    "Is it done?", Choices: []string{prompt.Yes, prompt.No},
-	})
+	q := prompt.Question{Context: fmt.Sprintf("%s:\n%s", d.lane.Key, text), Text: "Is it done?", Choices: []string{prompt.Yes, prompt.No}}
+	if last := strings.LastIndexByte(q.Context, '\n'); strings.HasSuffix(text, "?") {
+		q.Context, q.Text = q.Context[:last], q.Context[last+1:]
+	}
+	answer, err := d.world.Ask(d.opts.Asking, q)
 	if err != nil {
 		d.halt = &UnansweredError{Text: text, err: err}
 		return false, d.halt

@@ -106,7 +106,9 @@ func (h *History) Add(e Event) {
 			delete(h.dangers, e.Key)
 		}
 	case *WriteStarted:
-		h.tickets[body.On] = body.Ticket
+		if body.Ticket.Job != "" {
+			h.tickets[body.On] = body.Ticket
+		}
 	}
 	if e.Attempt == 0 {
 		return
@@ -234,7 +236,7 @@ func (h *History) Answered(question Question, about string) bool {
 	return h.answered[answerKey{question, about}]
 }
 
-// Tickets returns, for each host that the run has written to, the last ticket used there.
+// Tickets returns, for each host on which the run has had a job, the last ticket used there.
 func (h *History) Tickets() map[string]Ticket {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -18,6 +18,7 @@ import (
 var everyKind = []struct{ kind, args string }{
 	{"dns", `nameservers = ["` + lab.GoodDNS + `"]` + "\n" + `probe = "` + lab.Mirror + `"`},
 	{"swap_off", ``},
+	{"host_key", ``},
 	{"assert", `condition = true`},
 	{"command", "run = \"touch /made\"\nunless = \"test -e /made\"\nundo = \"rm /made\""},
 	{"file", "path = \"/etc/note\"\ncontent = \"text\""},

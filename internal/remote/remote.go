@@ -118,6 +118,10 @@ type Machine interface {
 	Stat(ctx context.Context, path string, sudo bool) (step.FileInfo, error)
 	Download(ctx context.Context, path string, sudo bool, to io.Writer) error
 
+	// HostKey and Trust are as in step.Writer. Trust returns its backups, and may be repeated.
+	HostKey(ctx context.Context) (step.HostKey, error)
+	Trust(ctx context.Context, key string) ([]string, error)
+
 	// Dial connects from the host. It fails with a *DialError when the host tried and could
 	// not connect, and with step.ErrNoTunnel when it would not try.
 	Dial(ctx context.Context, address string) (net.Conn, error)

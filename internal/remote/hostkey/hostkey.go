@@ -89,6 +89,13 @@ func find(records []record, marker string, key ssh.PublicKey) (record, bool) {
 	return record{}, false
 }
 
+// Preferred returns the algorithms of host keys in the order in which people meet them: Ed25519 is
+// the key whose fingerprint they compare.
+func Preferred() []string {
+	algorithms := ssh.SupportedAlgorithms().HostKeys
+	return append([]string{ssh.KeyAlgoED25519}, slices.DeleteFunc(algorithms, func(a string) bool { return a == ssh.KeyAlgoED25519 })...)
+}
+
 // Algorithms returns the host key algorithms to offer, those first that can be checked. Otherwise a
 // host that is known by one of its keys would show another.
 func (v *Verifier) Algorithms(c *sshconfig.Config) ([]string, error) {
@@ -107,12 +114,10 @@ func (v *Verifier) Algorithms(c *sshconfig.Config) ([]string, error) {
 			return 4
 		case slices.ContainsFunc(marked(known, plain), func(r record) bool { return r.key.Type() == keyType }):
 			return 1
-		case algorithm == ssh.KeyAlgoED25519:
-			return 2
 		}
-		return 3
+		return 2
 	}
-	algorithms := ssh.SupportedAlgorithms().HostKeys
+	algorithms := Preferred()
 	slices.SortStableFunc(algorithms, func(a, b string) int { return rank(a) - rank(b) })
 	return algorithms, err
 }
@@ -190,14 +195,20 @@ func checkCertificate(c *sshconfig.Config, certificate *ssh.Certificate, by reco
 
 func changed(c *sshconfig.Config, stored []record, key ssh.PublicKey) error {
 	r := stored[max(0, slices.IndexFunc(stored, func(r record) bool { return r.key.Type() == key.Type() }))]
-	return &Error{&step.Problem{
+	return &Error{changedKey{&step.Problem{
 		Reason:   fmt.Sprintf("the host key of %s has changed", recordName(c)),
 		Expected: fmt.Sprintf("%s (%s)", describe(r.key), r.place()),
 		Seen:     describe(key),
-		Fix: "somebody may be intercepting the connection. If the host was rebuilt, compare the fingerprint " +
-			"on its console, then run: " + step.Quote("ssh-keygen", "-f", r.file, "-R", recordName(c)),
-	}}
+		Fix: "somebody may be intercepting the connection. If the host was rebuilt, the runbook rejoin-node " +
+			"or a host_key step proves the new key. Or compare the fingerprint on its console, then run: " +
+			step.Quote("ssh-keygen", "-f", r.file, "-R", recordName(c)),
+	}}}
 }
+
+// changedKey marks the one failure that a new record can mend.
+type changedKey struct{ error }
+
+func (e changedKey) Unwrap() error { return e.error }
 
 func (v *Verifier) adopt(ctx context.Context, c *sshconfig.Config, key ssh.PublicKey) error {
 	name := recordName(c)

@@ -48,13 +48,37 @@ func (n *Network) gate(e endpoint) chan struct{} {
 	return n.gates[e]
 }
 
-func (h *Host) connect(ctx context.Context) (*Conn, error) {
+// errSeen ends a handshake that was made only to see the host's key.
+var errSeen = &hostkey.Error{Cause: errors.New("the key has been seen")}
+
+// ShownKey returns the key that the host shows, whether or not it is trusted. It does not log in.
+// With no algorithms it asks as any connection does.
+func (h *Host) ShownKey(ctx context.Context, algorithms ...string) (config *sshconfig.Config, shown ssh.PublicKey, err error) {
+	_, err = h.connect(ctx, algorithms, func(_ context.Context, c *sshconfig.Config, key ssh.PublicKey) error {
+		config, shown = c, key
+		return errSeen
+	})
+	if !errors.Is(err, errSeen) {
+		return nil, nil, err
+	}
+	return config, shown, nil
+}
+
+// judge decides on a host's key.
+type judge func(context.Context, *sshconfig.Config, ssh.PublicKey) error
+
+func (h *Host) connect(ctx context.Context, algorithms []string, verify judge) (*Conn, error) {
 	if err := h.checkRoute(ctx); err != nil {
 		return nil, err
 	}
 	c, via, err := h.resolve(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if algorithms == nil {
+		if algorithms, err = h.network.HostKeys.Algorithms(c); err != nil {
+			return nil, err
+		}
 	}
 	var jump *Conn
 	if via != nil {
@@ -72,8 +96,8 @@ func (h *Host) connect(ctx context.Context) (*Conn, error) {
 	}
 	for drops, silences := 0, 0; ; drops++ {
 		h.network.Log.WithField("host", c.Name).Debugf("connecting to %s", c.Account())
-		s := &handshake{network: h.network, config: c, timeout: max(h.network.Timeout, c.Timeout)}
-		conn, err := s.run(ctx, jump)
+		s := &handshake{network: h.network, config: c, verify: verify, timeout: max(h.network.Timeout, c.Timeout)}
+		conn, err := s.run(ctx, jump, algorithms)
 		if errors.Is(err, errSilent) {
 			silences++
 		}
@@ -92,6 +116,7 @@ func (h *Host) connect(ctx context.Context) (*Conn, error) {
 type handshake struct {
 	network *Network
 	config  *sshconfig.Config
+	verify  judge
 	timeout time.Duration
 	wire    *wire
 
@@ -134,12 +159,8 @@ func (s *handshake) repeats(err error) int {
 	return 0
 }
 
-func (s *handshake) run(ctx context.Context, jump *Conn) (*Conn, error) {
+func (s *handshake) run(ctx context.Context, jump *Conn, algorithms []string) (*Conn, error) {
 	c := s.config
-	algorithms, err := s.network.HostKeys.Algorithms(c)
-	if err != nil {
-		return nil, err
-	}
 	raw, err := s.dial(ctx, jump)
 	if err != nil {
 		return nil, err
@@ -166,7 +187,7 @@ func (s *handshake) run(ctx context.Context, jump *Conn) (*Conn, error) {
 			trusted = key
 			resume := s.Pause()
 			defer resume()
-			return s.network.HostKeys.Verify(ctx, c, key)
+			return s.verify(ctx, c, key)
 		},
 	})
 	if untrusted, ok := errors.AsType[*hostkey.Error](err); ok {

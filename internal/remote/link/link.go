@@ -67,7 +67,7 @@ func (n *Network) Close() {
 	hosts := slices.Collect(maps.Values(n.hosts))
 	n.mu.Unlock()
 	for _, h := range hosts {
-		h.close()
+		h.Disconnect()
 	}
 }
 
@@ -140,7 +140,7 @@ func (h *Host) begin(ctx context.Context) *attempt {
 		defer close(a.done)
 		defer cancel()
 		if !h.network.isClosed() {
-			a.conn, a.err = h.connect(ctx)
+			a.conn, a.err = h.connect(ctx, nil, h.network.HostKeys.Verify)
 		}
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -154,7 +154,8 @@ func (h *Host) begin(ctx context.Context) *attempt {
 	return a
 }
 
-func (h *Host) close() {
+// Disconnect drops the connection, and any attempt to make one.
+func (h *Host) Disconnect() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.attempt != nil {
@@ -164,6 +165,12 @@ func (h *Host) close() {
 	if h.conn != nil {
 		h.conn.Close()
 	}
+}
+
+// Config returns how the host is reached.
+func (h *Host) Config(ctx context.Context) (*sshconfig.Config, error) {
+	c, _, err := h.resolve(ctx)
+	return c, err
 }
 
 // resolve returns the host's configuration, and the jump host that it is reached through, if any.
