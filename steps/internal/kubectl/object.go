@@ -1,0 +1,93 @@
+package kubectl
+
+import "time"
+
+// Meta is an object's metadata.
+type Meta struct {
+	Name            string            `json:"name"`
+	Namespace       string            `json:"namespace,omitempty"`
+	UID             string            `json:"uid,omitempty"`
+	ResourceVersion string            `json:"resourceVersion,omitempty"`
+	Created         time.Time         `json:"creationTimestamp,omitzero"`
+	Deleted         time.Time         `json:"deletionTimestamp,omitzero"`
+	Labels          map[string]string `json:"labels,omitempty"`
+	Annotations     map[string]string `json:"annotations,omitempty"`
+	Owners          []Owner           `json:"ownerReferences,omitempty"`
+}
+
+// Path returns "namespace/name", or the name alone where there is no namespace.
+func (m Meta) Path() string {
+	if m.Namespace == "" {
+		return m.Name
+	}
+	return m.Namespace + "/" + m.Name
+}
+
+// Deleting reports whether the object's deletion has been asked for.
+func (m Meta) Deleting() bool { return !m.Deleted.IsZero() }
+
+// Controller returns the kind of the object that manages this one, or "".
+func (m Meta) Controller() string {
+	for _, owner := range m.Owners {
+		if owner.Controller {
+			return owner.Kind
+		}
+	}
+	return ""
+}
+
+// Owner is an entry of ownerReferences.
+type Owner struct {
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+	Controller bool   `json:"controller,omitempty"`
+}
+
+// Condition is an entry of a status's conditions.
+type Condition struct {
+	Type, Status, Reason, Message string
+}
+
+// True reports whether the condition holds.
+func (c Condition) True() bool { return c.Status == "True" }
+
+// Conditions is a status's conditions.
+type Conditions []Condition
+
+// Get returns the condition of a type. Its Status is empty if there is none.
+func (c Conditions) Get(conditionType string) Condition {
+	for _, condition := range c {
+		if condition.Type == conditionType {
+			return condition
+		}
+	}
+	return Condition{Type: conditionType}
+}
+
+// Node is a Kubernetes Node.
+type Node struct {
+	Meta `json:"metadata"`
+	Spec struct {
+		Unschedulable bool
+		Taints        []Taint
+	}
+	Status struct {
+		Conditions Conditions
+		Addresses  []struct{ Type, Address string }
+		NodeInfo   struct{ KubeletVersion, BootID, MachineID string }
+	}
+}
+
+// Taint is an entry of a Node's taints.
+type Taint struct {
+	Key    string `json:"key"`
+	Value  string `json:"value,omitempty"`
+	Effect string `json:"effect"`
+}
+
+// Ready reports whether the node's kubelet was ready when it was last heard from. That stays
+// true for most of a minute after the machine is gone.
+func (n Node) Ready() bool { return n.Status.Conditions.Get("Ready").True() }
+
+// NodeRef names a Node.
+func NodeRef(name string) Ref { return Ref{Resource: Nodes, Name: name} }

@@ -1,0 +1,129 @@
+package kubectl
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// Resource is a type of object, by its plural name and its group: "nodes.longhorn.io".
+type Resource string
+
+// The resources that are built into Kubernetes.
+const (
+	Budgets        Resource = "poddisruptionbudgets.policy"
+	Claims         Resource = "persistentvolumeclaims"
+	ConfigMaps     Resource = "configmaps"
+	Events         Resource = "events"
+	Namespaces     Resource = "namespaces"
+	Nodes          Resource = "nodes"
+	Pods           Resource = "pods"
+	Secrets        Resource = "secrets"
+	StorageClasses Resource = "storageclasses.storage.k8s.io"
+	Volumes        Resource = "persistentvolumes"
+
+	definitions Resource = "customresourcedefinitions.apiextensions.k8s.io"
+)
+
+// private reports whether objects of the resource stay off the record. People put passwords in
+// a pod's environment, and in the parameters and mount options of storage.
+func (r Resource) private() bool {
+	return slices.Contains([]Resource{Secrets, Pods, StorageClasses, Volumes}, r)
+}
+
+// Ref names one object. Namespace is empty for a resource that has none.
+type Ref struct {
+	Resource  Resource `json:"resource"`
+	Namespace string   `json:"namespace,omitempty"`
+	Name      string   `json:"name"`
+}
+
+func (r Ref) args(verb string) ([]string, error) {
+	// With no name kubectl would take all objects, and a dash begins an option.
+	if r.Name == "" || r.Name[0] == '-' {
+		return nil, errors.New(`"` + r.Name + `" is not a name for one of the ` + string(r.Resource))
+	}
+	args := []string{verb, string(r.Resource), r.Name}
+	if r.Namespace != "" {
+		args = append(args, "--namespace="+r.Namespace)
+	}
+	return args, nil
+}
+
+// Filter narrows a listing. Its zero value is everything, in all namespaces.
+type Filter struct {
+	Namespace string
+	Labels    string // a label selector
+	Fields    string // a field selector
+}
+
+// ErrNoResource means that the API answered, and has no definition of a custom resource.
+var ErrNoResource = errors.New("the cluster has no such resource")
+
+// Get returns an object, or nil if the API said that there is none. Where the API could not be
+// asked it returns an error.
+func Get[T any](ctx context.Context, c Client, ref Ref) (*T, error) {
+	args, err := ref.args("get")
+	if err != nil {
+		return nil, err
+	}
+	answer, err := c.read(ctx, ref.Resource, append(args, "--ignore-not-found"))
+	if err != nil || len(answer) == 0 {
+		return nil, err
+	}
+	object := new(T)
+	if json.Unmarshal(answer, object) != nil {
+		return nil, garbled(ref.Resource)
+	}
+	return object, nil
+}
+
+// List returns the objects that pass the filter.
+func List[T any](ctx context.Context, c Client, resource Resource, filter Filter) ([]T, error) {
+	args := []string{"get", string(resource), "--all-namespaces"}
+	if filter.Namespace != "" {
+		args[2] = "--namespace=" + filter.Namespace
+	}
+	if filter.Labels != "" {
+		args = append(args, "--selector="+filter.Labels)
+	}
+	if filter.Fields != "" {
+		args = append(args, "--field-selector="+filter.Fields)
+	}
+	answer, err := c.read(ctx, resource, args)
+	if err != nil {
+		return nil, err
+	}
+	var list struct{ Items *[]T }
+	if json.Unmarshal(answer, &list) != nil || list.Items == nil {
+		return nil, garbled(resource)
+	}
+	return *list.Items, nil
+}
+
+func garbled(resource Resource) error {
+	return &step.Problem{Reason: "the answer to kubectl get " + string(resource) + " cannot be understood"}
+}
+
+func (c Client) read(ctx context.Context, resource Resource, args []string) ([]byte, error) {
+	command := Command(append(args, "-o", "json")...)
+	command.Large, command.SecretStdout = true, resource.private()
+	result, err := c.r.Query(ctx, command)
+	if err != nil {
+		return nil, err
+	} else if result.ExitCode == 0 {
+		return []byte(result.Text()), nil
+	}
+	problem := failure("kubectl get "+string(resource)+" failed on "+c.Host(), result)
+	// kubectl says this too when discovery failed, so only the missing definition proves it.
+	if resource != definitions && strings.Contains(string(resource), ".") && strings.Contains(problem.Output, "doesn't have a resource type") {
+		if found, err := Get[struct{}](ctx, c, Ref{Resource: definitions, Name: string(resource)}); err == nil && found == nil {
+			return nil, &classified{*problem, ErrNoResource}
+		}
+	}
+	return nil, problem
+}

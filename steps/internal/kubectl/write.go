@@ -1,0 +1,64 @@
+package kubectl
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// ErrConflict means that a patch named a resourceVersion which the object no longer has.
+var ErrConflict = errors.New("the object has been modified")
+
+// Patch applies a JSON merge patch, as the write called name: null removes a key, and a list
+// replaces the whole list. The patch is on the record and in kubectl's arguments.
+//
+// Here as in [Client.Delete] and [Client.Apply], w may be on any host, and a write whose
+// outcome was lost is made again. A write is resumed on the server where it began, so an Apply
+// takes its client from the plan: On(w.On(plan.Server)).
+func (c Client) Patch(ctx context.Context, w step.Writer, name string, ref Ref, patch any) error {
+	args, err := ref.args("patch")
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	return c.write(ctx, w, name, Command(append(args, "--type=merge", "-p", string(text))...))
+}
+
+// Delete asks for an object's deletion if it is there, and does not wait for its finalizers.
+func (c Client) Delete(ctx context.Context, w step.Writer, name string, ref Ref) error {
+	args, err := ref.args("delete")
+	if err != nil {
+		return err
+	}
+	return c.write(ctx, w, name, Command(append(args, "--ignore-not-found", "--wait=false")...))
+}
+
+// Apply creates or updates an object, which is on the record.
+func (c Client) Apply(ctx context.Context, w step.Writer, name string, object any) error {
+	text, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	command := Command("apply", "-f", "-")
+	command.Stdin = text
+	return c.write(ctx, w, name, command)
+}
+
+func (c Client) write(ctx context.Context, w step.Writer, name string, command step.Command) error {
+	command.Repeatable = true
+	result, err := w.To(c.Host()).Run(ctx, name, command)
+	if err != nil || result.ExitCode == 0 {
+		return err
+	}
+	problem := failure("kubectl on "+c.Host()+" could not "+name, result)
+	if strings.Contains(problem.Output, ErrConflict.Error()) {
+		return &classified{*problem, ErrConflict}
+	}
+	return problem
+}
