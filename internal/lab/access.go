@@ -67,7 +67,7 @@ func (c *Cluster) writeKnownHosts() error {
 	var text strings.Builder
 	for _, m := range c.machines() {
 		e := m.Endpoint()
-		fmt.Fprintln(&text, knownhosts.Line([]string{fmt.Sprintf("%s:%d", e.Address, e.Port), m.Address()}, m.hostKey))
+		fmt.Fprintln(&text, knownhosts.Line([]string{fmt.Sprintf("%s:%d", e.Address, e.Port), m.Address()}, m.HostKey()))
 	}
 	return os.WriteFile(c.knownHosts(), []byte(text.String()), 0o600)
 }

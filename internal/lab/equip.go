@@ -12,16 +12,10 @@ import (
 	"github.com/belay-run/belay/internal/lab/initsys"
 	"github.com/belay-run/belay/internal/lab/kernel"
 	"github.com/belay-run/belay/internal/lab/packages"
+	"github.com/belay-run/belay/internal/lab/pve"
 	"github.com/belay-run/belay/internal/lab/shell"
 	"github.com/belay-run/belay/internal/lab/swap"
 )
-
-// parts are the subsystems that the console reaches into.
-type parts struct {
-	cloud    *cloudinit.Agent
-	memory   *swap.Memory
-	resolver *dns.Resolver
-}
 
 var dnsOwners = map[DNSOwner]func(*dns.Resolver){
 	PlainDNS:       (*dns.Resolver).UsePlain,
@@ -76,11 +70,8 @@ func (s HostSpec) validate() error {
 }
 
 // equip installs everything that the host's traits call for.
-func (m *Machine) equip() error {
-	k, spec := m.kernel, m.spec
-	if err := spec.validate(); err != nil {
-		return err
-	}
+func (m *Machine) equip(in *instance, spec HostSpec) {
+	k := in.kernel
 	shell.Install(k)
 	coreutils.Install(k)
 	if spec.Login != Root {
@@ -89,22 +80,25 @@ func (m *Machine) equip() error {
 	}
 	packageManagers[spec.Packages](k, Mirror)
 	system := initsys.Install(k, !spec.NoSystemd)
-	m.cloud = cloudinit.New(system)
+	in.cloud = cloudinit.New(system)
 
-	m.memory = swap.Install(system, m.cloud, cmp.Or(spec.MemoryMiB, 4096), spec.SwappedMiB)
+	in.memory = swap.Install(system, in.cloud, cmp.Or(spec.MemoryMiB, 4096), spec.SwappedMiB)
 	for _, source := range spec.Swap {
-		swapSources[source](m.memory)
+		swapSources[source](in.memory)
 	}
 
 	initial := dns.Settings{Servers: spec.Nameservers, Search: spec.Search}
 	if len(initial.Servers) == 0 {
 		initial.Servers = []string{GoodDNS}
 	}
-	m.resolver = dns.Install(system, m.cloud, map[string]dns.Server{
+	in.resolver = dns.Install(system, in.cloud, map[string]dns.Server{
 		GoodDNS: m.cluster.lookUp, SecondDNS: m.cluster.lookUp, WrongDNS: func(string) string { return "" },
 	}, initial)
-	dnsOwners[spec.DNS](m.resolver)
-	return m.joinProxmox()
+	dnsOwners[spec.DNS](in.resolver)
+
+	if spec.VMID != 0 && !spec.NoGuestAgent {
+		system.Provide(initsys.Service{Name: "qemu-guest-agent", Description: "QEMU Guest Agent", Daemon: pve.AgentDaemon})
+	}
 }
 
 // lookUp is what the good nameservers know.

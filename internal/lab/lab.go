@@ -48,6 +48,7 @@ type Cluster struct {
 	workstation *Machine
 	mirror      *kernel.Machine
 	proxmox     *pve.Cluster
+	guests      []pve.GuestSpec   // as they were first made
 	before      map[int]pve.Guest // the guests as a drill found them
 	cloud       tofu.Cloud
 	roots       []*Terraform

@@ -8,6 +8,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 
@@ -19,44 +20,44 @@ import (
 
 // Machine is a simulated host, seen from its console and not through SSH.
 type Machine struct {
-	cluster *Cluster
-	spec    HostSpec
-	kernel  *kernel.Machine
-	server  *sshd.Server
-	hostKey ssh.PublicKey
-	tofu    *tofu.Installation // nil until it has a root module
-	parts
+	cluster  *Cluster
+	spec     HostSpec
+	address  string
+	loginKey ssh.PublicKey
+	server   *sshd.Server
+	tofu     *tofu.Installation // nil until it has a root module
+	current  atomic.Pointer[instance]
 
 	mu     sync.Mutex
 	writes []string
+	image  HostSpec // what the next instance is made from
 }
 
 func (c *Cluster) startMachine(spec HostSpec, number int, key ssh.PublicKey) (*Machine, error) {
-	_, hostKey, err := newKey()
-	if err != nil {
-		return nil, err
+	m := &Machine{cluster: c, spec: spec, image: spec, address: fmt.Sprintf("192.0.2.%d", number), loginKey: key}
+	first, err := m.build(spec, 1)
+	if err == nil {
+		m.current.Store(first)
+		err = m.joinProxmox()
 	}
-	m := &Machine{cluster: c, spec: spec, hostKey: hostKey.PublicKey()}
-	m.kernel = kernel.NewMachine(spec.Name, fmt.Sprintf("192.0.2.%d", number), &c.network, c.clock)
-	if err := m.equip(); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("host %s: %w", spec.Name, err)
 	}
-	m.server, err = sshd.Start(m.kernel, sshd.Config{
-		HostKey: hostKey, User: m.user(), Key: key, NoSFTP: spec.NoSFTP, NoForwarding: spec.NoForwarding,
-	})
-	if err != nil {
+	if m.server, err = sshd.Start(first.kernel, first.ssh); err != nil {
 		return nil, err
 	}
-	m.kernel.Boot()
-	m.kernel.TakeChanges()
+	first.kernel.Boot()
+	first.kernel.TakeChanges()
 	return m, nil
 }
+
+func (m *Machine) kernel() *kernel.Machine { return m.current.Load().kernel }
 
 // Name returns the host's name in the inventory, which is also its hostname.
 func (m *Machine) Name() string { return m.spec.Name }
 
 // Address returns the host's address on the simulated network.
-func (m *Machine) Address() string { return m.kernel.Address }
+func (m *Machine) Address() string { return m.address }
 
 func (m *Machine) user() string {
 	if m.spec.Login == Root {
@@ -67,7 +68,7 @@ func (m *Machine) user() string {
 
 // ReadFile reads a file as root. A missing one gives an error that is fs.ErrNotExist.
 func (m *Machine) ReadFile(name string) (string, error) {
-	text, err := m.kernel.FS.Root().ReadFile(name)
+	text, err := m.kernel().FS.Root().ReadFile(name)
 	if err != nil {
 		return "", fmt.Errorf("read %s on %s: %w", name, m.Name(), err)
 	}
@@ -76,8 +77,8 @@ func (m *Machine) ReadFile(name string) (string, error) {
 
 // WriteFile writes a file as root, making its folders. A new file gets perm.
 func (m *Machine) WriteFile(name, content string, perm fs.FileMode) error {
-	m.kernel.FS.PutDir(path.Dir(name))
-	if err := m.kernel.FS.Root().WriteFile(name, content, vfs.Perm(perm.Perm())); err != nil {
+	m.kernel().FS.PutDir(path.Dir(name))
+	if err := m.kernel().FS.Root().WriteFile(name, content, vfs.Perm(perm.Perm())); err != nil {
 		return fmt.Errorf("write %s on %s: %w", name, m.Name(), err)
 	}
 	return nil
@@ -105,7 +106,7 @@ func (m *Machine) runAs(user kernel.User, script string) Result {
 		})
 		return w
 	}
-	result.ExitCode = m.kernel.Login(user, kernel.Null(), collect(&result.Stdout), collect(&result.Stderr), func(p *kernel.Proc) int {
+	result.ExitCode = m.kernel().Login(user, kernel.Null(), collect(&result.Stdout), collect(&result.Stderr), func(p *kernel.Proc) int {
 		return p.ExecFile("/bin/sh", []string{"sh", "-c", script})
 	}).Wait()
 	output.Wait()
@@ -121,32 +122,32 @@ func (m *Machine) Do(script string) error {
 }
 
 // Reboot resets the machine, or powers it on, and returns when it has booted.
-func (m *Machine) Reboot() { m.kernel.Boot() }
+func (m *Machine) Reboot() { m.kernel().Boot() }
 
 // PowerOff stops the machine until Reboot. Its port resets every connection.
 func (m *Machine) PowerOff() {
-	m.kernel.PowerOff()
+	m.kernel().PowerOff()
 	m.cluster.proxmox.Settle()
 }
 
 // RenewLease has the machine's DHCP client, if it has one, renew its lease now. That
 // also happens every twelve hours of the cluster's clock.
-func (m *Machine) RenewLease() { m.resolver.RenewLease() }
+func (m *Machine) RenewLease() { m.current.Load().resolver.RenewLease() }
 
 // NewInstance changes the instance id, so that cloud-init, if the machine has it,
 // applies its seed again at the next boot.
-func (m *Machine) NewInstance() { m.cloud.NewInstance() }
+func (m *Machine) NewInstance() { m.current.Load().cloud.NewInstance() }
 
 // SwapAreas returns the swap areas that are in use.
-func (m *Machine) SwapAreas() []string { return m.memory.Areas() }
+func (m *Machine) SwapAreas() []string { return m.current.Load().memory.Areas() }
 
 // Nameservers returns those that a lookup may reach, looking through a local stub.
-func (m *Machine) Nameservers() []string { return m.resolver.InUse() }
+func (m *Machine) Nameservers() []string { return m.current.Load().resolver.InUse() }
 
 // Resolves reports whether a program on the machine can look a name up.
 func (m *Machine) Resolves(name string) (ok bool) {
-	m.kernel.System(func(p *kernel.Proc) int {
-		_, ok = m.kernel.Resolve(p, name)
+	m.kernel().System(func(p *kernel.Proc) int {
+		_, ok = m.kernel().Resolve(p, name)
 		return 0
 	})
 	return ok
@@ -157,7 +158,7 @@ func (m *Machine) CutConnections() { m.server.Cut() }
 
 // ServeHTTP answers HTTP on a port of the machine, for clients in the simulated world.
 func (m *Machine) ServeHTTP(port int, answer func(*http.Request) (status int, body string)) {
-	m.kernel.Listen(port, kernel.HTTP(answer))
+	m.kernel().Listen(port, kernel.HTTP(answer))
 }
 
 // Writes returns every change since the cluster started, oldest first, as lines
@@ -165,28 +166,32 @@ func (m *Machine) ServeHTTP(port int, answer func(*http.Request) (status int, bo
 func (m *Machine) Writes() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.writes = append(m.writes, m.kernel.TakeChanges()...)
+	m.writes = append(m.writes, m.kernel().TakeChanges()...)
 	return m.writes[:len(m.writes):len(m.writes)]
 }
 
-// Boots returns how often the machine has booted, the first time included.
-func (m *Machine) Boots() int { return m.kernel.Boots() }
+// Boots returns how often the machine has booted, the first time included. It counts on
+// when the machine is recreated.
+func (m *Machine) Boots() int {
+	now := m.current.Load()
+	return now.earlierBoots + now.kernel.Boots()
+}
 
 // Snapshot returns the machine's state: each file under its path, and under other
 // keys what no file holds. Boot ids, keys, ports and times are not in it, so that
 // machines of different clusters can be compared.
 func (m *Machine) Snapshot() map[string]string {
-	state := m.kernel.Observed()
-	files := m.kernel.FS
+	state := m.kernel().Observed()
+	files := m.kernel().FS
 	_ = files.Root().Walk("/", func(name string, info vfs.Info) bool { // a file may vanish meanwhile
 		content := info.Target
-		if info.Type == vfs.Regular {
+		if info.Type == vfs.Regular && name != hostKeyFile {
 			content = files.Text(name)
 		}
 		state[name] = fmt.Sprintf("%c %04o %d:%d size=%d immutable=%t\n%s", info.Type, info.Perm, info.UID, info.GID, info.Size, info.Immutable, content)
 		return name != "/proc"
 	})
-	_, up := m.kernel.Power()
+	_, up := m.kernel().Power()
 	state["up"] = fmt.Sprint(up)
 	return state
 }

@@ -16,9 +16,9 @@ func (m *Machine) joinProxmox() error {
 	case spec.Proxmox != nil && spec.VMID != 0:
 		return errors.New("a Proxmox node cannot be a guest too")
 	case spec.Proxmox != nil:
-		return m.cluster.proxmox.Join(m.kernel, *spec.Proxmox)
+		return m.cluster.proxmox.Join(m.kernel(), *spec.Proxmox)
 	case spec.VMID != 0:
-		return m.cluster.proxmox.Embody(spec.VMID, m.kernel)
+		return m.cluster.proxmox.Embody(spec.VMID, pve.Body{Machine: m.kernel, Erase: m.erase})
 	}
 	return nil
 }
@@ -28,9 +28,10 @@ func (c *Cluster) populateProxmox(spec pve.Spec) error {
 	if len(c.proxmox.Nodes()) == 0 && len(spec.Volumes) > 0 {
 		return errors.New("volumes need a Proxmox node")
 	}
+	c.guests = spec.Guests
 	err := c.proxmox.Populate(spec)
 	for _, m := range c.hosts {
-		m.kernel.TakeChanges()
+		m.kernel().TakeChanges()
 	}
 	return err
 }

@@ -14,8 +14,12 @@ type HostSpec struct {
 	// Proxmox makes the host a node of the Proxmox VE cluster.
 	Proxmox *pve.NodeSpec
 	// VMID makes the host a guest that Options.Proxmox lists. It is on while that
-	// guest runs, and has the id as vars.vmid in the inventory.
+	// guest runs, and has the id as vars.vmid in the inventory. When that guest is
+	// destroyed, so is the machine: one made under the same id is new and empty.
 	VMID int
+	// NoGuestAgent leaves qemu-guest-agent out of a guest. Proxmox asks the agent only
+	// if the guest's configuration has "agent": "1".
+	NoGuestAgent bool
 
 	NoSystemd    bool
 	NoSFTP       bool

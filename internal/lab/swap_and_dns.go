@@ -121,13 +121,13 @@ func badNameservers(m *Machine) string {
 }
 
 func lostBystanders(m *Machine) string {
-	fstab := m.kernel.FS.Text("/etc/fstab")
+	fstab := m.kernel().FS.Text("/etc/fstab")
 	switch {
 	case !strings.Contains(fstab, "\n"+bystanderMount+"\n"):
 		return "fstab has lost its line for /srv/swap-meet"
 	case m.Run("findmnt --fstab /").ExitCode != 0:
 		return "fstab has lost its line for /"
-	case bystanderFiles[m.spec.DNS] != "" && !strings.Contains(m.kernel.FS.Text("/etc/resolv.conf"), "\n"+bystanderOptions+"\n"):
+	case bystanderFiles[m.spec.DNS] != "" && !strings.Contains(m.kernel().FS.Text("/etc/resolv.conf"), "\n"+bystanderOptions+"\n"):
 		return "resolv.conf has lost " + bystanderOptions
 	}
 	return ""

@@ -45,9 +45,9 @@ func (c *Cluster) AddTerraform(spec TerraformSpec) (*Terraform, error) {
 		return nil, fmt.Errorf("root module %q: its name is invalid or taken, or its machine is unknown", spec.Name)
 	}
 	if m.tofu == nil {
-		m.tofu = tofu.Install(m.kernel, tofu.World{Proxmox: c.proxmox, Cloud: &c.cloud})
+		m.tofu = tofu.Install(m.kernel(), tofu.World{Proxmox: c.proxmox, Cloud: &c.cloud})
 	}
-	user, _ := m.kernel.User(m.user())
+	user, _ := m.kernel().User(m.user())
 	t := &Terraform{name: spec.Name, dir: cmp.Or(spec.Dir, path.Join(user.Home, spec.Name)), machine: m}
 	t.makeDir(t.dir)
 	for _, name := range slices.Sorted(maps.Keys(spec.Files)) {
@@ -86,9 +86,9 @@ func (c *Cluster) listRoots(inventory *hclwrite.Body) {
 func (t *Terraform) Dir() string { return t.dir }
 
 func (t *Terraform) makeDir(dir string) {
-	if files := t.machine.kernel.FS; !files.Exists(dir) {
+	if files := t.machine.kernel().FS; !files.Exists(dir) {
 		t.makeDir(path.Dir(dir))
-		user, _ := t.machine.kernel.User(t.machine.user())
+		user, _ := t.machine.kernel().User(t.machine.user())
 		files.PutDir(dir)
 		files.Own(dir, user.UID, user.GID, 0o755)
 	}
@@ -98,9 +98,9 @@ func (t *Terraform) makeDir(dir string) {
 func (t *Terraform) Write(name, content string) {
 	name = path.Join(t.dir, name)
 	t.makeDir(path.Dir(name))
-	user, _ := t.machine.kernel.User(t.machine.user())
-	t.machine.kernel.FS.Put(name, content, 0o644)
-	t.machine.kernel.FS.Own(name, user.UID, user.GID, 0o644)
+	user, _ := t.machine.kernel().User(t.machine.user())
+	t.machine.kernel().FS.Put(name, content, 0o644)
+	t.machine.kernel().FS.Own(name, user.UID, user.GID, 0o644)
 }
 
 // Read reads a file of the module.
@@ -110,7 +110,7 @@ func (t *Terraform) Read(name string) (string, error) {
 
 // Run runs a script with sh in the module's folder, without colour.
 func (t *Terraform) Run(script string) Result {
-	user, _ := t.machine.kernel.User(t.machine.user())
+	user, _ := t.machine.kernel().User(t.machine.user())
 	dir := "'" + strings.ReplaceAll(t.dir, "'", `'\''`) + "'"
 	return t.machine.runAs(user, "cd "+dir+" || exit; export TF_CLI_ARGS=-no-color; "+script)
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 
@@ -30,10 +31,11 @@ type Network struct {
 	machines []*Machine
 }
 
+// join gives a machine its address, in place of any that had it.
 func (n *Network) join(m *Machine) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.machines = append(n.machines, m)
+	n.machines = append(slices.DeleteFunc(n.machines, func(former *Machine) bool { return former.Address == m.Address }), m)
 }
 
 func (n *Network) find(wanted func(*Machine) bool) *Machine {

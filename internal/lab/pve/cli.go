@@ -12,7 +12,7 @@ import (
 
 // command is a subcommand of one of Proxmox's programs.
 type command struct {
-	// usage names the operands, as in "<vmid> <target>".
+	// usage names the operands, as in "<vmid> <target>". A last one in square brackets stands for any number.
 	usage string
 	// options are the names that it takes, each ending in "=" if it needs a value, in
 	// "#" if that is a number, or in nothing for a boolean. "*" takes any setting of a guest.
@@ -30,6 +30,8 @@ type call struct {
 	operands []string
 	options  config
 	out, err strings.Builder
+	// then is the part of the work that waits for a guest, and so has the cluster unlocked.
+	then func(*kernel.Proc) error
 }
 
 func (c *call) printf(format string, a ...any) { fmt.Fprintf(&c.out, format, a...) }
@@ -47,6 +49,10 @@ func (c *call) parse(spec string, args []string) error {
 	known := strings.Fields(spec)
 	for len(args) > 0 {
 		arg := args[0]
+		if arg == "--" {
+			c.operands = append(c.operands, args[1:]...)
+			break
+		}
 		if args = args[1:]; !strings.HasPrefix(arg, "-") {
 			c.operands = append(c.operands, arg)
 			continue
@@ -77,7 +83,8 @@ func (c *call) prepare(cmd command, args []string) error {
 	if err := c.parse(cmd.options, args); err != nil {
 		return err
 	}
-	if extra := len(c.operands) - len(strings.Fields(cmd.usage)); extra != 0 {
+	fixed, _, open := strings.Cut(cmd.usage, "[")
+	if extra := len(c.operands) - len(strings.Fields(fixed)); extra < 0 || extra > 0 && !open {
 		return die("400 %s arguments", pick(extra > 0, "too many", "not enough"))
 	}
 	return nil
@@ -115,6 +122,9 @@ func (c *Cluster) program(n *node, path string, commands map[string]command) ker
 		err := this.prepare(cmd, pick(ok, args, o.Args))
 		if err == nil {
 			c.do(func() { t, err = cmd.run(this) })
+		}
+		if err == nil && this.then != nil {
+			err = this.then(p)
 		}
 		fmt.Fprint(p.Stderr(), this.err.String())
 		p.Print(this.out.String())

@@ -41,8 +41,8 @@ type Cluster struct {
 	volumes  []Volume
 	guests   map[int]*guest
 	tasks    []*task
-	machines map[int]*kernel.Machine // the guests that are hosts of the lab
-	lives    map[int]int             // how many guests have had each id
+	bodies   map[int]Body // the guests that are hosts of the lab
+	lives    map[int]int  // how many guests have had each id
 	stats    map[int]guestStats
 	sampled  time.Time
 	split    bool // no node hears another
@@ -75,7 +75,7 @@ func die(format string, a ...any) error { return failure(fmt.Sprintf(format, a..
 // New returns a cluster with no nodes. Join and Embody come next, and then Populate.
 func New(clock *kernel.Clock) *Cluster {
 	return &Cluster{
-		clock: clock, guests: map[int]*guest{}, machines: map[int]*kernel.Machine{}, lives: map[int]int{},
+		clock: clock, guests: map[int]*guest{}, bodies: map[int]Body{}, lives: map[int]int{},
 		stats: map[int]guestStats{}, sampled: clock.Now(), faults: map[Phase]bool{}, hooks: map[Phase]func(){},
 	}
 }
@@ -104,13 +104,25 @@ func (c *Cluster) Join(m *kernel.Machine, spec NodeSpec) error {
 	return nil
 }
 
-// Embody makes a machine the guest with an id: it is on while that guest runs.
-func (c *Cluster) Embody(vmid int, m *kernel.Machine) error {
+// Body is the machine inside a guest.
+type Body struct {
+	// Machine returns the present one.
+	Machine func() *kernel.Machine
+	// Erase replaces it with one that is empty and off.
+	Erase func()
+}
+
+func (b Body) boot()     { b.Machine().Boot() }
+func (b Body) powerOff() { b.Machine().PowerOff() }
+
+// Embody makes a machine the guest with an id: it is on while that guest runs, and is erased
+// when that guest is destroyed.
+func (c *Cluster) Embody(vmid int, b Body) error {
 	return read(c, func() error {
-		if other := c.machines[vmid]; other != nil {
-			return fmt.Errorf("%s is guest %d already", other.Name, vmid)
+		if other, taken := c.bodies[vmid]; taken {
+			return fmt.Errorf("%s is guest %d already", other.Machine().Name, vmid)
 		}
-		c.machines[vmid] = m
+		c.bodies[vmid] = b
 		return nil
 	})
 }
@@ -142,11 +154,11 @@ func (c *Cluster) Populate(spec Spec) error {
 			}
 		}
 		c.effects = nil // the machines are on already
-		for vmid, m := range c.machines {
+		for vmid, b := range c.bodies {
 			if g := c.guests[vmid]; g == nil {
-				return fmt.Errorf("host %s is guest %d, which does not exist", m.Name, vmid)
+				return fmt.Errorf("host %s is guest %d, which does not exist", b.Machine().Name, vmid)
 			} else if !g.running {
-				c.effects = append(c.effects, m.PowerOff)
+				c.effects = append(c.effects, b.powerOff)
 			}
 		}
 		c.sample(c.clock.Now())

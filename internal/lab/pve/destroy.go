@@ -9,6 +9,9 @@ func (c *Cluster) forget(g *guest) {
 	delete(c.guests, g.id)
 	delete(c.stats, g.id)
 	c.changed(g.node, "destroy guest %d", g.id)
+	if b, ok := c.bodies[g.id]; ok {
+		c.effects = append(c.effects, b.Erase)
+	}
 }
 
 type destroyOptions struct{ purge, skipLock, unreferenced bool }

@@ -28,6 +28,7 @@ type guest struct {
 	pid             int
 	since           time.Time
 	starts          int
+	execs           map[int]*execution // what its agent was asked to run, by process id
 }
 
 type snapshot struct {

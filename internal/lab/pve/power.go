@@ -17,8 +17,8 @@ func (c *Cluster) launch(g *guest) {
 	g.node.lastPID++
 	g.running, g.pid, g.since, g.starts = true, g.node.lastPID, c.clock.Now(), g.starts+1
 	c.changed(g.node, "start guest %d", g.id)
-	if m := c.machines[g.id]; m != nil {
-		c.effects = append(c.effects, m.Boot)
+	if b, ok := c.bodies[g.id]; ok {
+		c.effects = append(c.effects, b.boot)
 	}
 }
 
@@ -29,8 +29,8 @@ func (c *Cluster) halt(g *guest) {
 	}
 	g.running, g.paused = false, false
 	c.changed(g.node, "stop guest %d", g.id)
-	if m := c.machines[g.id]; m != nil {
-		c.effects = append(c.effects, m.PowerOff)
+	if b, ok := c.bodies[g.id]; ok {
+		c.effects = append(c.effects, b.powerOff)
 	}
 }
 

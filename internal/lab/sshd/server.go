@@ -32,13 +32,18 @@ type Config struct {
 
 // Server serves one machine, on a port of 127.0.0.1 and on the machine's own port 22.
 type Server struct {
-	machine  *kernel.Machine
-	config   Config
 	listener net.Listener
 	serving  sync.WaitGroup
+	host     atomic.Pointer[host]
 
 	mu    sync.Mutex
 	conns map[net.Conn]bool
+}
+
+// host is a machine as its clients meet it.
+type host struct {
+	machine *kernel.Machine
+	config  Config
 }
 
 // Start begins to serve a machine.
@@ -47,8 +52,8 @@ func Start(m *kernel.Machine, config Config) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listen on loopback for %s: %w", m.Name, err)
 	}
-	s := &Server{machine: m, config: config, listener: listener, conns: map[net.Conn]bool{}}
-	m.Listen(22, s.serve)
+	s := &Server{listener: listener, conns: map[net.Conn]bool{}}
+	s.Attach(m, config)
 	s.serving.Go(func() {
 		for {
 			conn, err := listener.Accept()
@@ -59,6 +64,12 @@ func Start(m *kernel.Machine, config Config) (*Server, error) {
 		}
 	})
 	return s, nil
+}
+
+// Attach gives the port to a machine, in place of the one that had it.
+func (s *Server) Attach(m *kernel.Machine, config Config) {
+	s.host.Store(&host{m, config})
+	m.Listen(22, s.serve)
 }
 
 // Port returns the port on 127.0.0.1.
@@ -97,8 +108,8 @@ func (s *Server) track(conn net.Conn) (untrack func()) {
 	}
 }
 
-func (s *Server) authenticate(conn ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-	if conn.User() != s.config.User || !bytes.Equal(key.Marshal(), s.config.Key.Marshal()) {
+func (h *host) authenticate(conn ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+	if conn.User() != h.config.User || !bytes.Equal(key.Marshal(), h.config.Key.Marshal()) {
 		return nil, errors.New("permission denied")
 	}
 	return &ssh.Permissions{}, nil
@@ -108,21 +119,22 @@ func (s *Server) serve(conn net.Conn) {
 	// A machine that is down resets connections. Giving up the port would let
 	// another program take it, and receive what was meant for this machine.
 	defer reset(conn)
-	power, up := s.machine.Power()
+	h := s.host.Load()
+	power, up := h.machine.Power()
 	if !up {
 		return
 	}
 	defer context.AfterFunc(power, func() { reset(conn) })()
 	defer s.track(conn)()
 
-	config := &ssh.ServerConfig{PublicKeyCallback: s.authenticate, ServerVersion: "SSH-2.0-PracticeCluster"}
-	config.AddHostKey(s.config.HostKey)
+	config := &ssh.ServerConfig{PublicKeyCallback: h.authenticate, ServerVersion: "SSH-2.0-PracticeCluster"}
+	config.AddHostKey(h.config.HostKey)
 	client, channels, requests, err := ssh.NewServerConn(conn, config)
 	if err != nil {
 		return
 	}
 	go ssh.DiscardRequests(requests) // refusing a keepalive answers it
-	user, ok := s.machine.User(client.User())
+	user, ok := h.machine.User(client.User())
 	if !ok {
 		return
 	}
@@ -131,16 +143,16 @@ func (s *Server) serve(conn net.Conn) {
 		switch kind := request.ChannelType(); {
 		case kind == "session" && sessions.Load() < maxSessions:
 			sessions.Add(1)
-			go (&session{server: s, user: user, power: power, release: sync.OnceFunc(func() { sessions.Add(-1) })}).serve(request)
-		case kind == "direct-tcpip" && !s.config.NoForwarding:
-			go s.forward(request)
+			go (&session{host: h, user: user, power: power, release: sync.OnceFunc(func() { sessions.Add(-1) })}).serve(request)
+		case kind == "direct-tcpip" && !h.config.NoForwarding:
+			go h.forward(request)
 		default:
 			_ = request.Reject(ssh.Prohibited, "open failed")
 		}
 	}
 }
 
-func (s *Server) forward(request ssh.NewChannel) {
+func (h *host) forward(request ssh.NewChannel) {
 	var to struct {
 		Host     string
 		Port     uint32
@@ -151,7 +163,7 @@ func (s *Server) forward(request ssh.NewChannel) {
 	err := ssh.Unmarshal(request.ExtraData(), &to)
 	if err == nil {
 		err = kernel.ErrRefused // if the machine goes down meanwhile
-		s.machine.System(func(p *kernel.Proc) int {
+		h.machine.System(func(p *kernel.Proc) int {
 			conn, err = p.Dial(to.Host, int(to.Port))
 			return 0
 		})

@@ -11,7 +11,7 @@ import (
 )
 
 type session struct {
-	server   *Server
+	host     *host
 	user     kernel.User
 	power    context.Context
 	release  func() // frees the session's place on its connection
@@ -39,7 +39,7 @@ func (s *session) serve(request ssh.NewChannel) {
 			main = loginShell()
 		case r.Type == "exec":
 			main = loginShell("-c", payload.Text)
-		case r.Type == "subsystem" && payload.Text == "sftp" && !s.server.config.NoSFTP:
+		case r.Type == "subsystem" && payload.Text == "sftp" && !s.host.config.NoSFTP:
 			main = serveSFTP
 		}
 		_ = r.Reply(main != nil || r.Type == "pty-req", nil)
@@ -59,7 +59,7 @@ func loginShell(args ...string) func(*kernel.Proc) int {
 
 func (s *session) signal(signal kernel.Signal) {
 	if s.power.Err() == nil { // after a reboot the id is another's
-		_ = s.server.machine.Kill(s.server.machine.FS.Root().Cred, -s.proc.PGID, signal)
+		_ = s.host.machine.Kill(s.host.machine.FS.Root().Cred, -s.proc.PGID, signal)
 	}
 }
 
@@ -74,11 +74,11 @@ func (s *session) start(main func(*kernel.Proc) int) {
 		stdin, keys := kernel.TerminalPipe()
 		screen := connect(crlf{s.channel})
 		screen.Terminal = true
-		s.proc = s.server.machine.Login(s.user, stdin, screen, screen.Hold(), main)
+		s.proc = s.host.machine.Login(s.user, stdin, screen, screen.Hold(), main)
 		go s.edit(keys, stdin)
 	} else {
 		stdin, input := kernel.Pipe()
-		s.proc = s.server.machine.Login(s.user, stdin, connect(s.channel), connect(s.channel.Stderr()), main)
+		s.proc = s.host.machine.Login(s.user, stdin, connect(s.channel), connect(s.channel.Stderr()), main)
 		go fill(input, s.channel)
 	}
 	go func() {
