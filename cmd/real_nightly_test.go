@@ -25,7 +25,7 @@ func TestRealNightlyExample(t *testing.T) {
 			t.Fatal(err)
 		}
 		job := exec.Command(script)
-		job.Dir, job.Env = w.dir, append(w.env, "TOFU="+realtest.Tofu(t))
+		job.Dir, job.Env = w.dir, append([]string{"TOFU=" + realtest.Tofu(t)}, w.env...)
 		output, err := job.CombinedOutput()
 		return string(output), err
 	}

@@ -45,7 +45,7 @@ func (r *run) step(ctx context.Context, f frame, s *config.Step, flow config.Flo
 
 		for _, w := range works {
 			r.settle(w, flow.Continues())
-			if w.result.Status == journal.Unknown {
+			if w.result.Status == journal.Unknown || r.planning && w.result.Status == journal.Failed && len(works) == 1 {
 				f.scope.RecordUndecided(s)
 			}
 			f.scope.Record(s, w.result)

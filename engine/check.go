@@ -106,7 +106,7 @@ func (r *run) checkBlock(ctx context.Context, f frame, check *config.Check, rd r
 		host := rd.hosts[i]
 		key, scope := rd.on(host)
 		record, ok := r.pastCheck(key)
-		if stop := r.leftOut(f, check, host); !ok && (stop != nil || r.survey != nil) {
+		if stop := r.leftOut(f, check, key); !ok && (stop != nil || r.survey != nil) {
 			record.Status = journal.Skipped
 		} else if !ok {
 			at := site{lane: journal.Lane{Key: key}, scope: scope, prefix: f.address, uncertain: r.uncertain(host)}
@@ -114,9 +114,9 @@ func (r *run) checkBlock(ctx context.Context, f frame, check *config.Check, rd r
 			undecided[i] = record.Status == journal.Unknown && record.Severity == ""
 		}
 		if r.patience(ctx, f).Err() != nil && !ok {
-			r.note(interrupted(), "", host)
+			r.note(interrupted(), "", key)
 		} else if fails(&record.CheckFinished) {
-			r.note(&halt{status: journal.Failed, cause: journal.CauseCheck, check: record.Name}, "", host)
+			r.note(&halt{status: journal.Failed, cause: journal.CauseCheck, check: record.Name}, "", key)
 		}
 		results[i] = config.Result{Host: host, Status: record.Status, Outputs: r.Config.DecodeOutputs(check.Kind, record.Outputs, record.Masked)}
 	})

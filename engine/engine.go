@@ -57,7 +57,8 @@ type Outcome struct {
 
 // Obstacle is one reason why a run did not finish, with what it would take to go on.
 type Obstacle struct {
-	Step, Host string // Step is the address that --skip takes
+	Step, Host string // Step is the block's address
+	Exact      string // and this the one piece of work, as the screen names it
 	Cause      journal.Cause
 	Check      string // the check that --waive would let fail
 	Flag       string // the flag that would answer the question
@@ -163,7 +164,7 @@ func (r *run) record(lane journal.Lane, body journal.Body) {
 }
 
 // note keeps how a step or a check fell short, for the run's status and its advice.
-func (r *run) note(h *halt, address, host string) {
+func (r *run) note(h *halt, address string, key journal.Key) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch h.status {
@@ -177,8 +178,11 @@ func (r *run) note(h *halt, address, host string) {
 	default:
 		return
 	}
-	obstacle := Obstacle{Step: address, Host: host, Cause: h.cause, Check: h.check, Flag: h.flag}
+	obstacle := Obstacle{Step: address, Host: key.Host, Exact: exact(key), Cause: h.cause, Check: h.check, Flag: h.flag}
 	if !slices.Contains(r.obstacles, obstacle) {
 		r.obstacles = append(r.obstacles, obstacle)
 	}
 }
+
+// exact returns a key without its host, as --skip takes it.
+func exact(key journal.Key) string { return journal.Key{Step: key.Step, Item: key.Item}.String() }

@@ -55,7 +55,7 @@ func (r *run) groupOn(ctx context.Context, f frame, group *config.Group, rd roun
 	stops, dropped := r.stops, len(r.dropped)
 	r.blocks(ctx, f, group.Blocks)
 	f.scope.Merge()
-	if r.stops == stops && len(r.dropped) == dropped && !r.cutShort && !f.unwinding {
+	if r.stops == stops && len(r.dropped) == dropped && !r.cutShort && !f.unwinding && r.survey == nil {
 		r.lift(key)
 	}
 }
@@ -66,7 +66,7 @@ func (r *run) admits(f frame, block config.Block, rd round, host string) bool {
 		return false
 	}
 	key, scope := rd.on(host)
-	stop := r.leftOut(f, block, host)
+	stop := r.leftOut(f, block, key)
 	if stop == nil {
 		stop = r.when(scope, block.Header())
 	}
@@ -77,16 +77,18 @@ func (r *run) admits(f frame, block config.Block, rd round, host string) bool {
 }
 
 // leftOut skips a host that the run has dropped, and a block that the operator has.
-func (r *run) leftOut(f frame, block config.Block, host string) *halt {
-	if r.dropped[host] && !f.always {
+func (r *run) leftOut(f frame, block config.Block, key journal.Key) *halt {
+	if r.dropped[key.Host] && !f.always {
 		return skipped("an earlier step failed on this host")
 	}
-	return r.skippedByFlag(f.address+block.Header().Name, host)
+	return r.skippedByFlag(f.address+block.Header().Name, key)
 }
 
-func (r *run) skippedByFlag(address, host string) *halt {
-	if r.history.Answered(journal.AskSkip, address) || r.history.Answered(journal.AskSkip, address+"@"+host) {
-		return skipped("left out with --skip")
+func (r *run) skippedByFlag(address string, key journal.Key) *halt {
+	for _, name := range []string{address, exact(key)} {
+		if r.history.Answered(journal.AskSkip, name) || r.history.Answered(journal.AskSkip, name+"@"+key.Host) {
+			return skipped("left out with --skip")
+		}
 	}
 	return nil
 }

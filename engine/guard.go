@@ -47,7 +47,7 @@ func (r *run) guardAfter(ctx context.Context, b *batch, works []*work) {
 		return
 	}
 	if stop := r.guards(ctx, b, "after"); stop != nil {
-		r.note(stop, "", "")
+		r.note(stop, "", journal.Key{})
 		r.stops++
 		return
 	}

@@ -37,15 +37,44 @@ func (r *run) rollback(ctx context.Context) {
 }
 
 func (r *run) undo(ctx context.Context, undos []work) {
-	for _, w := range undos {
-		if r.halted(ctx, frame{}) {
+	for len(undos) > 0 && !r.halted(ctx, frame{}) {
+		// What a group with a danger did is taken back as a whole, or not begun on.
+		dangers, whole := undos[0].batch.dangers, 1
+		for len(dangers) > 0 && whole < len(undos) && slices.Contains(undos[whole].batch.dangers, dangers[0]) {
+			whole++
+		}
+		if whole > 1 && !r.planning && !r.history.InDanger(dangers[0].key) && !r.possible(ctx, undos[:whole]) {
 			return
 		}
-		w.batch = &batch{hosts: []string{w.key.Host}, consent: new(string)}
-		w.uncertain = r.uncertain(w.key.Host)
-		w.run(ctx)
-		r.settle(&w, false)
+		for _, w := range undos[:whole] {
+			if r.halted(ctx, frame{}) {
+				return
+			}
+			w.engine, w.batch = r, &batch{frame: frame{dangers: w.batch.dangers}, hosts: []string{w.key.Host}, consent: new(string)}
+			w.uncertain = r.uncertain(w.key.Host)
+			w.run(ctx)
+			r.settle(&w, false)
+		}
+		for _, w := range undos[:whole] {
+			for _, d := range w.batch.dangers {
+				if r.stops == 0 && !r.cutShort && !r.planning {
+					r.lift(d.key)
+				}
+			}
+		}
+		undos = undos[whole:]
 	}
+}
+
+// possible looks at some undos once more, now that their turn has come, and stops the run if one
+// would be refused.
+func (r *run) possible(ctx context.Context, undos []work) bool {
+	look := r.preview(ctx, undos)
+	if look.failed || look.cutShort {
+		r.failed, r.cutShort, r.obstacles = look.failed, look.cutShort, look.obstacles
+		r.stops++
+	}
+	return r.stops == 0
 }
 
 // preview shows what the undos would do.
@@ -53,20 +82,15 @@ func (r *run) preview(ctx context.Context, undos []work) *run {
 	preview := newRun(ctx, r.Options)
 	defer preview.cancel()
 	preview.planning = true
-	previews := slices.Clone(undos)
-	for i := range previews {
-		previews[i].engine = preview
-	}
-	preview.undo(ctx, previews)
-	if r.Undoes.Pending() {
-		r.record(journal.Lane{}, &journal.Notice{Text: "a step of that run may still be running; the rollback waits for it, and then looks again"})
-	}
+	preview.undo(ctx, undos)
 	return preview
 }
 
 func (r *run) confirmRollback(preview *run) *halt {
 	if preview.cutShort {
 		return interrupted()
+	} else if r.Undoes.Pending() {
+		r.record(journal.Lane{}, &journal.Notice{Text: "a step of that run may still be running; the rollback waits for it, and then looks again"})
 	}
 	answer := &journal.Answer{Question: journal.AskApproval, Answer: prompt.Yes, By: r.World.Operator, How: "--yes"}
 	if !r.Answers.Yes {
@@ -137,7 +161,7 @@ func (r *run) reverse(original *work, change journal.Attempt) (work, error) {
 	}
 	options = config.Options{Via: options.Via, Sudo: options.Sudo, Timeout: options.Timeout}
 	return work{
-		engine: r, address: original.address, kind: original.kind,
+		batch: original.batch, address: original.address, kind: original.kind,
 		prepare: func() (step.Task, bool, config.Options, error) { return task, sensitive, options, nil },
 	}, nil
 }

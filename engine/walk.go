@@ -134,7 +134,7 @@ func (r *run) abort(key journal.Key, address, kind string, h *halt) {
 	r.record(r.lane(key, past.Number+1), &journal.StepFinished{
 		Kind: kind, Status: h.status, Summary: journal.Text(h.summary), Cause: h.cause, Problems: h.problems,
 	})
-	r.note(h, address, key.Host)
+	r.note(h, address, key)
 	if h.status == journal.Failed || h.status == journal.Paused {
 		r.stops++
 	}

@@ -90,10 +90,10 @@ func (w *work) run(ctx context.Context) {
 // admit decides whether the step runs on this host at all, and evaluates it if so.
 func (w *work) admit(ctx context.Context, past journal.Attempt) *halt {
 	r := w.engine
-	if stop := r.skippedByFlag(w.address, w.key.Host); stop != nil {
+	if stop := r.skippedByFlag(w.address, w.key); stop != nil {
 		return cmp.Or(w.abandon(ctx, past), stop)
 	} else if w.block != nil {
-		if stop := r.leftOut(w.batch.frame, w.block, w.key.Host); stop != nil {
+		if stop := r.leftOut(w.batch.frame, w.block, w.key); stop != nil {
 			return stop
 		} else if stop := r.when(w.scope, &w.block.Head); stop != nil && !past.Open() {
 			return stop
@@ -153,7 +153,7 @@ func (w *work) finish(status journal.Status, retry bool) {
 		if retry {
 			end.Summary = journal.Text(fmt.Sprintf("attempt %d failed; trying again", w.lane.Attempt))
 		} else {
-			r.note(h, w.address, w.key.Host)
+			r.note(h, w.address, w.key)
 		}
 	}
 	r.record(w.lane, end)
@@ -165,11 +165,11 @@ func (w *work) finish(status journal.Status, retry bool) {
 
 func (w *work) setResult(status journal.Status, outputs json.RawMessage, masked bool) {
 	w.result = config.Result{Host: w.key.Host, Item: w.key.Item, Status: status}
-	if w.block == nil {
-		return
-	} else if status == journal.WouldChange {
+	switch {
+	case w.block == nil:
+	case status == journal.WouldChange:
 		w.result.Outputs, _ = config.UnknownOutputs(w.block)
-	} else {
+	default:
 		w.result.Outputs = w.engine.Config.DecodeOutputs(w.kind, outputs, masked)
 	}
 }

@@ -6,21 +6,30 @@ variable "dir" {
   description = "The Terraform root module; by default those of the inventory"
 }
 
+variable "workspace" {
+  type        = string
+  default     = null
+  description = "The Terraform workspace; by default the inventory's, or the selected one"
+}
+
 step "terraform_drift" "drift" {
-  dir  = var.dir
-  gate = false
+  dir       = var.dir
+  workspace = var.workspace
+  gate      = false
 }
 
 step "terraform_placement" "record" {
-  for_each = step.drift.moved
-  dir      = var.dir
-  root     = var.dir == null ? each.value.root : null
-  vmid     = each.value.vmid
-  node     = each.value.node
-  disks    = each.value.storage
+  for_each  = step.drift.moved
+  dir       = var.dir
+  workspace = var.workspace
+  root      = var.dir == null ? each.value.root : null
+  vmid      = each.value.vmid
+  node      = each.value.node
+  disks     = each.value.storage
 }
 
 check "terraform_drift" "agreed" {
-  dir     = var.dir
-  message = "Terraform and Proxmox still disagree. Do not apply yet."
+  dir       = var.dir
+  workspace = var.workspace
+  message   = "Terraform and Proxmox still disagree. Do not apply yet."
 }

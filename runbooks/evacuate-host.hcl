@@ -17,10 +17,22 @@ variable "target_storage" {
   description = "The storage for local disks, or pairs such as a:b,c:d; by default the same names"
 }
 
+variable "bwlimit" {
+  type        = number
+  default     = null
+  description = "The most KiB a second to send"
+}
+
 variable "dir" {
   type        = string
   default     = null
   description = "The Terraform root module; by default those of the inventory"
+}
+
+variable "workspace" {
+  type        = string
+  default     = null
+  description = "The Terraform workspace; by default the inventory's, or the selected one"
 }
 
 step "proxmox_moves" "moves" {
@@ -32,7 +44,14 @@ step "proxmox_moves" "moves" {
 step "runbook" "vm" {
   for_each = step.moves.moves
   source   = "migrate-vm"
-  vars     = { vmid = each.value.vmid, target = each.value.to, target_storage = var.target_storage, dir = var.dir }
+  vars = {
+    vmid           = each.value.vmid
+    target         = each.value.to
+    target_storage = var.target_storage
+    bwlimit        = var.bwlimit
+    dir            = var.dir
+    workspace      = var.workspace
+  }
 }
 
 check "proxmox_moves" "empty" {

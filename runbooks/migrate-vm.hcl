@@ -34,6 +34,12 @@ variable "dir" {
   description = "The Terraform root module; by default those of the inventory"
 }
 
+variable "workspace" {
+  type        = string
+  default     = null
+  description = "The Terraform workspace; by default the inventory's, or the selected one"
+}
+
 variable "config_done" {
   type        = bool
   default     = false
@@ -46,14 +52,16 @@ locals {
 }
 
 step "terraform_guest" "terraform" {
-  vmid = var.vmid
-  dir  = var.dir
+  vmid      = var.vmid
+  dir       = var.dir
+  workspace = var.workspace
 }
 
 step "terraform_plan" "baseline" {
   description = "Note what Terraform would do already"
   when        = local.managed
   dir         = var.dir
+  workspace   = var.workspace
   root        = local.root
   gate        = false
 }
@@ -82,6 +90,7 @@ group "move" {
       when        = local.managed
       on          = "local"
       dir         = var.dir
+      workspace   = var.workspace
       root        = local.root
       vmid        = var.vmid
       node        = var.target
@@ -95,6 +104,7 @@ group "move" {
   step "terraform_placement" "record" {
     when        = local.managed
     dir         = var.dir
+    workspace   = var.workspace
     root        = local.root
     vmid        = var.vmid
     node        = var.target
@@ -113,6 +123,7 @@ group "move" {
     description = "See that a full plan has nothing for this VM, and nothing new elsewhere"
     when        = local.managed && step.baseline.status == "ok"
     dir         = var.dir
+    workspace   = var.workspace
     root        = local.root
     unchanged   = [step.terraform.address]
     baseline    = step.baseline.changes

@@ -179,11 +179,40 @@ func TestSafeApplyStopsAtAMoveMadeByHand(t *testing.T) {
 	if err := e.proxmox.As("root@pam").Migrate(202, pve.MigrateOptions{Target: "pve2", Online: true, WithLocalDisks: true}); err != nil {
 		t.Fatal(err)
 	}
-	e.Plan("safe-apply").Failed(`vm["202"]`, "replace")
-	e.Run("safe-apply").Failed(`vm["202"]`, "replace")
+	e.Plan("safe-apply").Failed(`vm["202"]`, "replace").Steps("gate local failed", "apply local unknown")
+	e.Run("safe-apply").Failed(`vm["202"]`, "replace", "adopt-drift")
 	e.isOn(202, "pve2")
 
 	// Allowing it is not yet approving it.
-	e.Run("safe-apply", `allow=proxmox_virtual_environment_vm.vm`).Is(journal.RunPaused).Says("--approve terraform_apply:homelab")
+	e.Run("safe-apply", `allow=proxmox_virtual_environment_vm.vm["202"]`).Is(journal.RunPaused).Says("--approve terraform_apply:homelab")
 	e.isOn(202, "pve2")
+}
+
+func TestARollbackLeavesTerraformAloneUnlessTheVMCanGoBack(t *testing.T) {
+	e := newEstate(t, twoVMs)
+	run := e.Run("evacuate-host", "node=pve1").Done()
+	end, err := e.proxmox.As("root@pam").Occupy(202, "vzdump")
+	if err != nil {
+		t.Fatal(err)
+	}
+	back := e.Rollback(run).Failed("vzdump", "--skip 'vm[202]/move/migrate@").Hides("DANGER")
+	e.isOn(203, "pve1")
+	e.planIsClean()
+
+	end()
+	e.proxmox.FailAt(pve.MemoryCopy)
+	e.Resume(back).Failed(danger)
+	e.Resume(back).Done().Hides("DANGER")
+	e.isOn(201, "pve1")
+	e.planIsClean()
+}
+
+func TestAVMInAnotherWorkspaceIsNotTakenForUnmanaged(t *testing.T) {
+	e := newEstate(t, twoVMs)
+	e.root.Write("main.tf", strings.NewReplacer("201", "401", "202", "402", "203", "403").Replace(twoVMs))
+	if err := e.root.Do("tofu workspace new staging; tofu apply -auto-approve"); err != nil {
+		t.Fatal(err)
+	}
+	e.migrate("201").Failed("in its workspace default")
+	e.isOn(201, "pve1")
 }

@@ -6,6 +6,12 @@ variable "dir" {
   description = "The Terraform root module; by default the inventory's"
 }
 
+variable "workspace" {
+  type        = string
+  default     = null
+  description = "The Terraform workspace; by default the inventory's, or the selected one"
+}
+
 variable "root" {
   type        = string
   default     = null
@@ -31,18 +37,20 @@ variable "targets" {
 }
 
 step "terraform_plan" "gate" {
-  dir     = var.dir
-  root    = var.root
-  allow   = var.allow
-  only    = var.only
-  targets = var.targets
-  save    = true
+  dir       = var.dir
+  workspace = var.workspace
+  root      = var.root
+  allow     = var.allow
+  only      = var.only
+  targets   = var.targets
+  save      = true
 }
 
 # It shows the changes and asks, and backs the state up before it applies.
 step "terraform_apply" "apply" {
-  dir    = var.dir
-  root   = var.root
-  file   = step.gate.file
-  sha256 = step.gate.sha256
+  dir       = var.dir
+  workspace = var.workspace
+  root      = var.root
+  file      = step.gate.file
+  sha256    = step.gate.sha256
 }

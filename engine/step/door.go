@@ -87,4 +87,4 @@ type Writer interface {
 // Sealed is embedded by belay's own implementation of [Reader].
 type Sealed struct{}
 
-func (Sealed) sealed() {}
+func (Sealed) sealed() {} //nolint:unused // having it is its use

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -102,6 +103,12 @@ func readYAML(path string, text []byte, given map[string]Given) hcl.Diagnostics 
 	return nil
 }
 
+var (
+	quotedList = regexp.MustCompile(`^(\[[^"]*)?"`)
+	// listItem runs up to a comma that is not in quotes: an item may be a["x,y"].
+	listItem = regexp.MustCompile(`("[^"]*"|[^,])+`)
+)
+
 // readTyped reads a value as a person types it. A string is taken as it is, a list may be
 // a,b or [a, b], and anything else is HCL.
 func readTyped(text string, want cty.Type) (cty.Value, error) {
@@ -114,12 +121,12 @@ func readTyped(text string, want cty.Type) (cty.Value, error) {
 		return cty.StringVal(strings.NewReplacer("yes", "true", "no", "false").Replace(word)), nil
 	case want.IsPrimitiveType():
 		return cty.StringVal(trimmed), nil
-	case (want.IsListType() || want.IsSetType()) && want.ElementType().IsPrimitiveType() && !strings.Contains(text, `"`):
+	case (want.IsListType() || want.IsSetType()) && want.ElementType().IsPrimitiveType() && !quotedList.MatchString(trimmed):
 		if strings.HasPrefix(trimmed, "[") && strings.HasSuffix(trimmed, "]") {
 			trimmed = trimmed[1 : len(trimmed)-1]
 		}
 		var items []string
-		for item := range strings.SplitSeq(trimmed, ",") {
+		for _, item := range listItem.FindAllString(trimmed, -1) {
 			if item = strings.Trim(strings.TrimSpace(item), "'"); item != "" {
 				items = append(items, item)
 			}

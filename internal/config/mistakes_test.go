@@ -46,7 +46,7 @@ func TestMistakesInRunbooks(t *testing.T) {
 		"function":               {command("a", `run = "echo ${uper("a")}"`), []string{`"upper"`}},
 		"type":                   {command("a", runTrue, `retries = "often"`), []string{"retries", "number"}},
 		"duration":               {command("a", runTrue, `timeout = 30`), []string{"timeout", "30s"}},
-		"choice":                 {command("a", runTrue, `on_failure = "contine"`), []string{`"continue"`}},
+		"choice":                 {command("a", runTrue, `on_failure = "contnue"`), []string{`"continue"`}},
 		"later step":             {command("a", `run = "echo ${step.b.stdout}"`) + command("b", runTrue), []string{"test.hcl:2:", "later"}},
 		"output":                 {command("a", runTrue) + command("b", `run = "echo ${step.a.stdot}"`), []string{`"stdout"`}},
 		"output of many":         {command("a", runTrue, `on = "web"`) + `output "o" { value = step.a.stdout }`, []string{"hosts["}},
@@ -107,7 +107,7 @@ func TestIncludesHaveLimits(t *testing.T) {
 
 func TestMistakesInInventories(t *testing.T) {
 	for text, says := range map[string]string{
-		`host "a" { adress = "x" }`:                                `"address"`,
+		`host "a" { addrss = "x" }`:                                `"address"`,
 		`host "a" { address = "ops@x" }`:                           `the login in "user"`,
 		`host "a" { address = "x:22" }`:                            `The port goes in "port"`,
 		`host "a" { address = "-oProxyCommand=x" }`:                "host name",

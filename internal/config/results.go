@@ -56,7 +56,8 @@ func (r *results) add(ref reference, more []Result, undecided bool) {
 	}
 	next := &entry{results: more, undecided: undecided}
 	if old := r.entries[ref]; old != nil {
-		next.results, next.undecided = append(old.results, more...), undecided || old.undecided
+		old.results = append(old.results, more...) // old is done with, so its room can be used
+		next.results, next.undecided = old.results, undecided || old.undecided
 	}
 	r.entries[ref] = next
 }

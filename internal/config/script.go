@@ -219,10 +219,11 @@ func (b *scriptBuilder) valueFunction() function.Function {
 		Type: function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			value, marks := args[0].Unmark()
+			if args[1].True() && (value.IsNull() || !value.Type().IsPrimitiveType() && value.Type() != cty.DynamicPseudoType) {
+				return args[0], nil
+			}
 			text, err := convert.Convert(value, cty.String)
 			switch {
-			case args[1].True() && (err != nil || value.IsNull()):
-				return args[0], nil
 			case err != nil:
 				return cty.NilVal, function.NewArgErrorf(0, "a %s cannot stand in a script; use join(), or %%{ for }", value.Type().FriendlyName())
 			case text.IsNull():

@@ -45,6 +45,7 @@ func TestTypedValues(t *testing.T) {
 		{"list(string)", "a", `["a"]`},
 		{"list(string)", "a, b", `["a","b"]`},
 		{"list(string)", `["a,b"]`, `["a,b"]`},
+		{"list(string)", `vm.a["x,y"],vm.b`, `["vm.a[\"x,y\"]","vm.b"]`},
 		{"list(string)", "", `[]`},
 		{"list(number)", "[1, 2]", `[1,2]`},
 		{"map(string)", `{ a = "b" }`, `{"a":"b"}`},

@@ -60,11 +60,12 @@ func (d *Door) Lost() bool { return d.lost }
 
 // past returns what the history knows of a named write.
 func (d *Door) past(name string) (journal.Write, bool, error) {
-	if d.halt != nil {
+	switch {
+	case d.halt != nil:
 		return journal.Write{}, false, d.halt
-	} else if d.named[name] || name == "" {
+	case d.named[name] || name == "":
 		return journal.Write{}, false, fmt.Errorf("the kind has a fault: it gives two writes the name %q", name)
-	} else if d.named == nil {
+	case d.named == nil:
 		d.named = map[string]bool{}
 	}
 	d.named[name] = true

@@ -82,7 +82,7 @@ func TestARunIsPrivate(t *testing.T) {
 
 func TestAJournalCutAnywhereGoesOn(t *testing.T) {
 	store, data := stored(t)
-	for length := range len(data) {
+	for length := range data {
 		overwrite(t, store, data[:length])
 		file, extent, err := store.Reopen(id, func(Event) {})
 		if err != nil {

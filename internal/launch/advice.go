@@ -41,7 +41,7 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 			flags = appendNew(flags, "--wait-lock 30m")
 			continue
 		case o.Step != "":
-			skip = appendNew(skip, "--skip "+strings.TrimSuffix(strings.TrimSuffix(o.Step+"@"+o.Host, "@"+step.Local), "@"))
+			skip = appendNew(skip, "--skip "+step.Quote(strings.TrimSuffix(strings.TrimSuffix(o.Exact+"@"+o.Host, "@"+step.Local), "@")))
 		}
 		plain = true
 	}
@@ -51,13 +51,14 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 		next = append(next, journal.Advice{Purpose: purpose, Command: journal.Text(strings.Join(slices.Concat(words...), " "))})
 	}
 	because := []string{`--reason "WHY"`}
-	if len(flags) > 0 {
+	switch {
+	case len(flags) > 0:
 		add("go ahead"+p.secretsNeeded(), resume, flags)
-	} else if outcome.Status == journal.RunFailed {
+	case outcome.Status == journal.RunFailed:
 		add("go on, once the cause is mended"+p.secretsNeeded(), resume)
-	} else if plain {
+	case plain:
 		add("go on"+p.secretsNeeded(), resume)
-	} else {
+	default:
 		add("go on, at a terminal"+p.secretsNeeded(), resume)
 	}
 	if len(done) > 0 {

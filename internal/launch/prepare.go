@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -117,6 +118,9 @@ func flagMistake(flag, detail string, args ...any) *hcl.Diagnostic {
 	return &hcl.Diagnostic{Severity: hcl.DiagError, Summary: "Invalid " + flag, Detail: strings.TrimSpace(fmt.Sprintf(detail, args...))}
 }
 
+// particulars are what tells one piece of a step's work from the others, in its name on the screen.
+var particulars = regexp.MustCompile(`\[.*?\](/|$)| \(attempt \d+\)`)
+
 // resolve replaces the names in --waive, --skip and --outcome by the addresses that they mean.
 func (p *prepared) resolve(c *Control) error {
 	var checks, steps []string
@@ -145,9 +149,15 @@ func (p *prepared) resolve(c *Control) error {
 		c.Waive[i] = one("--waive", "check", name, checks)
 	}
 	onHost := func(flag, where string) string {
-		name, host, found := strings.Cut(where, "@")
-		if _, known := p.world.Inventory.Host(host); found && !known {
+		name, host := where, ""
+		if at := strings.LastIndexByte(where, '@'); at > strings.LastIndexByte(where, ']') {
+			name, host = where[:at], where[at+1:]
+		}
+		if _, known := p.world.Inventory.Host(host); host != "" && !known {
 			diags = append(diags, flagMistake(flag, "The inventory has no host %q. %s", host, config.Suggest(host, p.world.Inventory.Names())))
+		}
+		if address := particulars.ReplaceAllString(name, "$1"); flag == "--skip" && address != name && slices.Contains(steps, address) {
+			return where
 		}
 		return strings.TrimSuffix(one(flag, "step", name, steps)+"@"+host, "@")
 	}

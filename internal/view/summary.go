@@ -20,6 +20,7 @@ type tally struct {
 	steps   map[journal.Status]int
 	checks  map[journal.Status]int
 	trouble []string
+	undoing bool     // a rollback is past its preview
 	kept    []string // in a rollback, what cannot be undone
 }
 
@@ -31,8 +32,8 @@ func (t *tally) step(e journal.Event, end *journal.StepFinished, reason string) 
 	if end.Cause == journal.CauseIrreversible {
 		t.kept = appendNew(t.kept, place(e.Key))
 		return
-	} else if t.steps == nil {
-		return
+	} else if t.steps == nil || t.undoing && e.Attempt == 0 && end.Status != journal.Failed {
+		return // a second look is no result
 	}
 	t.steps[end.Status]++
 	// A check that failed a step has spoken for it.
@@ -66,6 +67,7 @@ func (p *Printer) choice(e journal.Event, body *journal.Choice) string {
 		return ""
 	}
 	p.tally.begin(p.tally.since)
+	p.tally.undoing = true
 	return "\n" + p.style.Paint(Bold, "Undoing:") + "\n"
 }
 

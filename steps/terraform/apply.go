@@ -59,7 +59,7 @@ func (a planApply) open(ctx context.Context, r step.Reader) (tf.Root, []step.Pro
 	if err != nil {
 		return root, nil, err
 	}
-	const fix = "Make and check a new plan."
+	const fix = "Start a new run, which makes and checks a new plan. A resume would come back to this one."
 	switch info, err := root.Reader.Stat(ctx, step.FileRef{Path: a.File}); {
 	case err != nil:
 		return root, nil, err

@@ -3,6 +3,7 @@ package terraform
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/tf"
@@ -52,6 +53,9 @@ func (g gate) object(a assessment) (step.Problem, bool) {
 		objection.Fix = "Read the plan yourself: belay cannot tell what that does."
 	case a.risk != step.NoRisk && !g.allow.cover(a.Address):
 		objection.Fix = "If that is meant, add it to allow: " + a.Address.String()
+		if strings.Contains(objection.Reason, "node_name") || strings.Contains(objection.Reason, "target_node") {
+			objection.Fix = "If the guest was moved by hand, record that: belay run adopt-drift. " + objection.Fix
+		}
 	default:
 		return objection, false
 	}

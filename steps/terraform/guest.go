@@ -73,6 +73,11 @@ func (g guestLookup) Inspect(ctx context.Context, r step.Reader) (guestFinding, 
 			found.Summary = fmt.Sprintf("%s manages guest %d as %s", root, g.VMID, guest.Address)
 		}
 	}
+	for i := 0; i < len(roots) && !found.Outputs.Managed; i++ {
+		if err := g.inAnotherWorkspace(ctx, roots[i]); err != nil {
+			return found, err
+		}
+	}
 	switch {
 	case empty != nil && !found.Outputs.Managed:
 		return found, fmt.Errorf("cannot tell whether guest %d is managed: %w", g.VMID, empty)
@@ -82,4 +87,25 @@ func (g guestLookup) Inspect(ctx context.Context, r step.Reader) (guestFinding, 
 		found.Summary = fmt.Sprintf("Terraform does not manage guest %d", g.VMID)
 	}
 	return found, nil
+}
+
+// inAnotherWorkspace keeps a guest from passing for unmanaged because the wrong workspace is selected.
+func (g guestLookup) inAnotherWorkspace(ctx context.Context, root tf.Root) error {
+	others, err := root.OtherWorkspaces(ctx)
+	for i := 0; i < len(others) && err == nil; i++ {
+		other := root
+		other.Workspace = others[i]
+		var state *tf.State
+		var has bool
+		if state, err = other.Pull(ctx); err == nil {
+			_, has, err = state.Guest(g.VMID)
+		}
+		if has {
+			return &step.Problem{
+				Reason: fmt.Sprintf("%s manages guest %d in its workspace %s, which is not the one in use", root, g.VMID, others[i]),
+				Fix:    "Start again with workspace set to " + others[i] + ".",
+			}
+		}
+	}
+	return err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // pullOnly stands in for a program of which only state pull is asked. It notes that it was run.
-const pullOnly = "#!/bin/sh\n[ \"$1 $2\" = 'state pull' ] && echo \"${0##*/} $MARK\" >ran && cat state\n"
+const pullOnly = "#!/bin/sh\n[ \"$1 $2\" != 'workspace list' ] || exec echo '* default'\n[ \"$1 $2\" = 'state pull' ] && echo \"${0##*/} $MARK\" >ran && cat state\n"
 
 func stateOf(vmids ...int) string {
 	var instances []string

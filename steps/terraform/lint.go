@@ -145,7 +145,7 @@ func secretIn(literal tfconfig.Literal) string {
 			return known.what
 		}
 	}
-	if name := literal.Name; literal.Whole && tfconfig.Credential.MatchString(name) && !aboutASecret.MatchString(name) && !placeholder.MatchString(literal.Text) {
+	if name := literal.Name; literal.Whole && (literal.Sensitive || tfconfig.Credential.MatchString(name) && !aboutASecret.MatchString(name)) && !placeholder.MatchString(literal.Text) {
 		return "the value of " + name
 	}
 	return ""

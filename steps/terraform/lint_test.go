@@ -32,11 +32,17 @@ locals {
   no_password      = ""
   token            = lookup(var.tokens, "ci")
 }
-module "vm" { source = "./vm" }`)
+module "vm" { source = "./vm" }
+variable "magic" {
+  sensitive = true
+  default   = "hunter2-f"
+}
+locals { db_pass = "hunter2-g" }
+# password = "hunter2-h"`)
 	site.Write("infra/vm/main.tf", `resource "x" "y" { cipassword = "hunter2-e" }`)
 	run := site.Run(lintInfra).Failed("main.tf:2", "main.tf:5", "main.tf:7", "main.tf:8", "main.tf:11", "vm/main.tf:1", "sensitive = true")
-	if count := strings.Count(run.Screen, "fix: "); count != 6 {
-		t.Errorf("%d findings, want 6:\n%s", count, run.Screen)
+	if count := strings.Count(run.Screen, "fix: "); count != 9 {
+		t.Errorf("%d findings, want 9:\n%s", count, run.Screen)
 	}
 	run.Hides("hunter2", "0a1b2c3d")
 }

@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -146,5 +147,9 @@ func (u placementUndo) Inspect(ctx context.Context, r step.Reader) (placementFin
 			"See where the guest really is, and record that with belay run adopt-drift.")
 		return found, nil
 	}
-	return s.reach(ctx, inConfig, inState)
+	found, err := s.reach(ctx, inConfig, inState)
+	if len(found.Changes) > 0 {
+		found.Warn("this moves no guest: unless %s is back on %s by then, the next apply moves or replaces it", s.stored.Address, cmp.Or(inConfig, &inState).Node)
+	}
+	return found, err
 }

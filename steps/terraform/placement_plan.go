@@ -134,7 +134,7 @@ func (s situation) rewrite(ctx context.Context, found *placementFinding, to plac
 	if len(wants) == 0 {
 		return nil
 	}
-	others, err := s.root.OtherWorkspaces(ctx, s.config.Workspace)
+	others, err := s.root.OtherWorkspaces(ctx)
 	if err != nil {
 		return err
 	}

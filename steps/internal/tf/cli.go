@@ -130,7 +130,7 @@ var knownFailures = []struct {
 	},
 	{
 		regexp.MustCompile(`Saved plan is stale|Saved plan does not match the given state`),
-		"its state has changed since the plan was made", "Make and check a new plan.",
+		"its state has changed since the plan was made", "Start a new run, which makes and checks a new plan. A resume would come back to this one.",
 	},
 	{
 		regexp.MustCompile(`over newer state|has the same serial|over unrelated state`),

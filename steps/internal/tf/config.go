@@ -76,8 +76,8 @@ func (r Root) Config(ctx context.Context) (*tfconfig.Config, error) {
 	return config, nil
 }
 
-// OtherWorkspaces returns those, besides own, that manage something or may do so.
-func (r Root) OtherWorkspaces(ctx context.Context, own string) ([]string, error) {
+// OtherWorkspaces returns those, besides the root's own, that manage something or may do so.
+func (r Root) OtherWorkspaces(ctx context.Context) ([]string, error) {
 	listing, err := r.read(ctx, "workspace list")
 	if problem, ok := errors.AsType[*step.Problem](err); ok && strings.Contains(problem.Output, "workspaces not supported") {
 		return nil, nil
@@ -86,12 +86,10 @@ func (r Root) OtherWorkspaces(ctx context.Context, own string) ([]string, error)
 	}
 	var others []string
 	for line := range strings.Lines(string(listing)) {
-		if !strings.HasPrefix(line, "* ") && !strings.HasPrefix(line, "  ") {
+		if !strings.HasPrefix(line, "  ") { // its own has a star
 			continue
 		}
-		if r.Workspace = strings.TrimSpace(line[2:]); r.Workspace == own {
-			continue
-		}
+		r.Workspace = strings.TrimSpace(line)
 		if state, err := r.Pull(ctx); !errors.Is(err, ErrEmptyState) && (err != nil || len(state.Instances) > 0) {
 			others = append(others, r.Workspace)
 		}

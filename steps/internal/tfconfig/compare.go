@@ -25,8 +25,9 @@ type leaf struct {
 	at    hcl.Range
 }
 
-func (c *Config) meaning(workspace string) meaning {
+func (c *Config) meaning(workspace string, forced map[spot]string) meaning {
 	root := c.evaluate(workspace)
+	root.forced = forced
 	m := meaning{leaves: map[spot]leaf{}}
 	for _, in := range root.all("") {
 		m.add(spot{in.address, ""}, leaf{cty.True, in.block.at})

@@ -35,6 +35,7 @@ type Config struct {
 	root   *module
 	files  []*file                         // all that were parsed
 	given  map[string]hclsyntax.Expression // the winning value of each root variable in a file
+	spare  []string                        // the files of variables in the root that nothing says to read
 	byDir  map[string]*module
 	copies map[string]string // the folders of downloaded modules, by the path of their call
 
@@ -86,7 +87,7 @@ func (c *Config) load(dir, call string, names []string) (*module, error) {
 		c.byDir[dir] = m
 	}
 	for _, b := range m.blocks {
-		below := strings.TrimPrefix(call+"."+b.label(0), ".")
+		below := strings.TrimPrefix(call+"."+b.label(), ".")
 		if b.kind != "module" {
 			continue
 		} else if strings.Count(below, ".") > maxDepth {
@@ -197,6 +198,8 @@ func (c *Config) loadValues(names []string) error {
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		if strings.HasSuffix(strings.TrimSuffix(name, ".json"), ".auto.tfvars") {
 			paths = append(paths, path.Join(c.Dir, name))
+		} else if full := path.Join(c.Dir, name); len(c.VarFiles) == 0 && strings.HasSuffix(strings.TrimSuffix(name, ".json"), ".tfvars") && !slices.Contains(paths, full) {
+			c.spare = append(c.spare, full)
 		}
 	}
 	for _, name := range append(paths, c.VarFiles...) {

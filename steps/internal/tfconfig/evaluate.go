@@ -19,6 +19,8 @@ type evaluation struct {
 	workspace string
 	functions *hcl.EvalContext
 	hidden    []sighting
+	// forced are arguments that are given a value in place of their expression.
+	forced map[spot]string
 }
 
 // scope is one instance of a module.
@@ -153,7 +155,7 @@ func (s *scope) variable(b *block) cty.Value {
 			kind, defaults = parsed, parsedDefaults
 		}
 	}
-	value, given := s.givenValue(b.label(0), kind)
+	value, given := s.givenValue(b.label(), kind)
 	if fallback := b.attrs["default"]; fallback != nil && (!given || value.IsNull() && isFalse(b.attrs["nullable"])) {
 		value = valueOf(fallback, nil)
 	}

@@ -97,14 +97,15 @@ func subscript(key cty.Value) string {
 func (all expansion) value() cty.Value {
 	byKey, list := map[string]cty.Value{}, []cty.Value{}
 	for _, in := range all {
-		if key, isString := Text(in.key); in.key == cty.NilVal {
+		switch key, isString := Text(in.key); {
+		case in.key == cty.NilVal:
 			return in.value()
-		} else if !in.key.IsKnown() {
+		case !in.key.IsKnown():
 			in.scope.hidden = append(in.scope.hidden, sighting{in.block.at, in.value()})
 			return cty.DynamicVal
-		} else if isString {
+		case isString:
 			byKey[key] = in.value()
-		} else {
+		default:
 			list = append(list, in.value())
 		}
 	}
@@ -125,7 +126,7 @@ func (in *instance) value() cty.Value {
 	outputs := map[string]cty.Value{}
 	for _, b := range in.block.called.blocks {
 		if b.kind == "output" {
-			outputs[b.label(0)] = in.enter().lookUp(b.name())
+			outputs[b.label()] = in.enter().lookUp(b.name())
 		}
 	}
 	return cty.ObjectVal(outputs)
@@ -144,9 +145,23 @@ var meta = []string{"count", "for_each", "depends_on", "lifecycle", "provider", 
 func (in *instance) evaluate() cty.Value {
 	if in.written == nil {
 		in.written, in.arguments = map[string]hclsyntax.Expression{}, cty.DynamicVal
-		in.arguments = in.body(in.block, in.own, "")
+		in.arguments = in.body(in.block.asked(), in.own, "")
 	}
 	return in.arguments
+}
+
+// asked returns the part of a block that a value must not disturb. Of a variable, that is its conditions.
+func (b *block) asked() *block {
+	if b.kind != "variable" {
+		return b
+	}
+	conditions := new(block)
+	for _, nested := range b.nested {
+		if condition := nested.attrs["condition"]; condition != nil {
+			conditions.nested = append(conditions.nested, &block{kind: nested.kind, attrs: map[string]hclsyntax.Expression{"condition": condition}})
+		}
+	}
+	return conditions
 }
 
 // body returns a block as an object, in which nested blocks are lists, as they are in a state.
@@ -155,6 +170,9 @@ func (in *instance) body(b *block, own names, prefix string) cty.Value {
 	for _, name := range sortedKeys(b.attrs) {
 		if prefix != "" || !slices.Contains(meta, name) {
 			values[name], in.written[prefix+name] = in.scope.eval(b.attrs[name], own), b.attrs[name]
+		}
+		if text, ok := in.scope.forced[spot{in.address, prefix + name}]; ok {
+			values[name] = cty.StringVal(text)
 		}
 	}
 	for _, nested := range b.nested {
@@ -197,7 +215,7 @@ func (n names) with(name string, value cty.Value) names {
 func (s *scope) all(address string) []*instance {
 	var found []*instance
 	for _, b := range s.module.blocks {
-		if !slices.Contains([]string{"resource", "data", "ephemeral", "provider", "module"}, b.kind) ||
+		if !slices.Contains([]string{"resource", "data", "ephemeral", "provider", "module", "variable"}, b.kind) ||
 			address != "" && !strings.Contains(address, b.name()) {
 			continue
 		}
@@ -240,7 +258,7 @@ func (c *Config) resources(address string) []Resource {
 	var resources []Resource
 	for _, in := range c.evaluate(c.Workspace).all(address) {
 		if b := in.block; b.kind == "resource" {
-			resources = append(resources, Resource{in.address, b.label(0), c.place(b.at), in.evaluate(), ignored(b)})
+			resources = append(resources, Resource{in.address, b.label(), c.place(b.at), in.evaluate(), ignored(b)})
 		}
 	}
 	return resources

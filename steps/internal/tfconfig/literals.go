@@ -1,9 +1,11 @@
 package tfconfig
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 )
@@ -17,6 +19,8 @@ type Literal struct {
 	Text string
 	// Whole says that it is a string by itself, and no part of a template.
 	Whole bool
+	// Sensitive says that it is given to a variable that is declared so.
+	Sensitive bool
 
 	file *file
 	expr *hclsyntax.TemplateExpr
@@ -35,7 +39,23 @@ func (c *Config) Literals(others ...string) ([]Literal, error) {
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(c.literals(), func(l Literal) bool { return c.downloaded(l.Path) }), nil
+	return slices.DeleteFunc(append(c.literals(), c.commentedOut()...), func(l Literal) bool { return c.downloaded(l.Path) }), nil
+}
+
+var commentedArgument = regexp.MustCompile(`^\s*(?:#|//)\s*([\w-]+)\s*=\s*"([^"$]+)"`)
+
+// commentedOut returns the strings of arguments that have been turned into comments.
+func (c *Config) commentedOut() []Literal {
+	var found []Literal
+	for _, f := range c.files {
+		for i, line := range strings.Split(string(f.Text), "\n") {
+			if match := commentedArgument.FindStringSubmatch(line); match != nil {
+				place := c.place(hcl.Range{Filename: f.name, Start: hcl.Pos{Line: i + 1}})
+				found = append(found, Literal{Path: f.name, Place: place, Name: match[1], Text: match[2], Whole: true, file: f})
+			}
+		}
+	}
+	return found
 }
 
 // Values reports whether the literal stands in a file of variables.
@@ -48,17 +68,34 @@ func (c *Config) literals() []Literal {
 	for _, f := range c.files {
 		first := len(found)
 		f.body.eachArgument(func(name string, expr hclsyntax.Expression) {
-			found = c.appendLiterals(found, Literal{Path: f.name, Name: name, file: f, plain: true}, expr)
+			like := Literal{Path: f.name, Name: name, file: f, plain: true}
+			if declared := c.declaration(f, name, expr); declared != nil && declared.attrs["sensitive"] != nil {
+				like.Sensitive = !isFalse(declared.attrs["sensitive"]) && constant(expr) != ""
+			}
+			found = c.appendLiterals(found, like, expr)
 		})
 		slices.SortStableFunc(found[first:], func(a, b Literal) int { return a.expr.SrcRange.Start.Byte - b.expr.SrcRange.Start.Byte })
 	}
 	return found
 }
 
+// declaration returns the variable that expr is the value or the default of, or nil.
+func (c *Config) declaration(f *file, name string, expr hclsyntax.Expression) *block {
+	if f.values {
+		return c.root.byName["var."+name]
+	}
+	for _, b := range f.body.nested {
+		if b.kind == "variable" && b.attrs["default"] == expr {
+			return b
+		}
+	}
+	return nil
+}
+
 func (b *block) eachArgument(visit func(name string, expr hclsyntax.Expression)) {
 	for _, name := range sortedKeys(b.attrs) {
 		if b.kind == "variable" && name == "default" {
-			visit(b.label(0), b.attrs[name])
+			visit(b.label(), b.attrs[name])
 		} else {
 			visit(name, b.attrs[name])
 		}
@@ -87,6 +124,9 @@ func (c *Config) appendLiterals(found []Literal, like Literal, expr hclsyntax.Ex
 	case *hclsyntax.IndexExpr: // a key is no value of the argument
 		like.plain = false
 		return c.appendLiterals(found, like, expr.Collection)
+	case *hclsyntax.ConditionalExpr: // one that only tells instances apart is as good as a map
+		like.plain = like.plain && tellsInstancesApart(expr.Condition)
+		return c.appendLiterals(c.appendLiterals(found, like, expr.TrueResult), like, expr.FalseResult)
 	case *hclsyntax.TupleConsExpr, *hclsyntax.ParenthesesExpr:
 	case *hclsyntax.FunctionCallExpr:
 		if like.plain = like.plain && slices.Contains(reshapers, expr.Name); !like.plain && expr.Name != "sensitive" {
@@ -99,6 +139,14 @@ func (c *Config) appendLiterals(found []Literal, like Literal, expr hclsyntax.Ex
 		found = c.appendLiterals(found, like, child)
 	}
 	return found
+}
+
+func tellsInstancesApart(condition hclsyntax.Expression) bool {
+	references := condition.Variables()
+	return len(references) > 0 && !slices.ContainsFunc(references, func(reference hcl.Traversal) bool {
+		name := strings.Join(referenceName(reference), ".")
+		return name != "each.key" && name != "count.index"
+	})
 }
 
 // appendLines adds a piece of a template, and one of a here-document line by line.

@@ -2,6 +2,8 @@ package tfconfig
 
 import (
 	"fmt"
+	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,8 +49,16 @@ func (c *Config) Rewrite(address string, wants []Want, otherWorkspaces []string)
 	var splices []Splice
 	for _, source := range c.literals() { // for their order
 		if want, ok := values[source.expr]; ok {
-			if other, shared := c.sharer(source, want.Value, expected, otherWorkspaces); shared {
+			switch other, shared := c.sharer(source, want.Value, expected, otherWorkspaces); {
+			case strings.HasPrefix(other, "validation["):
+				problems = append(problems, step.Problem{
+					Reason: fmt.Sprintf("%q at %s would not pass %s", want.Value, source.Place, other),
+					Fix:    "Let that condition accept it. Then run this again.",
+				})
+			case shared:
 				problems = append(problems, c.refusal(address, want, fmt.Sprintf("comes from %s, which it shares with %s", source.Place, other)))
+			default:
+				problems = append(problems, c.overriders(address, want, source)...)
 			}
 			splices = append(splices, source.splice(want.Value))
 		}
@@ -67,9 +77,9 @@ func (c *Config) find(address string) *instance {
 	return nil
 }
 
-func (c *Config) argument(address, path string) cty.Value {
+func (c *Config) argument(address, where string) cty.Value {
 	if in := c.find(address); in != nil {
-		return Flatten(in.arguments)[path]
+		return Flatten(in.arguments)[where]
 	}
 	return cty.NilVal
 }
@@ -78,8 +88,8 @@ func (c *Config) argument(address, path string) cty.Value {
 const probe = " belay-Probe_1.x "
 
 // sourceOf returns the string that an argument comes from, or how it is that there is none.
-func (c *Config) sourceOf(address, path string) (_ Literal, obstacle string) {
-	value := c.argument(address, path)
+func (c *Config) sourceOf(address, where string) (_ Literal, obstacle string) {
+	value := c.argument(address, where)
 	now, known := Text(value)
 	switch {
 	case value == cty.NilVal || value.IsNull():
@@ -92,7 +102,7 @@ func (c *Config) sourceOf(address, path string) (_ Literal, obstacle string) {
 			continue
 		}
 		restore := candidate.set(probe)
-		arrived, _ := Text(c.argument(address, path))
+		arrived, _ := Text(c.argument(address, where))
 		restore()
 		switch at := candidate.expr.SrcRange; {
 		case arrived != probe:
@@ -115,9 +125,9 @@ func (c *Config) sharer(source Literal, value string, expected map[spot]bool, ot
 		otherWorkspaces = nil // such a file is how workspaces are told apart
 	}
 	for _, workspace := range append([]string{c.Workspace}, otherWorkspaces...) {
-		before := c.meaning(workspace)
+		before := c.meaning(workspace, nil)
 		restore := source.set(value)
-		after := c.meaning(workspace)
+		after := c.meaning(workspace, nil)
 		restore()
 		if workspace != c.Workspace {
 			expected = nil
@@ -132,10 +142,36 @@ func (c *Config) sharer(source Literal, value string, expected map[spot]bool, ot
 }
 
 func (c *Config) refusal(address string, want Want, obstacle string) step.Problem {
-	return step.Problem{
-		Reason: fmt.Sprintf("%s of %s %s", want.Path, address, obstacle),
-		Fix:    c.advice(c.find(address), want) + " Then run this again.",
+	fix, where := c.advice(c.find(address), want), spot{address, want.Path}
+	before, after := c.meaning(c.Workspace, nil), c.meaning(c.Workspace, map[spot]string{where: want.Value})
+	if follower, found := c.difference(before, after, map[spot]bool{where: true}); found {
+		fix = fmt.Sprintf("However this guest gets its new value, %s follows it. Unless that is meant, first write its present value out there.", follower)
 	}
+	return step.Problem{Reason: fmt.Sprintf("%s of %s %s", want.Path, address, obstacle), Fix: fix + " Then run this again."}
+}
+
+// overriders finds the files of variables that lie unused in the root and give the guest the place
+// that it has now. If Terraform is run with one, changing source would be of no use.
+func (c *Config) overriders(address string, want Want, source Literal) []step.Problem {
+	var problems []step.Problem
+	given := c.given
+	defer source.set(want.Value)()
+	defer func() { c.given = given }()
+	for _, name := range c.spare {
+		f, err := c.read(name, true)
+		if err != nil {
+			continue // Terraform could not be run with it either
+		}
+		c.given = maps.Clone(given)
+		maps.Copy(c.given, f.body.attrs)
+		if now, _ := Text(c.argument(address, want.Path)); now == source.Text {
+			problems = append(problems, step.Problem{
+				Reason: fmt.Sprintf("%s of %s comes from %s, unless Terraform is given %s, which sets it too", want.Path, address, source.Place, path.Base(name)),
+				Fix:    "If you apply with that file, name it in var_files. If not, give it a name that does not end in .tfvars.",
+			})
+		}
+	}
+	return problems
 }
 
 // advice says what to write so that one instance, and no other, gets a value.
@@ -143,7 +179,8 @@ func (c *Config) advice(in *instance, want Want) string {
 	name, value := want.Path[strings.LastIndexByte(want.Path, '.')+1:], strconv.Quote(want.Value)
 	expr := in.written[want.Path]
 	if expr == nil {
-		return fmt.Sprintf("At %s, set %s = %s for this guest alone.", c.place(in.placeOf(want.Path)), want.Path, value)
+		within := strings.TrimSuffix(" to "+strings.TrimSuffix(want.Path, name), " to ")
+		return fmt.Sprintf("At %s, add %s = %s%s, for this guest alone.", c.place(in.placeOf(want.Path)), name, value, strings.TrimSuffix(within, "."))
 	}
 	// The place for it is the outermost call that hands the value in.
 	for in.key == cty.NilVal && in.scope.call != nil {

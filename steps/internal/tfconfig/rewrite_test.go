@@ -104,7 +104,7 @@ func TestTheOneStringChanges(t *testing.T) {
 		},
 		"the last auto file": {files: folder{
 			"main.tf": fromVariable, "terraform.tfvars": `node = "pve1"`, "a.auto.tfvars": `node = "pve1"`,
-			"b.auto.tfvars.json": `{"x": "pve1",` + "\n" + ` "node" : "§"}`, "unused.tfvars": `node = "pve1"`,
+			"b.auto.tfvars.json": `{"x": "pve1",` + "\n" + ` "node" : "§"}`, "other.tfvars": `node = "pve9"`,
 		}},
 		"a var file, whatever the workspaces": {
 			files:   folder{"main.tf": fromVariable, "z.auto.tfvars": `node = "pve1"`, "env/prod.tfvars": `node = "§"`},
@@ -127,6 +127,10 @@ locals { all = { for vm in var.vms : vm.name => merge(vm, { ip = data.ipam.x[vm.
 				`output "nodes" { value = [for v in vm.a : v.node_name] }`,
 				"terraform.tfvars": `vms = [{ name = "w1", node = "§" }, { name = "w2", node = "pve1" }, { name = "w3" }]`},
 			address: `vm.a["w1"]`,
+		},
+		"a condition on the key": {
+			files:   folder{"main.tf": vm("a", "count = 2", `node_name = count.index == 1 ? "§" : "pve1"`)},
+			address: "vm.a[1]",
 		},
 		"an element by count": {
 			files:   folder{"main.tf": `variable "nodes" { default = ["pve1", "§"] }` + "\n" + vm("a", "count = 2", "node_name = var.nodes[count.index]")},
@@ -177,14 +181,20 @@ func TestWhatIsRefused(t *testing.T) {
 		move
 		says string
 	}{
-		"another VM":         {shared(vm("b", "node_name = var.node")), "terraform.tfvars:1, which it shares with node_name of vm.b (main.tf:4)\nAt main.tf:2, write node_name = \"pve4\"."},
-		"a provider":         {shared(`provider "p" { endpoint = "https://${var.node}:8006" }`), "endpoint of provider.p"},
-		"a data source":      {shared(`data "d" "x" { node = var.node }`), "data.d.x"},
-		"something unknown":  {shared(vm("b", `name = "${random_id.x.hex}-${var.node}"`)), "the expression at main.tf:4"},
-		"an unknown local":   {shared(`locals { x = [for i in data.d.x.all : "${i}${var.node}"] }` + "\n" + vm("b", "x = local.x")), "main.tf:3"},
-		"unknown instances":  {shared(vm("b", "for_each = data.d.x.all", "node = var.node")), "vm.b[?]"},
-		"an absent module":   {shared("module \"m\" {\nsource = \"example/x/y\"\nnode = var.node\n}"), "node of module.m"},
-		"a follower":         {shared(vm("snippet", "node_name = vm.a.node_name")), "vm.snippet"},
+		"another VM":        {shared(vm("b", "node_name = var.node")), "terraform.tfvars:1, which it shares with node_name of vm.b (main.tf:4)\nAt main.tf:2, write node_name = \"pve4\"."},
+		"a provider":        {shared(`provider "p" { endpoint = "https://${var.node}:8006" }`), "endpoint of provider.p"},
+		"a data source":     {shared(`data "d" "x" { node = var.node }`), "data.d.x"},
+		"something unknown": {shared(vm("b", `name = "${random_id.x.hex}-${var.node}"`)), "the expression at main.tf:4"},
+		"an unknown local":  {shared(`locals { x = [for i in data.d.x.all : "${i}${var.node}"] }` + "\n" + vm("b", "x = local.x")), "main.tf:3"},
+		"unknown instances": {shared(vm("b", "for_each = data.d.x.all", "node = var.node")), "vm.b[?]"},
+		"an absent module":  {shared("module \"m\" {\nsource = \"example/x/y\"\nnode = var.node\n}"), "node of module.m"},
+		"a follower":        {shared(vm("snippet", "node_name = vm.a.node_name")), "vm.snippet (main.tf:4) follows it"},
+		"a validation": {move{files: folder{
+			"main.tf": strings.Replace(fromVariable, "{}", "{\ndefault = \"pve1\"\nvalidation { condition = contains([\"pve1\"], var.node) }\n}", 1),
+		}}, "would not pass validation[0].condition of var.node (main.tf:3)"},
+		"a file that may be given": {move{files: folder{
+			"main.tf": strings.Replace(fromVariable, "{}", `{ default = "pve1" }`, 1), "prod.tfvars": `node = "pve1"`,
+		}}, "unless Terraform is given prod.tfvars"},
 		"a dynamic block":    {shared(vm("b", "dynamic \"ssh\" {\nfor_each = [var.node]\ncontent { host = ssh.value }\n}")), "ssh[0].host of vm.b"},
 		"a look-up by node":  {shared(`locals { bridge = { pve1 = "a", pve4 = "b" } }` + "\n" + vm("b", "x = local.bridge[var.node]")), "x of vm.b"},
 		"its own clone":      {move{files: folder{"main.tf": `locals { n = "pve1" }` + "\n" + vm("a", "node_name = local.n", "clone { node_name = local.n }")}}, "clone[0].node_name of vm.a"},

@@ -20,7 +20,7 @@ type Splice struct {
 }
 
 // Credential matches the name of something that may be a secret.
-var Credential = regexp.MustCompile(`(?i)pass(word|wd|phrase)|secret|token|(private|api|access)_?key|credential`)
+var Credential = regexp.MustCompile(`(?i)pass(word|wd|phrase)|(\b|_)(pass|pwd?)\b|secret|token|(private|api|access)_?key|credential`)
 
 func (l Literal) splice(value string) Splice {
 	at, text := l.expr.SrcRange, l.file.Text

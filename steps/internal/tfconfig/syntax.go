@@ -28,9 +28,10 @@ type block struct {
 	called *module // of a module block, if its source is to be had
 }
 
-func (b *block) label(i int) string {
-	if i < len(b.labels) {
-		return b.labels[i]
+// label returns the first label.
+func (b *block) label() string {
+	if len(b.labels) > 0 {
+		return b.labels[0]
 	}
 	return ""
 }
@@ -41,9 +42,9 @@ func (b *block) name() string {
 	case "resource":
 		return strings.Join(b.labels, ".")
 	case "variable":
-		return "var." + b.label(0)
+		return "var." + b.label()
 	case "provider":
-		return strings.TrimSuffix("provider."+b.label(0)+"."+constant(b.attrs["alias"]), ".")
+		return strings.TrimSuffix("provider."+b.label()+"."+constant(b.attrs["alias"]), ".")
 	}
 	return strings.Join(append([]string{b.kind}, b.labels...), ".")
 }
@@ -51,7 +52,7 @@ func (b *block) name() string {
 // generates returns the kind of a nested block, or of those that a dynamic one stands for.
 func (b *block) generates() string {
 	if b.kind == "dynamic" {
-		return b.label(0)
+		return b.label()
 	}
 	return b.kind
 }
@@ -63,11 +64,19 @@ func (b *block) child(kind string) *block {
 	return &block{}
 }
 
-// parse reads a file once.
+// parse makes a file part of the configuration, once.
 func (c *Config) parse(name string, values bool) (*file, error) {
 	if f := c.file(name); f != nil {
 		return f, nil
 	}
+	f, err := c.read(name, values)
+	if err == nil {
+		c.files = append(c.files, f)
+	}
+	return f, err
+}
+
+func (c *Config) read(name string, values bool) (*file, error) {
 	content, err := c.source.Read(name)
 	if err != nil {
 		return nil, err
@@ -87,7 +96,6 @@ func (c *Config) parse(name string, values bool) (*file, error) {
 			return nil, fmt.Errorf("%s does not parse: %s", c.place(*diag.Subject), diag.Summary)
 		}
 	}
-	c.files = append(c.files, f)
 	return f, nil
 }
 
