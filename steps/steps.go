@@ -6,6 +6,8 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/basic"
+	"github.com/belay-run/belay/steps/kube"
+	"github.com/belay-run/belay/steps/longhorn"
 	"github.com/belay-run/belay/steps/node"
 	"github.com/belay-run/belay/steps/proxmox"
 	"github.com/belay-run/belay/steps/terraform"
@@ -13,5 +15,5 @@ import (
 
 // Kinds returns every built-in kind.
 func Kinds() []step.Kind {
-	return slices.Concat(basic.Kinds(), node.Kinds(), proxmox.Kinds(), terraform.Kinds())
+	return slices.Concat(basic.Kinds(), node.Kinds(), kube.Kinds(), longhorn.Kinds(), proxmox.Kinds(), terraform.Kinds())
 }

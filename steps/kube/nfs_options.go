@@ -1,0 +1,195 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/edit"
+	"github.com/belay-run/belay/steps/internal/packages"
+)
+
+func nfsKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "nfs_options",
+		Summary: "Install the NFS client on a node, and set mount options",
+		Details: `With no options it only installs the client package. Options are added to those that are there, and replace the ones that they contradict: hard replaces soft, and nfsvers=4.1 replaces vers=3.
+
+A volume gets a copy of its StorageClass's options when it is made, so the class and each of its volumes are changed. nfsmount.conf gives defaults to every NFS mount on the node, those of pods too. fstab concerns the host's own mounts only.
+
+What is mounted keeps its old options. The step names the pods that must be made again, and restarts none. belay rollback restores the options, and leaves the package.`,
+		Example: `step "nfs_options" "nfs" {
+  on            = "agents"
+  storage_class = "nfs-client"
+  options       = ["nfsvers=4.1"]
+}`,
+	}, nfsOptions{In: inClass})
+}
+
+// The places for options.
+const (
+	inClass    = "storage_class"
+	inNFSMount = "nfsmount.conf"
+	inFstab    = "fstab"
+)
+
+type nfsOptions struct {
+	Options      []string `arg:"options" doc:"Mount options, one an item: [\"nfsvers=4.1\", \"hard\"]."`
+	In           string   `arg:"in" oneof:"storage_class nfsmount.conf fstab" doc:"Where they are set."`
+	StorageClass string   `arg:"storage_class" doc:"The StorageClass, with in = \"storage_class\"."`
+	MountPoint   string   `arg:"mount_point" doc:"The mount point of the line, with in = \"fstab\"."`
+}
+
+type nfsOutputs struct {
+	Remount []string `json:"remount" doc:"The pods that keep the old options until they are made again, as namespace/name. Empty if the step changed no option."`
+}
+
+type nfsPlan struct {
+	Manager packages.Manager `json:"manager,omitempty"` // set if the client must be installed
+	Files   []edit.Edit      `json:"files,omitempty"`
+	Objects objectChanges    `json:"objects,omitzero"`
+	Remount []string         `json:"remount"`
+}
+
+type nfsFinding = step.Finding[nfsPlan, nfsOutputs]
+
+var (
+	clientPackage = map[packages.Manager]string{packages.Apt: "nfs-common", packages.DNF: "nfs-utils", packages.Zypper: "nfs-client"}
+	mountOption   = regexp.MustCompile(`^\w[\w.-]*(=[\w.:/@%+-]+)?$`)
+)
+
+func (n nfsOptions) Validate() []step.Mistake {
+	mistakes := checkName("storage_class", n.StorageClass)
+	add := func(arg, reason string) { mistakes = append(mistakes, step.Mistake{Arg: arg, Reason: reason}) }
+	for i, option := range n.Options {
+		if !mountOption.MatchString(option) {
+			add("options", fmt.Sprintf(`%q is not one mount option. Write a list such as ["nfsvers=4.1", "hard"].`, option))
+		} else if displaced(option, n.Options[:i]) {
+			add("options", fmt.Sprintf("%q contradicts an option before it.", option))
+		}
+	}
+	switch {
+	case len(n.Options) == 0:
+	case n.In == inClass && n.StorageClass == "":
+		add("storage_class", `Name the StorageClass that gets the options, or set in = "nfsmount.conf" or "fstab".`)
+	case n.In == inFstab && !strings.HasPrefix(n.MountPoint, "/"):
+		add("mount_point", "Give the absolute mount point of the line in fstab.")
+	case n.In == inClass && n.MountPoint != "":
+		add("mount_point", `It goes only with in = "fstab".`)
+	}
+	return mistakes
+}
+
+func (n nfsOptions) Inspect(ctx context.Context, r step.Reader) (nfsFinding, error) {
+	found := nfsFinding{Plan: nfsPlan{Remount: []string{}}, Outputs: nfsOutputs{Remount: []string{}}}
+	manager, installed, err := packages.List(ctx, r, slices.Sorted(maps.Values(clientPackage)))
+	if err != nil {
+		return found, err
+	}
+	if have, there := installed[clientPackage[manager]]; !there || have.Broken {
+		found.Change("install %s", clientPackage[manager])
+		found.Plan.Manager = manager
+	}
+	switch {
+	case len(n.Options) == 0:
+	case n.In == inClass:
+		err = n.inspectClass(ctx, r, &found)
+	default:
+		err = n.inspectFile(ctx, r, &found)
+	}
+	if len(found.Plan.Remount) > 0 {
+		found.Warn("these pods must be made again, to mount with the new options: %s", strings.Join(found.Plan.Remount, ", "))
+	}
+	if found.Satisfied() {
+		if found.Summary = clientPackage[manager] + " is installed"; len(n.Options) > 0 {
+			found.Summary += ", and the options are set"
+		}
+	}
+	return found, err
+}
+
+func (n nfsOptions) inspectFile(ctx context.Context, r step.Reader, found *nfsFinding) error {
+	path := "/etc/" + n.In
+	file, err := r.ReadFile(ctx, step.FileRef{Path: path, Secret: n.In == inFstab}) // lines for CIFS hold passwords
+	if err != nil {
+		return err
+	} else if file.Link != "" && file.Target != "" {
+		path = file.Target
+	}
+	var change edit.Edit
+	before := string(file.Content)
+	if n.In == inFstab {
+		after, listed := fstabWith(before, n.MountPoint, n.Options)
+		if !listed {
+			found.Refuse("/etc/fstab has no NFS mount at "+n.MountPoint, `For the volumes of pods, use a StorageClass or in = "nfsmount.conf".`)
+		}
+		if after == before {
+			return nil
+		}
+		change = edit.Private(path, file.Content, []byte(after))
+		found.Warn("%s keeps its old options until it is unmounted and mounted again; -o remount is not enough", n.MountPoint)
+	} else {
+		after := nfsmountWith(before, n.Options)
+		if after == before {
+			return nil
+		}
+		if change = (edit.Edit{Path: path, To: edit.File([]byte(after))}); file.Type != step.Absent {
+			change.From = edit.File(file.Content)
+		}
+		if found.Plan.Remount, err = nfsPodsOn(ctx, r); err != nil {
+			found.Warn("the pods that must mount again could not be listed: %v", err)
+		}
+	}
+	found.Plan.Files = []edit.Edit{change}
+	found.Changes = append(found.Changes, change.Change(fmt.Sprintf("set %s in %s", strings.Join(n.Options, ","), path)))
+	immutable, err := edit.Immutable(ctx, r, path)
+	found.Refusals = append(found.Refusals, immutable...)
+	return err
+}
+
+// Apply installs the package last: it may bring an nfsmount.conf of its own, which the plan has
+// not seen, and a package manager leaves alone one that is there.
+func (nfsOptions) Apply(ctx context.Context, w step.Writer, plan nfsPlan) (nfsOutputs, error) {
+	outputs := nfsOutputs{Remount: plan.Remount}
+	if err := plan.setOptions(ctx, w); err != nil || plan.Manager == "" {
+		return outputs, err
+	}
+	// One dead repository fails the refresh, and the package may well be in another.
+	refresh := plan.Manager.Refresh()
+	refresh.Repeatable = true
+	if _, err := w.Run(ctx, "refresh the package indexes", refresh); err != nil {
+		return outputs, err
+	}
+	name := clientPackage[plan.Manager]
+	install := plan.Manager.Change(packages.Request{Names: []string{name}}, false)
+	install.Repeatable = true
+	result, err := w.Run(ctx, "install "+name, install)
+	if err != nil {
+		return outputs, err
+	}
+	return outputs, result.Err("the command to install " + name)
+}
+
+func (p nfsPlan) setOptions(ctx context.Context, w step.Writer) error {
+	for _, file := range p.Files {
+		if err := file.Apply(ctx, w, "edit "+file.Path); err != nil {
+			return err
+		}
+	}
+	return p.Objects.apply(ctx, w)
+}
+
+func (nfsOptions) Undo(plan nfsPlan) (step.Task, error) {
+	switch {
+	case len(plan.Files) > 0:
+		return step.NewTask(edit.Undo(plan.Files)), nil
+	case len(plan.Objects.Changes) > 0:
+		return step.NewTask(objectUndo(plan.Objects.Changes)), nil
+	}
+	return step.Task{}, errors.New("it only installed the NFS client, and rollback does not cover packages")
+}

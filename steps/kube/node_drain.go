@@ -1,0 +1,206 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/kubectl"
+)
+
+func drainKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "node_drain",
+		Summary: "Cordon a node and evict its pods",
+		Details: `The subject is the node, and may be down: a server of its cluster does the work. Static pods and those of DaemonSets stay. A pod with no controller, or with an emptyDir volume, is refused before anything changes, unless force or delete_emptydir_data allows it. Disruption budgets are always honoured. If the time runs out the step names each pod that is left and the budget that holds it, and the node stays cordoned.
+
+belay rollback lifts the cordon if this step set it. Pods do not move back.`,
+		Example: `step "node_drain" "empty" {
+  on                   = "worker-1"
+  delete_emptydir_data = true
+}`,
+	}, drain{Within: 5 * time.Minute})
+}
+
+type drain struct {
+	Node     string        `arg:"node" doc:"The Node's name. By default the host's node-name, or else its hostname."`
+	Within   time.Duration `arg:"within" doc:"How long the pods have to leave."`
+	Force    bool          `arg:"force" doc:"Also delete pods that have no controller. Nothing makes them again."`
+	EmptyDir bool          `arg:"delete_emptydir_data" doc:"Also evict pods that have emptyDir volumes, whose content is lost."`
+}
+
+type drainOutputs struct {
+	Node    string   `json:"node" doc:"The Node's name."`
+	Evicted []string `json:"evicted" doc:"The pods that had to leave, as namespace/name."`
+}
+
+type drainPlan struct {
+	Cordon cordonPlan `json:"cordon"`
+	Pods   []string   `json:"pods"`
+	Down   bool       `json:"down,omitempty"`
+}
+
+func (d drain) Validate() []step.Mistake {
+	mistakes := checkName("node", d.Node)
+	if d.Within < time.Second { // to kubectl, no time is for ever
+		mistakes = append(mistakes, step.Mistake{Arg: "within", Reason: `Give a time of a second or more, such as "5m".`})
+	}
+	return mistakes
+}
+
+// tenants returns the pods that a drain has yet to remove from a node.
+func tenants(ctx context.Context, api kubectl.Client, node *kubectl.Node) ([]pod, error) {
+	pods, err := podsOn(ctx, api, node.Name)
+	return slices.DeleteFunc(pods, func(p pod) bool {
+		_, static := p.Annotations["kubernetes.io/config.mirror"]
+		// Only its kubelet can finish a pod's deletion.
+		abandoned := p.Deleting() && !node.Ready()
+		return static || p.Controller() == "DaemonSet" || p.finished() || abandoned
+	}), err
+}
+
+// drained reports whether no pods are left but those that ignore a cordon, and so may come back
+// as often as they are evicted.
+func drained(tenants []pod) bool {
+	return !slices.ContainsFunc(tenants, func(p pod) bool {
+		return p.Deleting() || p.Controller() == "" || !slices.ContainsFunc(p.Spec.Tolerations, func(t toleration) bool {
+			return (t.Key == "node.kubernetes.io/unschedulable" || t.Key == "" && t.Operator == "Exists") && (t.Effect == "" || t.Effect == "NoSchedule")
+		})
+	})
+}
+
+func (d drain) Inspect(ctx context.Context, r step.Reader) (step.Finding[drainPlan, drainOutputs], error) {
+	var found step.Finding[drainPlan, drainOutputs]
+	api, subject, err := findNode(ctx, r, d.Node)
+	if err != nil || !subject.Require(&found.Report) {
+		return found, err
+	}
+	node := subject.Node
+	pods, err := tenants(ctx, api, node)
+	if err != nil {
+		return found, err
+	}
+	found.Outputs = drainOutputs{Node: node.Name, Evicted: []string{}}
+	if node.Spec.Unschedulable && drained(pods) {
+		if found.Summary = node.Name + " is drained"; len(pods) > 0 {
+			found.Warn("these pods tolerate the cordon, and are on %s all the same: %s", node.Name, strings.Join(paths(pods), ", "))
+		}
+		return found, nil
+	}
+
+	now := cordonOf(node)
+	found.Plan = drainPlan{Cordon: cordonPlan{Server: api.Host(), Node: node.Name, From: now, To: now}, Pods: paths(pods), Down: !node.Ready()}
+	if !now.Set {
+		found.Change("cordon %s", node.Name)
+		found.Plan.Cordon.To = cordon{Set: true, Marked: true}
+	}
+	if len(pods) == 0 {
+		return found, nil
+	}
+	found.Risk = step.Outage
+	found.Change("evict the pods on %s", node.Name)
+	found.Summary = "to leave: " + strings.Join(found.Plan.Pods, ", ")
+	if found.Plan.Down {
+		found.Warn("%s is not Ready, so its pods stay Terminating until it is back or its Node is deleted", node.Name)
+	}
+	budgets, err := kubectl.List[budget](ctx, api, kubectl.Budgets, kubectl.Filter{})
+	for _, p := range pods {
+		d.weigh(&found.Report, p, budgets)
+	}
+	return found, err
+}
+
+// weigh reports what stands against evicting a pod. A budget only warns, because Longhorn lifts
+// its own once the node is cordoned and the volumes have left.
+func (d drain) weigh(report *step.Report, p pod, budgets []budget) {
+	if p.Controller() == "" {
+		if d.Force {
+			report.Change("delete pod %s for good, as it has no controller", p.Path())
+		} else {
+			report.Refuse("pod "+p.Path()+" has no controller, so nothing would make it again", "Move it yourself, or set force = true to delete it.")
+		}
+	}
+	if !d.EmptyDir && slices.ContainsFunc(p.Spec.Volumes, func(v podVolume) bool { return v.EmptyDir != nil }) {
+		report.Refuse("pod "+p.Path()+" has an emptyDir volume, whose content would be lost", "If that is scratch space, set delete_emptydir_data = true.")
+	}
+	if why := held(p, budgets); why != "" {
+		report.Warn("pod %s may hold the drain up: %s", p.Path(), why)
+	}
+}
+
+func (d drain) command(plan drainPlan) step.Command {
+	args := []string{"drain", plan.Cordon.Node, "--ignore-daemonsets", "--timeout=" + d.Within.String()}
+	if d.Force {
+		args = append(args, "--force")
+	}
+	if d.EmptyDir {
+		args = append(args, "--delete-emptydir-data")
+	}
+	if plan.Down {
+		args = append(args, "--skip-wait-for-delete-timeout=1")
+	}
+	command := kubectl.Command(args...)
+	command.Timeout += d.Within
+	command.Show, command.Repeatable = true, true
+	return command
+}
+
+func (d drain) Apply(ctx context.Context, w step.Writer, plan drainPlan) (drainOutputs, error) {
+	outputs := drainOutputs{Node: plan.Cordon.Node, Evicted: plan.Pods}
+	if !plan.Cordon.From.Set {
+		if err := plan.Cordon.apply(ctx, w); err != nil {
+			return outputs, err
+		}
+	}
+	// It runs even where the plan has no pods, since one may have come before the cordon.
+	result, err := w.To(plan.Cordon.Server).Run(ctx, "drain "+outputs.Node, d.command(plan))
+	if err != nil || result.ExitCode == 0 {
+		return outputs, err
+	}
+	return outputs, d.blocked(ctx, w, outputs.Node, result)
+}
+
+// blocked explains a kubectl drain that failed. It returns nil if the node is drained all the
+// same, as when it went down while its pods were stopping.
+func (d drain) blocked(ctx context.Context, r step.Reader, name string, result step.Result) error {
+	api, subject, err := findNode(ctx, r, name)
+	if err != nil || subject.Node == nil {
+		return result.Err("kubectl drain")
+	}
+	pods, err := tenants(ctx, api, subject.Node)
+	if err != nil || drained(pods) {
+		return err
+	}
+	budgets, err := kubectl.List[budget](ctx, api, kubectl.Budgets, kubectl.Filter{})
+	if err != nil {
+		return err
+	}
+	problem := &step.Problem{
+		Reason: fmt.Sprintf("%s was not drained within %s, and stays cordoned", name, d.Within),
+		Fix:    "Give what a budget protects another ready replica, or allow more time with within. node_uncordon gives the node back.",
+	}
+	var left []string
+	for _, p := range pods {
+		why := held(p, budgets)
+		if p.Deleting() {
+			why = "it was evicted, and has not stopped yet"
+		} else if why == "" {
+			why, problem.Output = "it was not evicted", strings.TrimSpace(string(result.Stderr))
+		} else if p.Controller() == "InstanceManager" {
+			why += "; Longhorn keeps it while a volume is attached here, or has its last healthy replica here"
+		}
+		left = append(left, fmt.Sprintf("pod %s: %s", p.Path(), why))
+	}
+	problem.Expected, problem.Seen = "no pods but static ones and those of DaemonSets", strings.Join(left, "\n")
+	return problem
+}
+
+func (drain) Undo(plan drainPlan) (step.Task, error) {
+	if plan.Cordon.From.Set {
+		return step.Task{}, fmt.Errorf("%s was cordoned already, and evicted pods cannot be put back", plan.Cordon.Node)
+	}
+	return step.NewTask(uncordon{Node: plan.Cordon.Node}), nil
+}

@@ -1,0 +1,119 @@
+package longhorn
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/kubectl"
+)
+
+// Apply follows the order that Longhorn's webhook allows: a disk is disabled before it is
+// removed, and nothing is changed while the status lists other disks than the spec.
+func (d disk) Apply(ctx context.Context, w step.Writer, plan diskPlan) (diskOutputs, error) {
+	outputs := diskOutputs{Installed: true, Replaced: slices.Sorted(maps.Keys(plan.Saved))}
+	r := replacement{disk: d, diskPlan: plan, w: w, api: kubectl.On(w.On(plan.Server))}
+	if len(plan.Stale) > 0 {
+		if err := r.remove(ctx); err != nil {
+			return outputs, err
+		}
+	}
+	if err := r.patch(ctx, "add the disks back", plan.Saved, map[string]*string{savedMark: nil}); err != nil {
+		return outputs, err
+	}
+	return outputs, r.await(ctx, "found the disks ready", func(n *node) bool {
+		return !slices.ContainsFunc(outputs.Replaced, func(name string) bool { return !n.Status.DiskStatus[name].ready().True() })
+	})
+}
+
+type replacement struct {
+	disk
+	diskPlan
+	w   step.Writer
+	api kubectl.Client
+}
+
+func (r replacement) remove(ctx context.Context) error {
+	if err := r.proveAgain(ctx); err != nil {
+		return err
+	}
+	saved, err := json.Marshal(r.Saved)
+	if err != nil {
+		return err
+	}
+	disabled, removed := map[string]json.RawMessage{}, map[string]json.RawMessage{}
+	for _, stale := range r.Stale {
+		disabled[stale.Name], removed[stale.Name] = json.RawMessage(`{"allowScheduling":false}`), json.RawMessage(`null`)
+	}
+	if err := r.patch(ctx, "disable the disks", disabled, map[string]*string{savedMark: new(string(saved))}); err != nil {
+		return err
+	}
+	for _, name := range r.Replicas {
+		ref := kubectl.Ref{Resource: replicas, Namespace: r.Node.Namespace, Name: name}
+		if err := r.api.Delete(ctx, r.w, "delete replica "+name, ref); err != nil {
+			return err
+		}
+	}
+	return r.patch(ctx, "remove the disks", removed, nil)
+}
+
+// proveAgain stops a run that is resumed after the old disk has come back, or the last other
+// replica has gone. Once the replicas are deleted there is nothing left to protect.
+func (r replacement) proveAgain(ctx context.Context) error {
+	s, err := readStorage(ctx, r.api)
+	if err != nil || !slices.ContainsFunc(s.replicas, func(rep replica) bool { return slices.Contains(r.Replicas, rep.Name) }) {
+		return err
+	}
+	if problems := s.endangered(r.diskPlan.Rebuilt); len(problems) > 0 {
+		return &problems[0]
+	}
+	for _, stale := range r.Stale {
+		if g, err := readGround(ctx, r.w, stale.Path); err != nil {
+			return err
+		} else if g.uuid == stale.UUID {
+			return &step.Problem{
+				Reason: fmt.Sprintf("disk %s has its old UUID again, so its replicas are kept", stale.Name),
+				Fix:    "Run the step again, to give the disk its settings back.",
+			}
+		}
+	}
+	return nil
+}
+
+// patch waits for the status to list the disks of the spec. That comes true after any of the
+// writes, so a resumed run passes the waits that it has been through.
+func (r replacement) patch(ctx context.Context, name string, disks map[string]json.RawMessage, annotations map[string]*string) error {
+	err := r.await(ctx, "caught up with the list of disks", func(n *node) bool {
+		return maps.EqualFunc(n.Spec.Disks, n.Status.DiskStatus, func(json.RawMessage, diskStatus) bool { return true })
+	})
+	if err != nil {
+		return err
+	}
+	var patch struct {
+		Metadata struct {
+			Annotations map[string]*string `json:"annotations,omitempty"`
+		} `json:"metadata,omitzero"`
+		Spec struct {
+			Disks map[string]json.RawMessage `json:"disks"`
+		} `json:"spec"`
+	}
+	patch.Metadata.Annotations, patch.Spec.Disks = annotations, disks
+	return r.api.Patch(ctx, r.w, name, r.Node, patch)
+}
+
+func (r replacement) await(ctx context.Context, what string, holds func(*node) bool) error {
+	done, err := r.w.Poll(ctx, kubectl.Every, r.Within, func() (bool, error) {
+		n, err := kubectl.Get[node](ctx, r.api, r.Node)
+		return n != nil && holds(n), err
+	})
+	if err != nil || done {
+		return err
+	}
+	return &step.Problem{
+		Reason: fmt.Sprintf("Longhorn has not %s on %s within %s", what, r.Node.Name, r.Within),
+		Fix:    "Read the log of the pod longhorn-manager on that node. Running the step again goes on from here.",
+	}
+}

@@ -1,0 +1,146 @@
+package longhorn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/kubectl"
+)
+
+func healthyKind() step.Kind {
+	return step.Check(step.Spec{
+		Name:    "longhorn_healthy",
+		Summary: "Check that Longhorn's volumes have all their replicas",
+		Details: `An attached volume must be healthy, and one that is being rebuilt shows its progress. Longhorn neither judges nor rebuilds a detached volume, so belay counts its replicas on disks that are ready: none is a fault, and too few a warning. A disk that is not ready, on a node that is, is a fault too.
+
+Longhorn may wait ten minutes before it begins a rebuild. A look has ten minutes by default, so give the step a timeout beside a longer within. With no Longhorn the check holds. The subject may be an agent: a server of its cluster is asked.`,
+		Example: `step "longhorn_healthy" "rebuilt" {
+  within  = "1h"
+  timeout = "65m"
+}`,
+		Group: kubectl.Group, Serves: kubectl.Serves,
+	}, healthy{})
+}
+
+type healthy struct {
+	Within time.Duration `arg:"within" doc:"How long to wait for rebuilds, as a step. A check has wait."`
+}
+
+type healthyOutputs struct {
+	Installed bool     `json:"installed" doc:"Whether the cluster has Longhorn."`
+	Volumes   int      `json:"volumes" doc:"How many volumes it has."`
+	Unhealthy []string `json:"unhealthy" doc:"The names of those that are not healthy."`
+}
+
+type healthyFinding = step.Finding[step.None, healthyOutputs]
+
+type engine struct {
+	Spec   struct{ VolumeName string }
+	Status struct {
+		RebuildStatus map[string]struct {
+			IsRebuilding bool
+			Progress     int
+		}
+	}
+}
+
+func (h healthy) Inspect(ctx context.Context, r step.Reader) (healthyFinding, error) {
+	return kubectl.Await(ctx, r, h.Within, h.look)
+}
+
+func (healthy) look(ctx context.Context, r step.Reader) (healthyFinding, error) {
+	found := healthyFinding{Outputs: healthyOutputs{Unhealthy: []string{}}}
+	api, err := kubectl.Any(ctx, r)
+	if err != nil {
+		return found, err
+	}
+	s, err := readStorage(ctx, api)
+	if errors.Is(err, kubectl.ErrNoResource) && s.nodes == nil {
+		found.Summary = notInstalled
+		return found, nil
+	} else if err != nil {
+		return found, err
+	}
+	var rebuilds map[string]int
+	if slices.ContainsFunc(s.volumes, func(v volume) bool { return v.Status.Robustness == "degraded" }) {
+		if rebuilds, err = readRebuilds(ctx, api); err != nil {
+			return found, err
+		}
+	}
+
+	for _, v := range s.volumes {
+		if fault := s.judge(&found.Report, v); fault != "" {
+			if percent, rebuilding := rebuilds[v.Name]; rebuilding {
+				fault += fmt.Sprintf("; a rebuild is at %d%%", percent)
+				r.Progress("rebuild "+v.String(), float64(percent)/100)
+			}
+			found.Refuse(fmt.Sprintf("volume %s %s", v, fault), "")
+			found.Outputs.Unhealthy = append(found.Outputs.Unhealthy, v.Name)
+		}
+	}
+	for _, n := range s.nodes {
+		judgeDisks(&found.Report, n)
+	}
+	found.Outputs.Installed, found.Outputs.Volumes = true, len(s.volumes)
+	found.Summary = fmt.Sprintf("%d of %d volumes are healthy", len(s.volumes)-len(found.Outputs.Unhealthy), len(s.volumes))
+	return found, nil
+}
+
+// readRebuilds returns how far the slowest rebuild of each volume has come, in percent.
+func readRebuilds(ctx context.Context, api kubectl.Client) (map[string]int, error) {
+	all, err := kubectl.List[engine](ctx, api, engines, kubectl.Filter{})
+	rebuilds := map[string]int{}
+	for _, e := range all {
+		for _, rebuild := range e.Status.RebuildStatus {
+			if slowest, known := rebuilds[e.Spec.VolumeName]; rebuild.IsRebuilding && (!known || rebuild.Progress < slowest) {
+				rebuilds[e.Spec.VolumeName] = rebuild.Progress
+			}
+		}
+	}
+	return rebuilds, err
+}
+
+// judge returns what is wrong with a volume, or "".
+func (s storage) judge(report *step.Report, v volume) (fault string) {
+	copies := s.copies(v, nil)
+	count := fmt.Sprintf("%d of %d replicas healthy", copies, v.Spec.NumberOfReplicas)
+	switch {
+	case v.Status.Robustness == "healthy" && copies >= v.Spec.NumberOfReplicas, s.blank(v):
+	case v.Status.Robustness == "healthy":
+		return "is called healthy, but has only " + count
+	case v.Status.State != "detached" || v.Status.Robustness == "faulted":
+		return fmt.Sprintf("is %s, with %s", cmp.Or(v.Status.Robustness, "unknown"), count)
+	case copies == 0:
+		return "is detached, with " + count
+	case copies < v.Spec.NumberOfReplicas:
+		report.Warn("volume %s is detached, with %s; Longhorn rebuilds it when it is next attached", v, count)
+	}
+	return ""
+}
+
+func judgeDisks(report *step.Report, n node) {
+	if !n.ready().True() {
+		report.Warn("Longhorn's node %s is not ready: %s", n.Name, why(n.ready()))
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.Status.DiskStatus)) {
+		ready, fix := n.Status.DiskStatus[name].ready(), ""
+		if ready.Reason == filesystemChanged {
+			fix = "If the disk is not mounted, mount it. If it was wiped, longhorn_disk replaces its record."
+		}
+		if !ready.True() {
+			report.Refuse(fmt.Sprintf("disk %s of %s is not ready: %s", name, n.Name, why(ready)), fix)
+		}
+	}
+}
+
+func why(c kubectl.Condition) string {
+	return cmp.Or(strings.TrimSpace(c.Message), c.Reason, "Longhorn gives no reason")
+}
