@@ -20,6 +20,7 @@ type state struct {
 	active, sub string
 	invocation  string
 	main        *kernel.Proc // of a service that stays in the foreground
+	restarts    int
 }
 
 var (
@@ -28,6 +29,7 @@ var (
 
 	errNotFound = errors.New("not found")
 	errMasked   = errors.New("is masked")
+	errCanceled = errors.New("canceled")
 	errFailed   = errors.New("the control process exited with error code")
 )
 
@@ -84,7 +86,7 @@ func (s *System) start(name string, chain []string) error {
 		return fmt.Errorf("Unit %s %w", name, errNotFound) //nolint:staticcheck // systemd's words
 	case u.load == "masked":
 		return fmt.Errorf("Unit %s %w", name, errMasked) //nolint:staticcheck // systemd's words
-	case s.state(u).active == "active" || slices.Contains(chain, name):
+	case s.state(u).active == "active" || s.state(u).main != nil || slices.Contains(chain, name):
 		return nil
 	}
 	for _, other := range u.config.Words("Unit.Requires") {
@@ -104,8 +106,14 @@ func (s *System) start(name string, chain []string) error {
 	case u.isSwap():
 		ok = s.execute(u, "/sbin/swapon", "-o", cmp.Or(u.config.Get("Swap.Options"), "defaults"), u.config.Get("Swap.What")) == 0
 	case kind == "":
+	case !s.executeAll(u, "ExecCondition"):
+		s.log(name, name+": Skipped due to 'exec-condition'.")
+		st = dead
 	case !s.executeAll(u, "ExecStartPre"):
 		ok = false
+	case kind == "notify" && s.modelled(u):
+		s.invoke(u, st)
+		return nil
 	case kind == "forking":
 		ok, st.sub = s.executeAll(u, "ExecStart"), "running"
 	case kind == "oneshot":
@@ -165,7 +173,7 @@ func (s *System) stop(name string) error {
 	switch {
 	case st.active != "active" && u.load == "not-found":
 		return fmt.Errorf("Unit %s not loaded", name) //nolint:staticcheck // systemd's words
-	case st.active != "active":
+	case st.active != "active" && st.active != "activating":
 		return nil
 	case u.isSwap() && s.execute(u, "/sbin/swapoff", s.swapArea(u)) != 0:
 		return errFailed
@@ -216,44 +224,4 @@ func (s *System) execute(u unit, args ...string) int {
 func (s *System) attr(u unit, background bool) kernel.Attr {
 	output := kernel.NewStream(nil, journalWriter{s, u.name})
 	return kernel.Attr{NewGroup: true, Background: background, Streams: map[int]*kernel.Stream{1: output, 2: output.Hold()}}
-}
-
-type journalWriter struct {
-	system *System
-	unit   string
-}
-
-func (w journalWriter) Write(b []byte) (int, error) {
-	w.system.log(w.unit, kernel.Lines(string(b))...)
-	return len(b), nil
-}
-
-// journalLength is how many lines are kept for each unit.
-const journalLength = 1000
-
-func (s *System) log(name string, lines ...string) {
-	prefix := s.Machine.Clock.Now().UTC().Format("Jan 02 15:04:05 ") + s.Machine.Name + " " + strings.TrimSuffix(name, ".service") + ": "
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, line := range lines {
-		s.journal[name] = append(s.journal[name], prefix+line)
-	}
-	s.journal[name] = s.journal[name][max(0, len(s.journal[name])-journalLength):]
-}
-
-func (s *System) journalctl(p *kernel.Proc, o kernel.Options) int {
-	count, err := strconv.Atoi(o.Value("n", strconv.Itoa(journalLength)))
-	if err != nil || count < 0 || !o.Has("u") {
-		return p.Failf(1, "the practice cluster models only -u UNIT [-n LINES]")
-	}
-	s.mu.Lock()
-	lines := slices.Clone(s.journal[unitName(o.Value("u", ""))])
-	s.mu.Unlock()
-	if len(lines) == 0 && !o.Has("q") {
-		lines = []string{"-- No entries --"}
-	}
-	for _, line := range lines[max(0, len(lines)-count):] {
-		p.Print(line + "\n")
-	}
-	return 0
 }

@@ -30,10 +30,10 @@ func (c call) properties(name string) [][2]string {
 		if st.main != nil {
 			pid = st.main.PID
 		}
-		if st.active == "failed" {
+		if st.active == "failed" || st.sub == autoRestart {
 			result = "exit-code"
 		}
-		own = [][2]string{{"Type", u.serviceType()}, {"MainPID", strconv.Itoa(pid)}, {"Result", result}, {"NRestarts", "0"}}
+		own = [][2]string{{"Type", u.serviceType()}, {"MainPID", strconv.Itoa(pid)}, {"Result", result}, {"NRestarts", strconv.Itoa(st.restarts)}}
 	}
 	return append(own, [][2]string{
 		{"Id", name}, {"TriggeredBy", ""}, {"Description", cmp.Or(u.config.Get("Unit.Description"), name)},

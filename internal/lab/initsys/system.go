@@ -20,17 +20,19 @@ type System struct {
 	Systemd bool
 
 	generators []func(*kernel.Proc)
+	models     map[string]func(*Invocation)
 
 	mu      sync.Mutex
 	daemons map[string]*kernel.Proc
 	loaded  map[string]unit // as systemd last read them
 	states  map[string]state
-	journal map[string][]string
+	journal map[string][]entry
+	logged  int // how many entries there have been
 }
 
 // Install gives a machine an init system, with cron and rc.local.
 func Install(m *kernel.Machine, systemd bool) *System {
-	s := &System{Machine: m, Systemd: systemd, daemons: map[string]*kernel.Proc{}, journal: map[string][]string{}}
+	s := &System{Machine: m, Systemd: systemd, daemons: map[string]*kernel.Proc{}, journal: map[string][]entry{}, models: map[string]func(*Invocation){}}
 	for name, reboot := range map[string]bool{"reboot": true, "poweroff": false} {
 		m.Install(kernel.Program{Path: "/usr/sbin/" + name, Flags: "f,force", Run: func(p *kernel.Proc, _ kernel.Options) int {
 			return shutDown(p, reboot)

@@ -91,13 +91,15 @@ func (c call) report(verb, name string, err error) int {
 		return 0
 	case errors.Is(err, errFailed):
 		return c.p.Errorf(1, "Job for %s failed because %v.\nSee \"systemctl status %[1]s\" and \"journalctl -xeu %[1]s\" for details.", name, err)
+	case errors.Is(err, errCanceled):
+		return c.p.Errorf(1, "Job for %s %v.", name, err)
 	case errors.Is(err, errMasked):
 		return c.p.Errorf(1, "Failed to %s %s: %v.", verb, name, err)
 	}
 	return c.p.Errorf(5, "Failed to %s %s: %v.", verb, name, err)
 }
 
-func (c call) start(name string) int { return c.report("start", name, c.s.start(name, nil)) }
+func (c call) start(name string) int { return c.report("start", name, c.launch(name)) }
 func (c call) stop(name string) int  { return c.report("stop", name, c.s.stop(name)) }
 
 func (c call) restart(name string) int {
@@ -108,7 +110,15 @@ func (c call) restart(name string) int {
 		}
 		c.s.setState(u, state{active: "activating", sub: "start"}) // it keeps its old definition
 	}
-	return c.report("restart", name, c.s.start(name, nil))
+	return c.report("restart", name, c.launch(name))
+}
+
+// launch starts a unit and, unless told not to block, waits until it is ready.
+func (c call) launch(name string) error {
+	if err := c.s.start(name, nil); err != nil || c.o.Has("no-block") {
+		return err
+	}
+	return c.s.awaitReady(c.p, name)
 }
 
 func (c call) tryRestart(name string) int {

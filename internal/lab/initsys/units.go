@@ -13,6 +13,7 @@ import (
 const (
 	adminDir   = "/etc/systemd/system"
 	runtimeDir = "/run/systemd/system"
+	localDir   = "/usr/local/lib/systemd/system"
 	vendorDir  = "/lib/systemd/system"
 
 	GeneratorDir     = "/run/systemd/generator"
@@ -20,7 +21,7 @@ const (
 )
 
 // unitPath is in order of precedence.
-var unitPath = []string{adminDir, runtimeDir, GeneratorDir, vendorDir, LateGeneratorDir}
+var unitPath = []string{adminDir, runtimeDir, GeneratorDir, localDir, vendorDir, LateGeneratorDir}
 
 // bootTargets are reached at every boot. Masking one does not hold back its units,
 // just as masking swap.target does not keep swap off.
@@ -59,7 +60,7 @@ func (s *System) installSystemd() {
 	})
 	m.Install(
 		kernel.Program{Path: "systemctl", Flags: systemctlFlags, Run: s.systemctl},
-		kernel.Program{Path: "journalctl", Flags: "u,unit= n,lines= q,quiet no-pager b x e", Run: s.journalctl},
+		kernel.Program{Path: "journalctl", Flags: journalctlFlags, Run: s.journalctl},
 		kernel.Program{Path: "systemd-escape", Flags: "p,path suffix=", Run: systemdEscape},
 	)
 	m.Observe("units", func() string {

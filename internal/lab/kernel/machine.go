@@ -48,6 +48,7 @@ type Machine struct {
 	procs     map[int]*Proc
 	lastPID   int
 	listeners map[int]Service
+	loopback  map[int]Service
 
 	logMu   sync.Mutex
 	changes []string
@@ -58,7 +59,8 @@ func NewMachine(name, address string, network *Network, clock *Clock) *Machine {
 	m := &Machine{
 		Name: name, Address: address, Clock: clock, Network: network,
 		programs: map[string]Program{}, observers: map[string]func() string{},
-		procs: map[int]*Proc{}, listeners: map[int]Service{}, cancel: func() {}, init: func(*Proc) {},
+		procs: map[int]*Proc{}, listeners: map[int]Service{}, loopback: map[int]Service{},
+		cancel: func() {}, init: func(*Proc) {},
 	}
 	m.power, m.cut = context.WithCancelCause(context.Background())
 	m.cut(SIGKILL)

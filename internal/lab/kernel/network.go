@@ -3,6 +3,7 @@ package kernel
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
@@ -64,6 +65,13 @@ func (m *Machine) Listen(port int, s Service) {
 	m.listeners[port] = s
 }
 
+// ListenOnLoopback is Listen for clients that ask for the machine by a loopback address.
+func (m *Machine) ListenOnLoopback(port int, s Service) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.loopback[port] = s
+}
+
 // Dial connects to a port of a host, whose name the machine's resolver looks up.
 func (p *Proc) Dial(host string, port int) (net.Conn, error) {
 	target := p.Machine
@@ -73,13 +81,17 @@ func (p *Proc) Dial(host string, port int) (net.Conn, error) {
 			return nil, ErrUnknownHost
 		}
 	}
-	if address, _ := netip.ParseAddr(host); !address.IsLoopback() {
+	address, _ := netip.ParseAddr(host)
+	if !address.IsLoopback() {
 		if target = target.Network.find(func(m *Machine) bool { return m.Address == host }); target == nil {
 			return nil, ErrNoRoute
 		}
 	}
 	target.mu.Lock()
 	serve, power, up := target.listeners[port], target.power, target.up
+	if serve == nil && address.IsLoopback() {
+		serve = target.loopback[port]
+	}
 	target.mu.Unlock()
 	switch {
 	case !up:
@@ -97,7 +109,8 @@ func (p *Proc) Dial(host string, port int) (net.Conn, error) {
 	return near, nil
 }
 
-// HTTP returns a service that answers one request a connection.
+// HTTP returns a service that answers one request a connection. The body of a redirection
+// is its target, and http.StatusProcessing stands for an answer that never comes.
 func HTTP(answer func(*http.Request) (status int, body string)) Service {
 	return func(conn net.Conn) {
 		request, err := http.ReadRequest(bufio.NewReader(conn))
@@ -111,6 +124,25 @@ func HTTP(answer func(*http.Request) (status int, body string)) Service {
 			Header:        http.Header{"Content-Type": {"text/plain"}},
 			ContentLength: int64(len(body)), Body: io.NopCloser(strings.NewReader(body)),
 		}
+		if status == http.StatusFound {
+			response.Header.Set("Location", body)
+		}
 		_ = response.Write(conn) // the client has gone
 	}
 }
+
+// TLS returns a service behind TLS. Config is asked for each connection.
+func TLS(config func() *tls.Config, s Service) Service {
+	return func(conn net.Conn) { s(tls.Server(Buffered(conn), config())) }
+}
+
+// Buffered returns a connection that takes in all of what its peer writes at once. Without
+// that, a TLS alert sent in the middle of the peer's flight would block both ends.
+func Buffered(conn net.Conn) net.Conn { return buffered{conn, bufio.NewReaderSize(conn, 32<<10)} }
+
+type buffered struct {
+	net.Conn
+	reader *bufio.Reader
+}
+
+func (b buffered) Read(p []byte) (int, error) { return b.reader.Read(p) }

@@ -19,6 +19,8 @@ type Proc struct {
 	Machine         *Machine
 	PID, PPID, PGID int
 	Env             map[string]string
+	// Build is what Binary was told of the program that is running.
+	Build string
 
 	streams map[int]*Stream
 	// awaited is closed once somebody waits for the process's job. Until then its

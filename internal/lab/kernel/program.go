@@ -33,11 +33,25 @@ func (m *Machine) Install(programs ...Program) {
 		if !path.IsAbs(program.Path) {
 			program.Path = "/usr/bin/" + program.Path
 		}
-		m.mu.Lock()
-		m.programs[program.Path] = program
-		m.mu.Unlock()
+		m.Know(program)
 		m.FS.Put(program.Path, binaryMagic+program.Path, 0o755)
 	}
+}
+
+// Know lets the machine run a program that arrives later, in a file made by Binary.
+func (m *Machine) Know(program Program) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.programs[program.Path] = program
+}
+
+// Binary returns the file of one build of the program with a Path.
+func Binary(model, build string) string { return binaryMagic + model + "\n" + build }
+
+// ReadBinary is the inverse of Binary.
+func ReadBinary(content string) (model, build string) {
+	model, build, _ = strings.Cut(strings.TrimPrefix(content, binaryMagic), "\n")
+	return model, build
 }
 
 // LookPath finds a command in a list of folders such as PATH.
@@ -94,8 +108,10 @@ func (p *Proc) ExecFile(file string, args []string) int {
 		args = append(append(interpreter, file), args[1:]...)
 		content = p.Machine.FS.Text(p.Abs(args[0]))
 	}
+	var model string
+	model, p.Build = ReadBinary(content)
 	p.Machine.mu.Lock()
-	program, ok := p.Machine.programs[strings.TrimPrefix(content, binaryMagic)]
+	program, ok := p.Machine.programs[model]
 	p.Machine.mu.Unlock()
 	if !ok {
 		return p.Failf(127, "%s: not found", file)
