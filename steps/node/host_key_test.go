@@ -1,13 +1,113 @@
 package node_test
 
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/pve"
+	"github.com/belay-run/belay/internal/prompt"
+)
+
 const trustAndLogIn = `
 variable "fingerprint" { default = "" }
 step "host_key" "key" {
   on          = "w1"
   fingerprint = var.fingerprint
-}
+}` + logIn
+
+const logIn = `
 step "command" "in" {
   on        = "w1"
   run       = "true"
   read_only = true
 }`
+
+// rebuilt returns a site whose host w1, the VM 201, has been made anew. w2 is the VM 202.
+func rebuilt(t *testing.T, noAgent bool) (*belaytest.Site, *lab.Cluster) {
+	agent := map[string]string{"agent": "1"}
+	site, cluster := labsite.Start(t, lab.Options{
+		Hosts: []lab.HostSpec{
+			{Name: "pve1", Groups: []string{"proxmox"}, Proxmox: &pve.NodeSpec{}},
+			{Name: "w1", VMID: 201, NoGuestAgent: noAgent},
+			{Name: "w2", VMID: 202},
+		},
+		Proxmox: pve.Spec{Guests: []pve.GuestSpec{{VMID: 201, Name: "w1", Node: "pve1", Config: agent}, {VMID: 202, Name: "w2", Node: "pve1", Config: agent}}},
+	})
+	if err := cluster.Host("w1").Recreate(); err != nil {
+		t.Fatal(err)
+	}
+	return site, cluster
+}
+
+func knownHosts(t *testing.T, cluster *lab.Cluster) string {
+	text, err := os.ReadFile(cluster.Workstation().KnownHosts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestTheGuestAgentProvesAKey(t *testing.T) {
+	t.Parallel()
+	site, cluster := rebuilt(t, false)
+	before := knownHosts(t, cluster)
+	site.Run(logIn).Failed("has changed")
+	if site.Plan(trustAndLogIn).Done().Says("which VM 201"); knownHosts(t, cluster) != before {
+		t.Error("a plan changed known_hosts")
+	}
+
+	site.Control.Yes = false
+	run := site.Run(trustAndLogIn).Done().Steps("key w1 changed", "in w1 ok")
+	if backup, err := os.ReadFile(cluster.Workstation().KnownHosts + ".before-" + run.ID); string(backup) != before {
+		t.Errorf("the backup is %q (%v)", backup, err)
+	}
+	site.Run(strings.ReplaceAll(logIn, "w1", "w2")).Done()
+	site.Run(trustAndLogIn).Done().Steps("key w1 ok", "in w1 ok")
+}
+
+func TestAKeyThatIsNotTheVMsIsRefused(t *testing.T) {
+	t.Parallel()
+	site, cluster := rebuilt(t, false)
+	before := knownHosts(t, cluster)
+	site.Answer = func(prompt.Question) string { return prompt.Yes }
+	site.Run(strings.Replace(trustAndLogIn, "fingerprint = var.fingerprint", "vmid = 202", 1)).Failed("another key than it should", "VM 202")
+	if knownHosts(t, cluster) != before {
+		t.Error("known_hosts has changed")
+	}
+}
+
+func TestWithoutProofOnlyAPersonCanTrustAKey(t *testing.T) {
+	t.Parallel()
+	site, cluster := rebuilt(t, true)
+	before := knownHosts(t, cluster)
+	site.SSH.AcceptNew = true
+	run := site.Run(trustAndLogIn).Is(journal.RunPaused)
+
+	var asked prompt.Question
+	site.Answer = func(q prompt.Question) string {
+		asked = q
+		return prompt.No
+	}
+	site.Resume(run).Failed("does not trust")
+	if strings.Count(asked.Context, "SHA256:") != 2 || !strings.Contains(asked.Context, "qmdestroy") || asked.Text != "Trust the new key?" {
+		t.Errorf("the question was %+v", asked)
+	}
+	if knownHosts(t, cluster) != before {
+		t.Error("known_hosts has changed")
+	}
+	site.Answer = func(prompt.Question) string { return prompt.Yes }
+	site.Resume(run).Done().Steps("key w1 changed", "in w1 ok")
+}
+
+func TestTrustSurvivesInterruption(t *testing.T) {
+	labsite.Interrupt(t, labsite.Trial{
+		World:  func(t *testing.T) (*belaytest.Site, *lab.Cluster) { return rebuilt(t, false) },
+		Start:  func(site *belaytest.Site) *belaytest.Outcome { return site.Run(trustAndLogIn) },
+		Sample: 12,
+	})
+}
