@@ -22,7 +22,7 @@ belay rollback cordons the node again, and evicts nothing.`,
 }
 
 // cordonMark is the annotation of a Node that belay has cordoned.
-const cordonMark = "belay/cordoned"
+const cordonMark = kubectl.CordonMark
 
 // cordon is whether a Node is cordoned, and whether by belay.
 type cordon struct {
@@ -82,6 +82,13 @@ func (u uncordon) Inspect(ctx context.Context, r step.Reader) (step.Finding[cord
 		return found, err
 	}
 	now := cordonOf(subject.Node)
+	if now.Set && now.Marked {
+		// The mark outlives a cordon that is lifted by hand, and says nothing of a later one.
+		theirs, err := api.SetByOthers(ctx, kubectl.NodeRef(subject.Name), "unschedulable")
+		if now.Marked = !theirs; err != nil {
+			return found, err
+		}
+	}
 	found.Plan = cordonPlan{Server: api.Host(), Node: subject.Name, From: now}
 	found.Outputs = uncordonOutputs{Node: subject.Name, Cordoned: now.Set}
 	switch {

@@ -67,11 +67,40 @@ var ErrNoResource = errors.New("the cluster has no such resource")
 // Get returns an object, or nil if the API said that there is none. Where the API could not be
 // asked it returns an error.
 func Get[T any](ctx context.Context, c Client, ref Ref) (*T, error) {
+	return get[T](ctx, c, ref, "--ignore-not-found")
+}
+
+// SetByOthers reports whether the API's records say that a field of an object's spec was last
+// set by other means than [Client.Patch], such as kubectl cordon.
+func (c Client) SetByOthers(ctx context.Context, ref Ref, field string) (bool, error) {
+	type managed struct {
+		Metadata struct {
+			ManagedFields []struct {
+				Manager  string
+				FieldsV1 struct {
+					Spec map[string]struct{} `json:"f:spec"`
+				}
+			}
+		}
+	}
+	object, err := get[managed](ctx, c, ref, "--show-managed-fields")
+	if object == nil {
+		return false, err
+	}
+	for _, entry := range object.Metadata.ManagedFields {
+		if _, owns := entry.FieldsV1.Spec["f:"+field]; owns && entry.Manager != "kubectl-patch" {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func get[T any](ctx context.Context, c Client, ref Ref, flag string) (*T, error) {
 	args, err := ref.args("get")
 	if err != nil {
 		return nil, err
 	}
-	answer, err := c.read(ctx, ref.Resource, append(args, "--ignore-not-found"))
+	answer, err := c.read(ctx, ref.Resource, append(args, flag))
 	if err != nil || len(answer) == 0 {
 		return nil, err
 	}
