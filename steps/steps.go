@@ -10,10 +10,11 @@ import (
 	"github.com/belay-run/belay/steps/longhorn"
 	"github.com/belay-run/belay/steps/node"
 	"github.com/belay-run/belay/steps/proxmox"
+	"github.com/belay-run/belay/steps/rke2"
 	"github.com/belay-run/belay/steps/terraform"
 )
 
 // Kinds returns every built-in kind.
 func Kinds() []step.Kind {
-	return slices.Concat(basic.Kinds(), node.Kinds(), kube.Kinds(), longhorn.Kinds(), proxmox.Kinds(), terraform.Kinds())
+	return slices.Concat(basic.Kinds(), node.Kinds(), rke2.Kinds(), kube.Kinds(), longhorn.Kinds(), proxmox.Kinds(), terraform.Kinds())
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -31,11 +32,10 @@ type Config struct {
 	Files    []Source // in the order in which RKE2 reads them
 }
 
-// Source is one file of settings. Its content may be secret.
+// Source is one file of settings.
 type Source struct {
-	Path    string
-	Content []byte
-	Keys    []string
+	Path     string
+	Settings map[string][]string
 }
 
 // Get returns a setting that has one value, or "".
@@ -54,9 +54,14 @@ func (c Config) Enabled(key string) bool {
 // DataDir returns the folder of RKE2's data.
 func (c Config) DataDir() string { return cmp.Or(c.Get("data-dir"), "/var/lib/rancher/rke2") }
 
-// Setting returns the files that give key.
-func (c Config) Setting(key string) []Source {
-	return slices.DeleteFunc(slices.Clone(c.Files), func(s Source) bool { return !slices.Contains(s.Keys, key) })
+// Overrides returns the file that sets key and is read after the drop-in at path, or "".
+func (c Config) Overrides(path, key string) string {
+	for _, file := range c.Files {
+		if _, sets := file.Settings[key]; sets && file.Path > path {
+			return file.Path
+		}
+	}
+	return ""
 }
 
 // ReadConfig reads a host's settings off the record, in one round trip, and conceals the secrets
@@ -99,70 +104,66 @@ func TokenPassword(token string) string {
 
 // merge adds a file: a later value replaces an earlier one, lists too, unless its key ends in "+".
 func (c *Config) merge(path string, content []byte) error {
-	_, pairs, err := parse(path, content)
+	pairs, err := parse(path, content)
 	if err != nil {
 		return err
 	}
-	source := Source{Path: path, Content: content}
+	source := Source{Path: path, Settings: map[string][]string{}}
 	for pair := range slices.Chunk(pairs.Content, 2) {
 		key, appends := strings.CutSuffix(pair[0].Value, "+")
 		if !appends {
 			c.Settings[key] = nil
 		}
 		c.Settings[key] = append(c.Settings[key], words(pair[1])...)
-		source.Keys = append(source.Keys, key)
+		source.Settings[key] = words(pair[1])
 	}
 	c.Files = append(c.Files, source)
 	return nil
 }
 
 // parse reads YAML, and so JSON. The parser's message is left out, as it can quote a token.
-func parse(path string, content []byte) (document, pairs *yaml.Node, err error) {
-	document = &yaml.Node{}
+func parse(path string, content []byte) (*yaml.Node, error) {
+	document := &yaml.Node{}
 	switch {
 	case yaml.Unmarshal(content, document) != nil:
-		return nil, nil, fmt.Errorf("%s is not valid YAML", path)
+		return nil, fmt.Errorf("%s is not valid YAML", path)
 	case len(document.Content) == 0 || document.Content[0].Tag == "!!null":
-		return document, &yaml.Node{}, nil
+		return &yaml.Node{}, nil
 	case document.Content[0].Kind != yaml.MappingNode:
-		return nil, nil, fmt.Errorf("%s does not hold keys and values", path)
+		return nil, fmt.Errorf("%s does not hold keys and values", path)
 	}
-	return document, document.Content[0], nil
+	return document.Content[0], nil
 }
 
 func words(node *yaml.Node) []string {
-	switch {
-	case node.Kind == yaml.AliasNode && node.Alias.Kind == yaml.ScalarNode:
-		return words(node.Alias)
-	case node.Kind == yaml.ScalarNode && node.Tag != "!!null":
+	if node = cmp.Or(node.Alias, node); node.Kind == yaml.ScalarNode && node.Tag != "!!null" {
 		return []string{node.Value}
-	case node.Kind == yaml.AliasNode:
-		node = node.Alias
 	}
 	var all []string
 	for _, item := range node.Content {
-		if item.Kind == yaml.AliasNode {
-			item = item.Alias
-		}
-		if node.Kind == yaml.SequenceNode && item.Kind == yaml.ScalarNode {
+		if item = cmp.Or(item.Alias, item); node.Kind == yaml.SequenceNode && item.Kind == yaml.ScalarNode {
 			all = append(all, item.Value)
 		}
 	}
 	return all
 }
 
-// Without returns the file's content less one key. Comments elsewhere stay.
-func (s Source) Without(key string) ([]byte, error) {
-	document, pairs, err := parse(s.Path, s.Content)
-	if err != nil || !slices.Contains(s.Keys, key) {
-		return s.Content, err
-	}
-	var kept []*yaml.Node
-	for pair := range slices.Chunk(pairs.Content, 2) {
-		if strings.TrimSuffix(pair[0].Value, "+") != key {
-			kept = append(kept, pair...)
+// Render returns the text of a file of settings.
+func Render(settings map[string][]string) ([]byte, error) {
+	pairs := &yaml.Node{Kind: yaml.MappingNode}
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		value := &yaml.Node{Kind: yaml.SequenceNode}
+		for _, word := range settings[key] {
+			item := &yaml.Node{Kind: yaml.ScalarNode, Value: word}
+			if word != "true" && word != "false" {
+				item.Style = yaml.DoubleQuotedStyle
+			}
+			value.Content = append(value.Content, item)
 		}
+		if len(value.Content) == 1 {
+			value = value.Content[0]
+		}
+		pairs.Content = append(pairs.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, value)
 	}
-	pairs.Content = kept
-	return yaml.Marshal(document)
+	return yaml.Marshal(pairs)
 }

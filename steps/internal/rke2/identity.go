@@ -1,0 +1,95 @@
+package rke2
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/crypto/scrypt"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/survey"
+)
+
+const passwordFile = "/etc/rancher/node/password"
+
+var rancherMarks = []string{"/etc/rancher/agent", "/var/lib/rancher/agent", DropIns + "/50-rancher.yaml"}
+
+// Identity is what a host keeps of having been in a cluster. Its secrets are concealed.
+type Identity struct {
+	Password string // the node's own; empty if it has none
+	CA       string // the certificate that tells its cluster from others, in PEM
+	Admitted bool   // a cluster has given its kubelet a certificate
+
+	Token, AgentToken string // of a server
+	EtcdName          string // the name of its etcd member
+	EtcdData          bool   // it has etcd's log, without which a server joins or founds a cluster
+	JustReset         bool   // it has not been started since a cluster reset
+
+	Rancher bool // Rancher provisioned it
+}
+
+// JoinedBefore reports whether the host has been a member of some cluster.
+func (i Identity) JoinedBefore() bool { return i.Admitted || i.EtcdData }
+
+// ReadIdentity reads a host's identity off the record, in one round trip.
+func ReadIdentity(ctx context.Context, r step.Reader, dataDir string) (Identity, error) {
+	var (
+		serverCA, agentCA = dataDir + "/server/tls/server-ca.crt", dataDir + "/agent/server-ca.crt"
+		token, agentToken = dataDir + "/server/token", dataDir + "/server/agent-token"
+		name, log         = dataDir + "/server/db/etcd/name", dataDir + "/server/db/etcd/member/wal"
+		kubelet, reset    = dataDir + "/agent/client-kubelet.crt", dataDir + "/server/db/reset-flag"
+	)
+	files := survey.Files{}
+	paths := []string{passwordFile, serverCA, agentCA, token, agentToken, name, log, kubelet, reset}
+	if err := files.AddPrivate(ctx, r, append(paths, rancherMarks...)...); err != nil {
+		return Identity{}, err
+	}
+	text := func(path string) string { return strings.TrimSpace(string(files[path].Content)) }
+	there := func(path string) bool { return files[path].Path != "" }
+	identity := Identity{
+		Password: text(passwordFile), CA: cmp.Or(text(serverCA), text(agentCA)), Admitted: there(kubelet),
+		Token: text(token), AgentToken: cmp.Or(text(agentToken), text(token)),
+		EtcdName: text(name), EtcdData: there(log), JustReset: there(reset),
+		Rancher: slices.ContainsFunc(rancherMarks, there),
+	}
+	for _, secret := range []string{identity.Password, identity.Token, identity.AgentToken} {
+		ConcealToken(r, secret)
+	}
+	return identity, nil
+}
+
+// PasswordSecret returns the name of the Secret in kube-system that holds the hash of a node's password.
+func PasswordSecret(nodeName string) string { return nodeName + ".node-password.rke2" }
+
+// The bounds on the cost keep a damaged secret from taking all of the operator's memory.
+var passwordHash = regexp.MustCompile(`^\$1:((?:[0-9a-f]{2})+):(1[0-7]|[1-9]):([1-8]):([1-4]):([A-Za-z0-9+/]{43,})$`)
+
+// Verify reports whether password is the one that a node's Secret has the hash of. A hash that
+// cannot be understood is an error: it proves nothing.
+func Verify(hash, password string) (bool, error) {
+	unreadable := errors.New("the hash of the node's password has a form that belay does not know")
+	fields := passwordHash.FindStringSubmatch(strings.TrimSpace(hash))
+	if fields == nil {
+		return false, unreadable
+	} else if password == "" {
+		return false, nil
+	}
+	salt, _ := hex.DecodeString(fields[1]) // the pattern has checked these four
+	logN, _ := strconv.Atoi(fields[2])
+	r, _ := strconv.Atoi(fields[3])
+	p, _ := strconv.Atoi(fields[4])
+	want, err := base64.RawStdEncoding.DecodeString(fields[5])
+	if err != nil {
+		return false, unreadable
+	}
+	got, err := scrypt.Key([]byte(password), salt, 1<<logN, r, p, len(want))
+	return bytes.Equal(got, want), err
+}

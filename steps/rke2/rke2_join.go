@@ -1,0 +1,229 @@
+package rke2
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/kubectl"
+)
+
+func joinKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "rke2_join",
+		Summary: "Join a server or an agent to its RKE2 cluster",
+		Details: `It takes the token and the settings that must match from a surviving server, writes them to ` + joinFile + ` with that server's address, and starts RKE2. It watches the journal, so that a rejection fails in seconds, and ends when the Node is Ready and has the labels and taints that rke2_forget saved. Servers join one at a time, whatever the step's batch is.
+
+A server that etcd has removed, or a node that is in another cluster, has its data moved aside first. That needs --approve rke2_join:HOST.
+
+On a cluster that Rancher provisioned it says what to do in Rancher, waits for the operator, and verifies the result.`,
+		Example: `step "rke2_join" "join" {
+  on = "worker-1"
+}`,
+	}, join{Patience: startPatience})
+}
+
+type join struct {
+	Role     string            `arg:"role" oneof:"server agent" doc:"By default from the node's group in the inventory."`
+	Server   string            `arg:"server" doc:"The URL to join, such as a load balancer's. By default the node's own setting if the cluster answers there, or else a survivor's."`
+	Survivor string            `arg:"survivor" doc:"A server of the real cluster, where belay cannot tell which that is."`
+	Settings map[string]string `arg:"settings" doc:"Further keys of config.yaml for a node that joins afresh, such as node-ip."`
+	Labels   map[string]string `arg:"labels" doc:"Labels for the Node. They are set through the API, so node-role.kubernetes.io/worker works."`
+	Found    bool              `arg:"found" doc:"Found a new cluster on its first server. Refused unless every other server answers and is empty."`
+	Patience time.Duration     `arg:"patience" doc:"How long the node has to become Ready."`
+}
+
+type joinOutputs struct {
+	NodeName string `json:"node_name" doc:"The name of its Node."`
+	Role     role   `json:"role" doc:"server or agent."`
+}
+
+type joinPlan struct {
+	joinOutputs
+	Rancher bool `json:"rancher,omitempty"`
+
+	Aside     string `json:"aside,omitempty"` // the folder to move aside
+	Configure bool   `json:"configure,omitempty"`
+	Start     bool   `json:"start,omitempty"`
+	Binary    string `json:"binary"`
+
+	Source string `json:"source,omitempty"` // the survivor; empty when founding
+	URL    string `json:"url,omitempty"`
+	API    string `json:"api"`
+
+	Marks marks `json:"marks"`
+	Saved bool  `json:"saved,omitempty"` // there is a ConfigMap of marks to delete
+}
+
+type joinFinding = step.Finding[joinPlan, joinOutputs]
+
+func (j join) Validate() []step.Mistake {
+	found := append(checkSettings(j.Settings), checkPatience(j.Patience)...)
+	if j.Server != "" && !strings.HasPrefix(j.Server, "https://") {
+		found = append(found, step.Mistake{Arg: "server", Reason: `Give a URL, such as "https://rke2.example.com:9345".`})
+	}
+	if j.Found && (j.Server != "" || j.Survivor != "" || j.Role == string(agent)) {
+		found = append(found, step.Mistake{Arg: "found", Reason: "Only a server with no cluster to join can found one: leave out server and survivor."})
+	}
+	return found
+}
+
+func (j join) assess(ctx context.Context, r step.Reader) (*standing, error) {
+	if !j.Found {
+		return assess(ctx, r, j.Role, j.Survivor)
+	}
+	self, err := readSubject(ctx, r, j.Role)
+	if err != nil {
+		return nil, err
+	}
+	c, err := readServers(ctx, r, self)
+	if err != nil {
+		return nil, err
+	}
+	// The agents of a cluster that has been given up have no say in a new one.
+	if len(c.where(func(m *machine) bool { return m != self && m.JoinedBefore() })) == 0 {
+		c.ca = self.CA
+	} else if err := c.elect(ctx, r); err != nil {
+		return nil, err
+	}
+	return c.standingOf(ctx, self)
+}
+
+func (j join) Inspect(ctx context.Context, r step.Reader) (joinFinding, error) {
+	var found joinFinding
+	s, err := j.assess(ctx, r)
+	if err != nil {
+		return found, err
+	}
+	found.Outputs = joinOutputs{NodeName: s.NodeName, Role: s.role}
+	found.Plan = joinPlan{joinOutputs: found.Outputs, Binary: s.Binary, API: s.name}
+	switch {
+	case s.live():
+		found.Summary = s.NodeName + " is a live member"
+	case s.rancher():
+		found.Plan.Rancher = true
+		found.Change("have Rancher register %s", s.name)
+		return found, nil
+	case j.Found && (!s.EtcdData || s.foreign()):
+		j.planFounding(&found, s)
+	case s.unheard != nil:
+		return found, refuse(&found.Report, s.unheard)
+	default:
+		err = j.planJoining(ctx, &found, s)
+	}
+	if err != nil || len(found.Refusals) > 0 {
+		found.Changes = nil
+		return found, err
+	}
+
+	plan := &found.Plan
+	if s.unheard == nil {
+		plan.API = s.api.Host()
+		if plan.Marks, plan.Saved, err = loadMarks(ctx, s.api, s.NodeName); err != nil {
+			return found, err
+		}
+	}
+	plan.Marks.label(j.Labels)
+	if lacking := plan.Marks.missing(s.node).String(); lacking != "" {
+		found.Change("give the Node %s", lacking)
+	} else if plan.Saved {
+		found.Change("delete the ConfigMap %s, whose labels and taints the Node has", marksRef(s.NodeName).Name)
+	}
+	return found, nil
+}
+
+func (j join) planFounding(found *joinFinding, s *standing) {
+	const fix = "Leave found out to join the cluster that there is."
+	alive := names(s.cluster.where(func(m *machine) bool { return m != s.machine && (m.JoinedBefore() || started(m.unit)) }))
+	servers := kubectl.Servers(s.r)
+	switch {
+	case len(alive) > 0:
+		found.Refuse("a second cluster would be founded beside that of "+list(alive), fix)
+	case len(s.cluster.silent) > 0:
+		found.Refusals = append(found.Refusals, *s.cluster.noSurvivor())
+	case len(servers) == 0 || servers[0].Name != s.name || !s.runsEtcd():
+		// Otherwise a step on all servers would find all of them empty, and found a cluster on each.
+		found.Refuse("only the cluster's first server in the inventory may found it, and only if it runs etcd", "Found it there, and have the others join.")
+	case s.Get("server") != "":
+		found.Refuse(s.name+" is set to join "+s.Get("server"), "Take server out of its settings. "+fix)
+	}
+	s.refuseStart(&found.Report)
+	settingsFor(s.machine, nil, j.Settings).refuseClashes(&found.Report, s.machine)
+	found.Plan.Configure, found.Plan.Start, found.Risk = len(j.Settings) > 0, true, step.Outage
+	found.Change("found a new, empty cluster on %s", s.name)
+}
+
+func (j join) planJoining(ctx context.Context, found *joinFinding, s *standing) error {
+	if err := refuseJoining(ctx, &found.Report, s); err != nil || len(found.Refusals) > 0 {
+		return err
+	}
+	plan := &found.Plan
+	switch {
+	case s.foreign():
+		plan.Aside, found.Risk = s.DataDir()+"/server", step.DataLoss
+		found.Change("take %s out of the other cluster that it is in: stop its containers, and move aside any %s", s.name, plan.Aside)
+	case s.expelled():
+		plan.Aside, found.Risk = s.DataDir()+"/server/db", step.DataLoss
+		found.Change("stop the containers of %s, and move aside %s, the data of a member that etcd has removed", s.name, plan.Aside)
+	case s.unit.Running():
+		found.Risk = step.Outage
+	}
+
+	// One that has its place in the cluster is only started.
+	plan.Start, plan.Configure = true, s.member() == nil && (plan.Aside != "" || s.runsEtcd() || s.node == nil || !s.JoinedBefore())
+	sources := slices.DeleteFunc(slices.Clone(s.quorum.healthy), func(m *machine) bool {
+		return plan.Configure && (m == s.machine || !m.unit.Running() || m.Token == "" || s.quorum.memberOf(m) == nil)
+	})
+	if len(sources) == 0 {
+		found.Refuse("no server with a healthy etcd member runs "+server.unit(), "Start one, with rke2_start.")
+		return nil
+	}
+	source := sources[0]
+	plan.Source = source.name
+	if plan.Configure {
+		urls := []string{s.Get("server"), supervisorURL(s.quorum.memberOf(source).Address())}
+		if j.Server != "" {
+			urls = []string{j.Server}
+		}
+		var err error
+		if plan.URL, err = chooseURL(ctx, &found.Report, s.machine, source.CA, urls...); err != nil {
+			return err
+		}
+		wanted := j.settings(s.machine, source, plan.URL)
+		wanted.refuseClashes(&found.Report, s.machine)
+		found.Change("point %s at %s, and set in %s: %s", s.name, plan.URL, joinFile, list(wanted.keys()))
+	} else {
+		settings{}.refuseClashes(&found.Report, s.machine)
+	}
+	found.Change("start %s afresh, and wait until %s is Ready", s.role.unit(), s.NodeName)
+	return nil
+}
+
+func (j join) settings(self, source *machine, url string) settings {
+	wanted := settingsFor(self, source, j.Settings)
+	if url != "" {
+		wanted["server"] = []string{url}
+	}
+	return wanted
+}
+
+// refuseJoining gives the reasons for which the cluster would not take the node.
+func refuseJoining(ctx context.Context, report *step.Report, s *standing) error {
+	s.refuseStart(report)
+	left, err := s.remains()
+	if err != nil {
+		return err
+	} else if stale := left.describe(s.NodeName); len(stale) > 0 {
+		report.Refuse(fmt.Sprintf("the cluster remembers another %s: %s", s.NodeName, list(stale)), forgetFirst)
+	}
+	dead := s.quorum.named(func(m member) bool { return !m.Learner && !m.up && m.Node() != s.NodeName })
+	if s.runsEtcd() && s.member() == nil && len(dead) > 0 {
+		report.Refuse("etcd takes no new member while one is down: "+list(dead), "Start that server first, or if it was rebuilt too, run rke2_forget on it.")
+	}
+	version, err := s.cluster.version(ctx, &s.api, s.name)
+	refuseSkew(report, s.role, s.Version, version)
+	return err
+}

@@ -1,0 +1,76 @@
+package rke2
+
+import (
+	"context"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+func nodeKind() step.Kind {
+	return step.Check(step.Spec{
+		Name:    "rke2_node",
+		Summary: "Tell what has become of an RKE2 node",
+		Details: `It holds whatever it finds, and works when no server answers: a runbook acts on its outputs. An empty survivor means that the cluster is lost only if silent is empty too.`,
+		Example: `check "rke2_node" "nodes" {
+  on = ["servers", "agents"]
+}`,
+	}, nodeFacts{})
+}
+
+type nodeFacts struct {
+	Role     string `arg:"role" oneof:"server agent" doc:"By default from the node's group in the inventory."`
+	Survivor string `arg:"survivor" doc:"A server of the real cluster, where belay cannot tell which that is."`
+}
+
+type nodeOutputs struct {
+	Role        role     `json:"role" doc:"server or agent."`
+	NodeName    string   `json:"node_name" doc:"The name of its Node."`
+	Installed   bool     `json:"installed" doc:"Whether it has RKE2's binary and unit."`
+	Version     string   `json:"version" doc:"The version of that binary, or empty."`
+	Running     bool     `json:"running" doc:"Whether its unit has finished starting."`
+	Joined      bool     `json:"joined" doc:"Whether it is a live member, with its present identity. False if the cluster cannot be asked."`
+	Recreated   bool     `json:"recreated" doc:"Whether it has no identity of its own, or one that the cluster rejects."`
+	HasEtcdData bool     `json:"has_etcd_data" doc:"Whether it has etcd data, of whichever cluster."`
+	Rancher     bool     `json:"rancher" doc:"Whether Rancher provisioned it, or one of the servers."`
+	Survivor    string   `json:"survivor" doc:"A server that holds the cluster's data, a healthy one if there is any. Empty if none that answered does."`
+	Silent      []string `json:"silent" doc:"The servers that could not be asked."`
+	Quorum      bool     `json:"quorum" doc:"Whether the cluster's etcd has quorum."`
+}
+
+func (n nodeFacts) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.None, nodeOutputs], error) {
+	var found step.Finding[step.None, nodeOutputs]
+	s, err := assess(ctx, r, n.Role, n.Survivor)
+	if err != nil {
+		return found, err
+	}
+	left, err := s.remains()
+	if err != nil {
+		return found, err
+	}
+	recreated := true
+	switch {
+	case s.live():
+		found.Summary, recreated = "it is a live member", false
+	case !s.JoinedBefore():
+		found.Summary = "it has never joined a cluster"
+	case s.foreign():
+		found.Summary = "it is in another cluster"
+	case s.expelled():
+		found.Summary = "etcd has removed its member"
+	case left.Secret:
+		found.Summary = "the cluster rejects its password"
+	case s.unheard != nil:
+		found.Summary, recreated = "it has joined before, and "+s.unheard.Error(), false
+	default:
+		found.Summary, recreated = "it has joined before, and is down", false
+	}
+	found.Outputs = nodeOutputs{
+		Role: s.role, NodeName: s.NodeName, Installed: s.installed(), Version: s.Version, Running: s.unit.Running(),
+		Joined: s.live(), Recreated: recreated, HasEtcdData: s.EtcdData, Rancher: s.rancher(),
+		Silent: s.cluster.silent, Quorum: s.quorum.held(),
+	}
+	if survivors := append(names(s.quorum.healthy), names(s.cluster.survivors())...); len(survivors) > 0 {
+		found.Outputs.Survivor = survivors[0]
+	}
+	return found, nil
+}
