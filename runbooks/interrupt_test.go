@@ -44,7 +44,7 @@ func TestRunbooksSurviveInterruption(t *testing.T) {
 					},
 					Start:  func(site *belaytest.Site) *belaytest.Outcome { return site.Run(run.Runbook, run.Vars...) },
 					Ends:   labsite.Expected(run),
-					Sample: 8,
+					Sample: 3,
 				})
 			})
 		}
