@@ -50,6 +50,11 @@ func (n *Network) find(wanted func(*Machine) bool) *Machine {
 	return nil
 }
 
+// At returns the machine that has an address now, or nil.
+func (n *Network) At(address string) *Machine {
+	return n.find(func(m *Machine) bool { return m.Address == address })
+}
+
 // AddressOf returns the address of the machine with a name, or nothing.
 func (n *Network) AddressOf(name string) string {
 	if m := n.find(func(m *Machine) bool { return strings.EqualFold(m.Name, name) }); m != nil {

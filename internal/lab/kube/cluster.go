@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
 )
@@ -36,12 +37,21 @@ type Cluster struct {
 	mu sync.Mutex
 	store
 	machines map[string]*kernel.Machine // by the name of the Node that each registered
+	network  *kernel.Network
+	ticking  bool
+	started  map[string]string    // the boot in which each pod, by its id, was started
+	polled   map[string]time.Time // when Longhorn last read each disk
+	rebuilds map[string]time.Time // when the rebuild of each replica began
+	wishes   map[string][]string  // the nodes for the first pods of a workload, or replicas of a volume
 }
 
 // New returns a cluster with the standard namespaces and no nodes.
 func New(clock *kernel.Clock, hooks Hooks) *Cluster {
-	c := &Cluster{clock: clock, hooks: hooks, machines: map[string]*kernel.Machine{}}
-	c.store = store{Objects: map[Resource]map[string]Object{}, now: clock.Now}
+	c := &Cluster{
+		clock: clock, hooks: hooks, machines: map[string]*kernel.Machine{}, started: map[string]string{},
+		polled: map[string]time.Time{}, rebuilds: map[string]time.Time{}, wishes: map[string][]string{},
+	}
+	c.store = store{Objects: map[Resource]map[string]Object{}, Issued: map[string]int{}, now: clock.Now}
 	for _, name := range []string{"default", "kube-node-lease", "kube-public", "kube-system"} {
 		c.addNamespace(name)
 	}
@@ -94,9 +104,7 @@ func (c *Cluster) Update(r Resource, namespace, name string, change func(Object)
 func (c *Cluster) Delete(r Resource, namespace, name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if o := c.get(r, namespace, name); o != nil {
-		c.remove(r, o)
-	}
+	c.remove(r, c.get(r, namespace, name))
 }
 
 // Backup returns every object, for Restore. It has times in it.
@@ -109,7 +117,7 @@ func (c *Cluster) Backup() string {
 // Restore replaces every object with those of a backup of any cluster.
 func (c *Cluster) Restore(backup string) error {
 	restored := store{now: c.clock.Now}
-	if err := json.Unmarshal([]byte(backup), &restored); err != nil || restored.Objects == nil {
+	if err := json.Unmarshal([]byte(backup), &restored); err != nil || restored.Objects == nil || restored.Issued == nil {
 		return fmt.Errorf("%.20q is no backup of a cluster", backup)
 	}
 	c.mu.Lock()
@@ -129,7 +137,7 @@ func (c *Cluster) Digest() string {
 	var lines []string
 	for r, objects := range c.Objects {
 		for key, o := range objects {
-			if r != Events && o.owner() == nil {
+			if r != Events && r != Leases && o.owner() == nil {
 				lines = append(lines, fmt.Sprintf("%s %s %s\n", r, key, encode(lasting(r, o))))
 			}
 		}

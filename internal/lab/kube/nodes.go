@@ -79,12 +79,12 @@ func (c *Cluster) Register(k Kubelet) {
 	node.Set([]Object{{"type": "InternalIP", "address": k.Machine.Address}, {"type": "Hostname", "address": k.Name}}, "status", "addresses")
 	node.Set(Object{
 		"kubeletVersion": k.Version, "kernelVersion": kernel.Release, "architecture": "amd64", "operatingSystem": "linux",
-		"bootID": read("/proc/sys/kernel/random/boot_id"), "machineID": read("/etc/machine-id"),
-		"systemUUID": read("/sys/class/dmi/id/product_uuid"),
+		"machineID": read("/etc/machine-id"), "systemUUID": read("/sys/class/dmi/id/product_uuid"),
 	}, "status", "nodeInfo")
+	c.machines[k.Name], c.network = k.Machine, k.Machine.Network
 	c.setReady(node, true)
-	c.save(Nodes, node)
-	c.machines[k.Name] = k.Machine
+	node, _ = c.save(Nodes, node)
+	c.renewLease(node)
 }
 
 // SetReady makes a Node Ready, or else Unknown, as one is whose kubelet has gone silent.
@@ -96,6 +96,10 @@ func (c *Cluster) setReady(node Object, yes bool) {
 	if node.Part("status") == nil {
 		node.Set(Object{}, "status")
 	}
+	if m := c.machines[node.Name()]; yes && m != nil {
+		node.Set(bootID(m), "status", "nodeInfo", "bootID")
+		c.keepTicking()
+	}
 	if yes {
 		c.setCondition(node.Part("status"), "Ready", "True", "KubeletReady", "kubelet is posting ready status")
 	} else {
@@ -103,6 +107,29 @@ func (c *Cluster) setReady(node Object, yes bool) {
 	}
 	node.Condition("Ready").Set(node.Condition("Ready").Text("lastTransitionTime"), "lastHeartbeatTime")
 	retaint(node)
+}
+
+func bootID(m *kernel.Machine) string {
+	return strings.TrimSpace(m.FS.Text("/proc/sys/kernel/random/boot_id"))
+}
+
+// kubelet returns the machine of a node whose kubelet works, or else nil. A Node stays
+// Ready for a while after its kubelet has gone.
+func (c *Cluster) kubelet(name string) *kernel.Machine {
+	m, node := c.machines[name], c.get(Nodes, "", name)
+	if m == nil || !ready(node) {
+		return nil
+	}
+	if _, up := m.Power(); !up || bootID(m) != node.Text("status", "nodeInfo", "bootID") {
+		return nil
+	}
+	return m
+}
+
+func (c *Cluster) renewLease(node Object) {
+	c.save(Leases, ownedBy(node, newObject("coordination.k8s.io/v1", "Lease", "kube-node-lease", node.Name(), Object{"spec": Object{
+		"holderIdentity": node.Name(), "leaseDurationSeconds": 40, "renewTime": c.now().UTC().Format("2006-01-02T15:04:05.000000Z"),
+	}})))
 }
 
 // SetCondition sets another condition of a Node, such as EtcdIsVoter.

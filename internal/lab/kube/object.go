@@ -103,6 +103,10 @@ func (o Object) since(now time.Time, path ...string) time.Duration {
 	return now.Sub(then)
 }
 
+func (o Object) uid() string { return o.Text("metadata", "uid") }
+
+func (o Object) node() string { return o.Text("spec", "nodeName") }
+
 func (o Object) deleting() bool { return o.Text("metadata", "deletionTimestamp") != "" }
 
 // owner returns the reference to the object's controller, or nil.

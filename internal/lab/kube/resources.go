@@ -24,13 +24,13 @@ const (
 	DaemonSets     Resource = "daemonsets.apps"
 	Budgets        Resource = "poddisruptionbudgets.policy"
 	StorageClasses Resource = "storageclasses.storage.k8s.io"
+	Leases         Resource = "leases.coordination.k8s.io"
 	Definitions    Resource = "customresourcedefinitions.apiextensions.k8s.io"
 
 	LonghornNodes    Resource = "nodes.longhorn.io"
 	LonghornVolumes  Resource = "volumes.longhorn.io"
 	LonghornReplicas Resource = "replicas.longhorn.io"
 	LonghornEngines  Resource = "engines.longhorn.io"
-	LonghornSettings Resource = "settings.longhorn.io"
 )
 
 // resourceType is what discovery says of a resource.
@@ -63,7 +63,7 @@ var builtIn = []resourceType{
 	{Resource: Budgets, kind: "PodDisruptionBudget", short: []string{"pdb"}, namespaced: true},
 	{Resource: StorageClasses, kind: "StorageClass", short: []string{"sc"}, flat: true},
 	{Resource: "volumeattachments.storage.k8s.io", kind: "VolumeAttachment"},
-	{Resource: "leases.coordination.k8s.io", kind: "Lease", namespaced: true, flat: true},
+	{Resource: Leases, kind: "Lease", namespaced: true, flat: true},
 	{Resource: Definitions, kind: "CustomResourceDefinition", short: []string{"crd", "crds"}},
 }
 

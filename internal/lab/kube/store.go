@@ -16,6 +16,10 @@ type store struct {
 	Revision int
 	// Objects are under their resource, then under "NAMESPACE/NAME".
 	Objects map[Resource]map[string]Object
+	// Issued counts the ids that each seed has given.
+	Issued map[string]int
+	// Share is the NFS server, which a backup carries so that a restored cluster finds it.
+	Share NFS
 
 	now func() time.Time
 }
@@ -40,7 +44,7 @@ func (s *store) save(r Resource, o Object) (stored Object, changed bool) {
 	o = o.clone()
 	old := s.get(r, o.Namespace(), o.Name())
 	if old == nil {
-		o.Set(uuid(s.Revision, r, o.Name()), "metadata", "uid")
+		o.Set(s.newID(string(r)+" "+fullName(o)), "metadata", "uid")
 		o.Set(stamp(s.now()), "metadata", "creationTimestamp")
 	} else {
 		for _, field := range []string{"uid", "creationTimestamp", "resourceVersion", "generation"} {
@@ -70,9 +74,12 @@ func (s *store) update(r Resource, o Object, change func(Object)) {
 	}
 }
 
+// remove does nothing for nil.
 func (s *store) remove(r Resource, o Object) {
-	s.Revision++
-	delete(s.Objects[r], o.Namespace()+"/"+o.Name())
+	if o != nil {
+		s.Revision++
+		delete(s.Objects[r], o.Namespace()+"/"+o.Name())
+	}
 }
 
 // setCondition sets a condition in the list "conditions" of holder, with the time
@@ -89,7 +96,12 @@ func (s *store) setCondition(holder Object, kind, status, reason, message string
 	condition["status"], condition["reason"], condition["message"] = status, reason, message
 }
 
-// uuid derives an id from its seed, so that equal histories have equal ids.
+// newID returns another UUID for each call. Equal histories have equal ones.
+func (s *store) newID(seed string) string {
+	s.Issued[seed]++
+	return uuid(seed, s.Issued[seed])
+}
+
 func uuid(seed ...any) string {
 	id := sha256.Sum256(fmt.Appendln(nil, seed...))
 	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16])
@@ -102,6 +114,19 @@ func newObject(apiVersion, kind, namespace, name string, fields Object) Object {
 		o.Set(namespace, "metadata", "namespace")
 	}
 	return o
+}
+
+// ownedBy makes owner the controller of o, and returns o.
+func ownedBy(owner, o Object) Object {
+	o.Set([]Object{{
+		"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.Name(), "uid": owner.uid(), "controller": true,
+	}}, "metadata", "ownerReferences")
+	return o
+}
+
+// only returns the objects that keep accepts.
+func only(objects []Object, keep func(Object) bool) []Object {
+	return slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return !keep(o) })
 }
 
 func truth(yes bool) string {
