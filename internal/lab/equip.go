@@ -95,6 +95,7 @@ func (m *Machine) equip(in *instance, spec HostSpec) {
 		GoodDNS: m.cluster.lookUp, SecondDNS: m.cluster.lookUp, WrongDNS: func(string) string { return "" },
 	}, initial)
 	dnsOwners[spec.DNS](in.resolver)
+	m.cluster.rke2.Equip(system, in.life)
 
 	if spec.VMID != 0 && !spec.NoGuestAgent {
 		system.Provide(initsys.Service{Name: "qemu-guest-agent", Description: "QEMU Guest Agent", Daemon: pve.AgentDaemon})
@@ -106,5 +107,5 @@ func (c *Cluster) lookUp(name string) (address string) {
 	if host, ok := strings.CutSuffix(name, "."+Domain); ok {
 		return c.network.AddressOf(host)
 	}
-	return ""
+	return c.rke2.AddressOf(name)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/belay-run/belay/internal/lab/kernel"
 	"github.com/belay-run/belay/internal/lab/pve"
+	"github.com/belay-run/belay/internal/lab/rke2"
 	"github.com/belay-run/belay/internal/lab/tofu"
 )
 
@@ -27,6 +28,8 @@ type Options struct {
 	Hosts []HostSpec
 	// Proxmox holds the storages and guests of the hosts that are Proxmox nodes.
 	Proxmox pve.Spec
+	// RKE2 holds the RKE2 clusters that run on the hosts.
+	RKE2 []RKE2Spec
 	// RealTime makes every sleep take as long as it says.
 	RealTime bool
 }
@@ -52,6 +55,10 @@ type Cluster struct {
 	before      map[int]pve.Guest // the guests as a drill found them
 	cloud       tofu.Cloud
 	roots       []*Terraform
+
+	internet     *kernel.Machine
+	rke2         *rke2.World
+	rke2Clusters []*RKE2
 }
 
 // Hosts get the addresses from 192.0.2.101 up; the workstation has the one before.
@@ -72,9 +79,13 @@ func Start(o Options) (*Cluster, error) {
 	c := &Cluster{dir: o.Dir, clock: kernel.NewClock(o.RealTime)}
 	c.proxmox = pve.New(c.clock)
 	c.startMirror()
+	c.startInternet()
 	err := c.startHosts(o.Hosts)
 	if err == nil {
 		err = c.populateProxmox(o.Proxmox)
+	}
+	if err == nil {
+		err = c.foundRKE2(o.RKE2)
 	}
 	if err != nil {
 		c.Close()
@@ -147,6 +158,7 @@ func (c *Cluster) Workstation() Endpoint { return c.workstation.Endpoint() }
 // Close powers everything off and frees the ports.
 func (c *Cluster) Close() {
 	c.mirror.PowerOff()
+	c.internet.PowerOff()
 	for _, m := range c.machines() {
 		m.PowerOff()
 		m.server.Close()

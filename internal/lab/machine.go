@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +15,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
+	"github.com/belay-run/belay/internal/lab/rke2"
 	"github.com/belay-run/belay/internal/lab/sshd"
 	"github.com/belay-run/belay/internal/lab/tofu"
 	"github.com/belay-run/belay/internal/lab/vfs"
@@ -178,20 +181,39 @@ func (m *Machine) Boots() int {
 }
 
 // Snapshot returns the machine's state: each file under its path, and under other
-// keys what no file holds. Boot ids, keys, ports and times are not in it, so that
+// keys what no file holds. Boot ids, keys, ports, logs and times are not in it, so that
 // machines of different clusters can be compared.
 func (m *Machine) Snapshot() map[string]string {
 	state := m.kernel().Observed()
 	files := m.kernel().FS
+	stamps := map[string][]string{}
 	_ = files.Root().Walk("/", func(name string, info vfs.Info) bool { // a file may vanish meanwhile
+		if name == rke2.LogDir {
+			return false
+		}
 		content := info.Target
 		if info.Type == vfs.Regular && name != hostKeyFile {
 			content = files.Text(name)
 		}
-		state[name] = fmt.Sprintf("%c %04o %d:%d size=%d immutable=%t\n%s", info.Type, info.Perm, info.UID, info.GID, info.Size, info.Immutable, content)
+		state[unstamp(name, stamps)] = fmt.Sprintf("%c %04o %d:%d size=%d immutable=%t\n%s", info.Type, info.Perm, info.UID, info.GID, info.Size, info.Immutable, content)
 		return name != "/proc"
 	})
 	_, up := m.kernel().Power()
 	state["up"] = fmt.Sprint(up)
 	return state
+}
+
+var stamped = regexp.MustCompile(`^(.*-)(\d{10})\b(.*)$`)
+
+// unstamp replaces a Unix time in a path with its rank among those seen after the same prefix.
+func unstamp(name string, seen map[string][]string) string {
+	parts := stamped.FindStringSubmatch(name)
+	if parts == nil {
+		return name
+	}
+	prefix, stamp := parts[1], parts[2]
+	if !slices.Contains(seen[prefix], stamp) {
+		seen[prefix] = append(seen[prefix], stamp)
+	}
+	return fmt.Sprint(prefix, "TIME", slices.Index(seen[prefix], stamp)+1, parts[3])
 }

@@ -13,6 +13,7 @@ type Scenario struct {
 	Story   string // a few lines, told before the drill starts
 	Hosts   []HostSpec
 	Proxmox pve.Spec
+	RKE2    []RKE2Spec
 	// Break causes the incident, on a cluster just started with Options.
 	Break func(*Cluster) error
 	// Runs are the remedy, in order.
@@ -23,7 +24,7 @@ type Scenario struct {
 }
 
 // Options returns what starts the scenario's cluster, but for the folder.
-func (s Scenario) Options() Options { return Options{Hosts: s.Hosts, Proxmox: s.Proxmox} }
+func (s Scenario) Options() Options { return Options{Hosts: s.Hosts, Proxmox: s.Proxmox, RKE2: s.RKE2} }
 
 // Run is one run of a built-in runbook.
 type Run struct {

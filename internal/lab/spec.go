@@ -1,6 +1,9 @@
 package lab
 
-import "github.com/belay-run/belay/internal/lab/pve"
+import (
+	"github.com/belay-run/belay/internal/lab/pve"
+	"github.com/belay-run/belay/internal/lab/rke2"
+)
 
 // HostSpec describes a machine. Its zero traits give a healthy Debian host with
 // systemd, no swap and a plain resolv.conf, where root logs in.
@@ -10,6 +13,8 @@ type HostSpec struct {
 	Login  Login
 	// Cluster is the host's cluster in the inventory.
 	Cluster string
+	// RKE2 holds the traits of a server or agent of a cluster in Options.RKE2.
+	RKE2 rke2.NodeSpec
 
 	// Proxmox makes the host a node of the Proxmox VE cluster.
 	Proxmox *pve.NodeSpec
@@ -110,7 +115,7 @@ const (
 	WrongDNS  = "192.0.2.99" // answers that no name exists
 )
 
-// The good nameservers know every host as NAME.lab.test, and Mirror.
+// The good nameservers know every host as NAME.lab.test, Mirror, and the sites that RKE2 comes from.
 const (
 	Domain = "lab.test"
 	// Mirror serves HTTP on port 80: "ok" at / and /healthz, 503 at /broken, else 404.

@@ -1,0 +1,197 @@
+package rke2
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
+	"github.com/belay-run/belay/internal/lab/kube"
+)
+
+// LogDir holds the kubelet's log.
+const LogDir = agentDir + "/logs"
+
+const (
+	rolePrefix = "node-role.kubernetes.io/"
+	etcdName   = "etcd"
+	apiName    = "kube-apiserver"
+)
+
+// kubelet lives as long as its service. The containers that it starts outlive both.
+type kubelet struct {
+	running    bool
+	due        time.Duration // of the next attempt to run
+	registered *datastore
+}
+
+// container is a static pod.
+type container struct {
+	id, name string
+	ca       *authorities
+	// The rest is etcd's.
+	store   *datastore
+	member  uint64
+	stalled bool
+}
+
+func (s *service) startKubelet() error {
+	for name, wanted := range map[string]bool{etcdName: !s.config.on("disable-etcd"), apiName: !s.config.on("disable-apiserver")} {
+		if s.server && wanted {
+			s.files.Put(manifestDir+"/"+name+".yaml", "apiVersion: v1\nkind: Pod\nmetadata:\n  name: "+name+"\n  namespace: "+system+"\n", 0o644)
+		}
+	}
+	s.log("info", "Running kubelet --hostname-override=%s", s.name)
+	s.kubelet = &kubelet{}
+	return nil
+}
+
+var failSwapOn = regexp.MustCompile(`(?m)^(--)?fail-swap-on(=true)?$|^failSwapOn: *true`)
+
+// kubeletFault says why the kubelet would exit as it starts, or nothing.
+func (n *node) kubeletFault(c config) string {
+	for _, label := range c.list("node-label") {
+		if key, _, _ := strings.Cut(label, "="); strings.HasPrefix(key, rolePrefix) {
+			return "failed to validate kubelet flags: unknown 'kubernetes.io' or 'k8s.io' labels specified with --node-labels: [" + key + "]"
+		}
+	}
+	settings := slices.Clone(c["kubelet-arg"])
+	for _, name := range n.files.List(agentDir+"/etc/kubelet.conf.d", "*.conf") {
+		settings = append(settings, n.files.Text(name))
+	}
+	if slices.ContainsFunc(settings, failSwapOn.MatchString) && len(kernel.Lines(n.files.Text("/proc/swaps"))) > 1 {
+		return "failed to run Kubelet: running with swap on is not supported, please disable swap or set --fail-swap-on flag to false"
+	}
+	return ""
+}
+
+func (s *service) runKubelet() {
+	k := s.kubelet
+	if !k.running && s.world.now >= k.due {
+		fault := s.kubeletFault(s.config)
+		if k.running, k.due = fault == "", s.world.now+retryTime; !k.running {
+			s.files.Put(path.Join(LogDir, "kubelet.log"), fmt.Sprintf("\"command failed\" err=%q\n", fault), 0o600)
+			s.log("error", "Kubelet exited: exit status 1")
+		}
+	}
+	if !k.running {
+		return
+	}
+	if s.server {
+		s.runStaticPods()
+	}
+	if d := s.store; d.available() && d.ca == s.ca {
+		s.report(d)
+	}
+}
+
+func (s *service) runStaticPods() {
+	if s.api != nil && s.api.ca != s.ca {
+		s.stop(s.api)
+	}
+	if s.api == nil && s.files.Exists(manifestDir+"/"+apiName+".yaml") && s.store.quorum() {
+		s.api = s.launch(apiName)
+	}
+	if s.etcd != nil || !s.files.Exists(manifestDir+"/"+etcdName+".yaml") {
+		return
+	}
+	// A member that was removed exits as soon as it meets the others.
+	if d, id := s.stored(); d != nil && d.member(id) != nil && d.member(id).address == s.machine.Address {
+		s.etcd = s.launch(etcdName)
+		s.etcd.store, s.etcd.member, s.etcd.stalled, s.stall = d, id, s.stall, false
+	}
+}
+
+func (s *service) launch(name string) *container {
+	s.world.serial++
+	s.machine.Changed("start container " + name)
+	return &container{id: fmt.Sprintf("%x", seed("container", s.world.serial)), name: name, ca: s.ca}
+}
+
+// stop ends a container, which may be nil.
+func (n *node) stop(c *container) {
+	if c == nil {
+		return
+	}
+	n.machine.Changed("stop container " + c.name)
+	n.etcd, n.api = pick(n.etcd == c, nil, n.etcd), pick(n.api == c, nil, n.api)
+}
+
+func (n *node) containers() []*container {
+	return slices.DeleteFunc([]*container{n.etcd, n.api}, func(c *container) bool { return c == nil })
+}
+
+// report is the kubelet's heartbeat. It creates its Node only as it starts, so one that is deleted
+// stays away.
+func (s *service) report(d *datastore) {
+	if k := s.kubelet; k.registered != d {
+		if k.registered == nil || d.kube.Get(kube.Nodes, "", s.name) != nil {
+			s.register(d)
+		}
+		k.registered = d
+	}
+	if r := d.records[s.name]; r != nil {
+		r.silence = 0
+	}
+}
+
+func (s *service) register(d *datastore) {
+	k := kube.Kubelet{Name: s.name, Machine: s.machine, Version: s.version, Labels: map[string]string{"node.kubernetes.io/instance-type": "rke2"}}
+	for _, label := range s.config.list("node-label") {
+		key, value, _ := strings.Cut(label, "=")
+		k.Labels[key] = value
+	}
+	for _, taint := range s.config.list("node-taint") {
+		k.Taints = append(k.Taints, kube.ParseTaint(taint))
+	}
+	if s.server && !d.admit(s.name, s.password()) {
+		s.warnOfPassword(d)
+	}
+	d.kube.Register(k)
+	etcd := s.server && !s.config.on("disable-etcd")
+	d.records[s.name] = &record{ready: true, etcd: etcd}
+	d.kube.Update(kube.Nodes, "", s.name, func(node kube.Object) {
+		node.Set(s.name, "metadata", "annotations", "rke2.io/hostname")
+		node.Set(s.machine.Address, "metadata", "annotations", "rke2.io/internal-ip")
+		if s.server && !s.config.on("disable-apiserver") {
+			node.Set("true", "metadata", "labels", rolePrefix+"control-plane")
+		}
+		if etcd {
+			node.Set("true", "metadata", "labels", rolePrefix+"etcd")
+			node.Set(s.files.Text(nameFile), "metadata", "annotations", nameAnnotation)
+			node.Set(s.machine.Address, "metadata", "annotations", addressAnnotation)
+		}
+	})
+}
+
+// warnOfPassword is all that a stale secret does to a server.
+func (s *service) warnOfPassword(d *datastore) {
+	message := "Deferred node password secret validation failed: unable to verify password for node " + s.name + ": hash does not match"
+	event := object("v1", "Event", "default", s.name+".password")
+	event.Set("Warning", "type")
+	event.Set("NodePasswordValidationFailed", "reason")
+	event.Set(message, "message")
+	event.Set(kube.Object{"kind": "Node", "name": s.name}, "involvedObject")
+	d.put(event)
+	s.log("warning", "%s", message)
+}
+
+// connect leads kubectl to the node's own API server.
+func (n *node) connect(_ *kernel.Proc, kubeconfig string) (found *kube.Cluster, err error) {
+	n.world.do(func() {
+		switch {
+		case n.api == nil || !strings.Contains(kubeconfig, "127.0.0.1:6443"):
+			err = kube.ErrRefused
+		case !strings.Contains(kubeconfig, encode(n.api.ca.server.certPEM())):
+			err = kube.ErrUnauthorized
+		case !n.store.quorum() || n.files.Exists(manifestDir+"/"+etcdName+".yaml") && (n.etcd == nil || n.etcd.stalled):
+			err = kube.ErrNoQuorum
+		default:
+			found = n.store.kube
+		}
+	})
+	return found, err
+}

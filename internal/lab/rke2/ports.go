@@ -1,0 +1,207 @@
+package rke2
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"sync"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
+)
+
+const (
+	supervisorPort = 9345
+	apiPort        = 6443
+	clientPort     = 2379
+	peerPort       = 2380
+	metricsPort    = 2381
+	gatewayPort    = 2382
+
+	etcdVersion = "3.5.21"
+)
+
+// listen opens the ports of what runs on the node, and closes the others.
+func (n *node) listen() {
+	if s := n.service; n.toggle(supervisorPort, n.supervised() != nil) {
+		n.machine.Listen(supervisorPort, n.supervisorService(s))
+	}
+	if n.toggle(apiPort, n.api != nil) {
+		n.machine.Listen(apiPort, n.apiService(n.api))
+	}
+	if !n.toggle(clientPort, n.etcd != nil) {
+		return
+	}
+	var client, peer, metrics, gateway kernel.Service
+	if c := n.etcd; c != nil {
+		clients := func() *tls.Config { return n.issue(c.ca.etcd, "etcd-server").serve(c.ca.etcd) }
+		client = kernel.TLS(clients, fixed(http.StatusUnsupportedMediaType, ""))
+		gateway = kernel.TLS(sync.OnceValue(clients), n.etcdService((*container).gateway))
+		metrics = n.etcdService((*container).health)
+		peer = kernel.TLS(func() *tls.Config { return n.issue(c.ca.peer, "etcd-peer").serve(c.ca.peer) }, n.etcdService((*container).peer))
+	}
+	n.machine.Listen(clientPort, client)
+	n.machine.Listen(peerPort, peer)
+	n.machine.ListenOnLoopback(metricsPort, metrics)
+	n.machine.ListenOnLoopback(gatewayPort, gateway)
+}
+
+// toggle notes whether a port is open, and reports whether that is news.
+func (n *node) toggle(port int, open bool) bool {
+	was := n.listening[port]
+	n.listening[port] = open
+	return was != open
+}
+
+func fixed(status int, body string) kernel.Service {
+	return kernel.HTTP(func(*http.Request) (int, string) { return status, body })
+}
+
+const unauthorized = `{"kind":"Status","apiVersion":"v1","status":"Failure","message":"Unauthorized","reason":"Unauthorized","code":401}` + "\n"
+
+func (n *node) apiService(c *container) kernel.Service {
+	if c == nil {
+		return nil
+	}
+	return kernel.TLS(func() *tls.Config { return n.issue(c.ca.server, apiName).serve() }, fixed(http.StatusUnauthorized, unauthorized))
+}
+
+func (n *node) supervisorService(s *service) kernel.Service {
+	if s == nil || s.supervises == nil {
+		return nil
+	}
+	config := func() *tls.Config { return n.issue(s.ca.server, "rke2", s.config.list("tls-san")...).serve() }
+	return kernel.TLS(config, kernel.HTTP(func(r *http.Request) (int, string) {
+		switch r.URL.Path {
+		case "/cacerts":
+			return http.StatusOK, s.ca.server.certPEM()
+		case "/ping":
+			return http.StatusOK, "pong"
+		}
+		return http.StatusUnauthorized, unauthorized
+	}))
+}
+
+// gatewayRequest is an HTTP request to etcd, with its body read.
+type gatewayRequest struct {
+	*http.Request
+	id        uint64
+	malformed error
+}
+
+func (n *node) etcdService(answer func(*container, gatewayRequest) (int, string)) kernel.Service {
+	return kernel.HTTP(func(r *http.Request) (status int, body string) {
+		var arguments struct{ ID json.Number }
+		request := gatewayRequest{Request: r}
+		if r.ContentLength != 0 {
+			request.malformed = json.NewDecoder(r.Body).Decode(&arguments)
+		}
+		if arguments.ID != "" {
+			request.malformed = json.Unmarshal([]byte(arguments.ID), &request.id)
+		}
+		n.world.do(func() {
+			if status = http.StatusProcessing; n.etcd != nil {
+				status, body = answer(n.etcd, request)
+			}
+		})
+		return status, body
+	})
+}
+
+const notFound = "404 page not found\n"
+
+func (c *container) leader() *member { return pick(c.stalled, nil, c.store.leader()) }
+
+func (c *container) health(r gatewayRequest) (int, string) {
+	switch {
+	case r.URL.Path != "/health":
+		return http.StatusNotFound, notFound
+	case c.leader() == nil && r.URL.Query().Get("serializable") != "true":
+		return http.StatusServiceUnavailable, `{"health":"false","reason":"RAFT NO LEADER"}` + "\n"
+	}
+	return http.StatusOK, `{"health":"true","reason":""}`
+}
+
+func (c *container) peer(r gatewayRequest) (int, string) {
+	if r.URL.Path != "/version" {
+		return http.StatusNotFound, notFound
+	}
+	return http.StatusOK, `{"etcdserver":"` + etcdVersion + `","etcdcluster":"3.5.0"}`
+}
+
+type (
+	gatewayReply struct {
+		Header struct {
+			Cluster uint64 `json:"cluster_id,string"`
+			Member  uint64 `json:"member_id,string"`
+			Term    int    `json:"raft_term,string"`
+		} `json:"header"`
+		Members   []gatewayMember `json:"members,omitempty"`
+		Version   string          `json:"version,omitempty"`
+		Size      int             `json:"dbSize,string,omitempty"`
+		Leader    uint64          `json:"leader,string,omitempty"`
+		RaftIndex int             `json:"raftIndex,string,omitempty"`
+		Errors    []string        `json:"errors,omitempty"`
+		Learner   bool            `json:"isLearner,omitempty"`
+	}
+	gatewayMember struct {
+		ID      uint64   `json:"ID,string"`
+		Name    string   `json:"name"`
+		Peers   []string `json:"peerURLs"`
+		Clients []string `json:"clientURLs"`
+		Learner bool     `json:"isLearner,omitempty"`
+	}
+)
+
+func gatewayError(status, code int, err error) (int, string) {
+	return status, string(sure(json.Marshal(struct {
+		Error   string `json:"error"`
+		Code    int    `json:"code"`
+		Message string `json:"message"`
+	}{err.Error(), code, err.Error()})))
+}
+
+func (c *container) gateway(r gatewayRequest) (int, string) {
+	d := c.store
+	var reply gatewayReply
+	reply.Header.Cluster, reply.Header.Member, reply.Header.Term = d.id, c.member, 2
+	switch route := r.URL.Path; {
+	case route == "/health":
+		return c.health(r)
+	case r.Method != http.MethodPost:
+		return gatewayError(http.StatusMethodNotAllowed, 12, die("Method Not Allowed"))
+	case r.malformed != nil:
+		return gatewayError(http.StatusBadRequest, 3, r.malformed)
+	case route == "/v3/maintenance/status":
+		c.status(&reply)
+		return http.StatusOK, string(sure(json.Marshal(reply)))
+	case route == "/v3/cluster/member/remove" && c.leader() == nil:
+		return http.StatusProcessing, ""
+	case route == "/v3/cluster/member/remove":
+		if err := d.remove(r.id); errors.Is(err, errNoMember) {
+			return gatewayError(http.StatusNotFound, 5, err)
+		} else if err != nil {
+			return gatewayError(http.StatusServiceUnavailable, 14, err)
+		}
+	case route != "/v3/cluster/member/list":
+		return http.StatusNotFound, notFound
+	}
+	for _, m := range d.members {
+		reply.Members = append(reply.Members, gatewayMember{
+			m.id, m.name, []string{"https://" + m.address + ":2380"}, []string{"https://" + m.address + ":2379"}, m.learner,
+		})
+	}
+	return http.StatusOK, string(sure(json.Marshal(reply)))
+}
+
+func (c *container) status(reply *gatewayReply) {
+	reply.Version, reply.Size, reply.RaftIndex = etcdVersion, 24<<20, 1000+int(c.store.world.now/tick)
+	if m := c.store.member(c.member); m != nil {
+		reply.Learner = m.learner
+	}
+	if leader := c.leader(); leader != nil {
+		reply.Leader = leader.id
+	} else {
+		reply.Errors = []string{"etcdserver: no leader"}
+	}
+}

@@ -1,0 +1,171 @@
+package rke2
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"strconv"
+	"time"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
+	"github.com/belay-run/belay/internal/lab/kube"
+)
+
+const (
+	snapshotFiles kube.Resource = "etcdsnapshotfiles.k3s.cattle.io"
+
+	snapshotTime = 2 * time.Second
+	resetTime    = 30 * time.Second
+
+	errKilled failure = "context canceled"
+)
+
+// snapshot is the content of a snapshot's file, which itself holds only a name for it.
+type snapshot struct {
+	identity
+	objects string
+}
+
+func snapshotFolder(c config, o kernel.Options) string {
+	return o.Value("dir", cmp.Or(c.get("etcd-snapshot-dir"), snapshotDir))
+}
+
+// snapshotServer returns the datastore of the server that takes and lists the node's snapshots.
+func (n *node) snapshotServer() (*datastore, error) {
+	switch d := n.supervised(); {
+	case d == nil:
+		return nil, die(`see server log for details: Get "https://127.0.0.1:9345/cacerts": dial tcp 127.0.0.1:9345: connect: connection refused`)
+	case n.service.config.on("disable-etcd"):
+		return nil, die("see server log for details: etcd datastore disabled")
+	case len(n.service.stages) > 0 || n.etcd == nil || n.etcd.leader() == nil:
+		return nil, die("see server log for details: context deadline exceeded")
+	default:
+		return d, nil
+	}
+}
+
+func (n *node) saveSnapshot(p *kernel.Proc, c config, o kernel.Options) error {
+	if !p.Sleep(snapshotTime) {
+		return errKilled
+	}
+	now := n.world.clock.Now()
+	name := fmt.Sprint(o.Value("name", "on-demand"), "-", n.nodeName(c), "-", now.Unix())
+	err := read(n.world, func() error {
+		d, err := n.snapshotServer()
+		if err != nil {
+			return err
+		}
+		file, content := path.Join(snapshotFolder(c, o), name), fmt.Sprintf("etcd snapshot %x\n", n.random("snapshot"))
+		if err := cmp.Or(p.MkdirAll(path.Dir(file), 0o700), p.WriteFile(file, content, 0o600)); err != nil {
+			return die("see server log for details: open %s: %v", file, err)
+		}
+		n.world.snapshots[content] = &snapshot{d.identity, d.kube.Backup()}
+		record := object("k3s.cattle.io/v1", "ETCDSnapshotFile", "", "local-"+name)
+		record.Set(kube.Object{"snapshotName": name, "nodeName": n.nodeName(c), "location": "file://" + file}, "spec")
+		record.Set(kube.Object{"creationTime": now.UTC().Format(time.RFC3339), "readyToUse": true, "size": strconv.Itoa(len(content))}, "status")
+		return d.kube.Put(record)
+	})
+	if err == nil {
+		p.Errorf(0, "%s", n.world.logLine("info", "Snapshot "+name+" saved."))
+	}
+	return err
+}
+
+func (n *node) listSnapshots(p *kernel.Proc, c config, o kernel.Options) error {
+	if err := read(n.world, func() error {
+		_, err := n.snapshotServer()
+		return err
+	}); err != nil {
+		return err
+	}
+	rows := [][]string{{"Name", "Location", "Size", "Created"}}
+	for _, file := range n.files.List(snapshotFolder(c, o), "*") {
+		if info, err := p.Stat(file); err == nil {
+			rows = append(rows, []string{info.Name, "file://" + file, fmt.Sprint(info.Size), info.Modified.UTC().Format(time.RFC3339)})
+		}
+	}
+	p.Print(kernel.Table(rows))
+	return nil
+}
+
+// reset is rke2 server --cluster-reset.
+func (n *node) reset(p *kernel.Proc, c config, o kernel.Options) error {
+	if o.Has("t") {
+		c["token"] = o.Values("t")
+	} else if o.Has("token-file") {
+		text, err := p.ReadFile(o.Value("token-file", ""))
+		if err != nil {
+			return err
+		}
+		c["token"] = kernel.Lines(text)
+	}
+	file := o.Value("cluster-reset-restore-path", "")
+	switch resets := o.Has("cluster-reset") && o.Value("cluster-reset", "") != "false"; {
+	case !resets && file != "":
+		return die("invalid flag use; --cluster-reset required with --cluster-reset-restore-path")
+	case !resets:
+		return die("the practice cluster runs a server only as the unit rke2-server")
+	case c.get("server") != "":
+		return die("cannot perform cluster-reset while server URL is set - remove server from configuration before resetting")
+	case n.files.Exists(resetFlag):
+		return die("Managed etcd cluster membership was previously reset, please remove the cluster-reset flag and start rke2 normally. "+
+			"If you need to perform another cluster reset, you must first manually delete the file at %s", resetFlag)
+	case file != "" && o.Value("etcd-s3", cmp.Or(c.get("etcd-s3"), "false")) != "false":
+		return die("failed to download snapshot %s from S3: The specified key does not exist.", file)
+	}
+	if err := read(n.world, func() error { return cmp.Or(pick[error](n.service != nil, errPortTaken, nil), n.stage(p.Build)) }); err != nil {
+		return err
+	}
+	if n.kubeletFault(c) != "" { // so etcd never starts
+		p.Errorf(0, "%s", n.world.logLine("error", "Kubelet exited: exit status 1"))
+		p.Sleep(time.Hour)
+		<-p.Ctx.Done()
+	}
+	if !p.Sleep(resetTime) {
+		return errKilled
+	}
+	if err := read(n.world, func() error { return n.rebuild(p, c, file) }); err != nil {
+		return die("starting kubernetes: preparing server: %v", err)
+	}
+	p.Errorf(0, "%s", n.world.logLine("info", "Managed etcd cluster membership has been reset, restart without --cluster-reset flag now. "+
+		"Backup and delete ${datadir}/server/db on each peer etcd server and rejoin the nodes"))
+	return nil
+}
+
+// rebuild makes the node the only member of a datastore with its own data, or with a snapshot's.
+func (n *node) rebuild(p *kernel.Proc, c config, file string) error {
+	var from *snapshot
+	if file != "" {
+		content, err := p.ReadFile(file)
+		if err != nil {
+			return die("etcd: snapshot path does not exist: %s", file)
+		}
+		if err := n.setAside("-old"); err != nil {
+			return err
+		}
+		if from = n.world.snapshots[content]; from == nil {
+			return die("snapshot missing hash but --skip-hash-check=false")
+		}
+	} else if d, _ := n.stored(); d != nil {
+		from = &snapshot{d.identity, d.kube.Backup()}
+	}
+	n.removeStaticPods()
+	n.files.Put(resetFlag, "", 0o600)
+	if from == nil {
+		n.writeCredentials(n.found(c).identity, c)
+		return nil
+	}
+	d := n.newDatastore(from.identity)
+	sure(0, d.kube.Restore(from.objects))
+	for _, node := range d.kube.List(kube.Nodes, "") {
+		d.records[node.Name()] = &record{ready: isReady(node), etcd: node.Text("metadata", "labels", rolePrefix+"etcd") != "", silence: pick(isReady(node), 0, gracePeriod)}
+	}
+	n.enlist(d, n.nodeName(c))
+	if n.serverPassword(c) != d.password { // it shows only once the data is in place
+		return errOtherToken
+	}
+	n.writeCredentials(d.identity, c)
+	return nil
+}
+
+func isReady(node kube.Object) bool { return node.Condition("Ready").Text("status") == "True" }
