@@ -26,7 +26,7 @@ func (mem *Memory) installDisk() {
 		"UUID="+uuidFor("/dev/sda1")+" / ext4 errors=remount-ro 0 1\n", 0o644)
 	mem.system.Machine.Install(
 		kernel.Program{Path: "lsblk", Flags: "o,output= noheadings,n raw,r l,list p,paths b,bytes", Run: mem.lsblk},
-		kernel.Program{Path: "findmnt", Flags: "o,output= noheadings,n raw,r l,list s,fstab t,types=", Run: findmnt},
+		kernel.Program{Path: "findmnt", Flags: "o,output= noheadings,n raw,r l,list s,fstab t,types= T,target=", Run: findmnt},
 		kernel.Program{Path: "/usr/sbin/blkid", Flags: "s,match-tag= o,output= U,uuid=", UsageStatus: 4, Run: mem.blkid},
 	)
 }
@@ -139,8 +139,20 @@ func findmnt(p *kernel.Proc, o kernel.Options) int {
 	if o.Has("s") {
 		table = "/etc/fstab"
 	}
+	entries := readTable(p.Machine.FS.Text(table))
+	if o.Has("T") {
+		if !p.Machine.FS.Exists(o.Value("T", "")) {
+			return 1
+		}
+		o.Args = []string{"/"}
+		for _, e := range entries {
+			if strings.HasPrefix(o.Value("T", "")+"/", e.target+"/") && len(e.target) > len(o.Args[0]) {
+				o.Args[0] = e.target
+			}
+		}
+	}
 	var records []map[string]string
-	for _, e := range readTable(p.Machine.FS.Text(table)) {
+	for _, e := range entries {
 		if (!o.Has("t") || slices.Contains(o.List("t"), e.kind)) && (len(o.Args) == 0 || o.Args[0] == e.target || o.Args[0] == e.source) {
 			records = append(records, map[string]string{"TARGET": e.target, "SOURCE": e.source, "FSTYPE": e.kind, "OPTIONS": strings.Join(e.options, ",")})
 		}
