@@ -52,6 +52,10 @@ func (e reset) Inspect(ctx context.Context, r step.Reader) (step.Finding[revival
 		found.Refuse(self.name+" does not hold the cluster's data", "Reset on a server that does: "+list(names(c.survivors())))
 		return found, nil
 	}
+	if self.JustReset {
+		found.Refuse(self.name+" has not been started since its last reset, and RKE2 refuses a second",
+			"Start it with rke2_start. To reset it again all the same, remove "+self.DataDir()+"/server/db/reset-flag")
+	}
 	if holders := names(c.survivors()); len(holders) > 1 {
 		found.Warn("%s all have their data: starting them may bring quorum back, with nothing lost", list(holders))
 	}

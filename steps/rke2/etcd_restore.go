@@ -106,7 +106,7 @@ func (e restore) Inspect(ctx context.Context, r step.Reader) (step.Finding[resto
 	if err != nil {
 		return found, err
 	}
-	// Where the servers disagree it is the snapshot that decides, so they only lend nothing.
+	// Servers that disagree lend neither token nor settings, and are no obstacle: the snapshot decides.
 	lenders := c
 	if c.elect(ctx, r) != nil {
 		lenders = &cluster{}

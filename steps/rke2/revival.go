@@ -47,10 +47,6 @@ func planRevival(report *step.Report, self *machine, c *cluster, gone []string, 
 	if self.Rancher || c.rancher() {
 		report.Refuse("Rancher provisioned this cluster, and would undo the work", "Restore a snapshot in Rancher, under Cluster Management.")
 	}
-	if self.JustReset {
-		report.Refuse(self.name+" has not been started since its last reset, and RKE2 refuses a second",
-			"Start it with rke2_start. To reset it again all the same, remove "+self.DataDir()+"/server/db/reset-flag")
-	}
 	if later := self.Overrides(resetFile, "server"); later != "" {
 		report.Refuse(later+" sets server, with which RKE2 refuses a reset", "Take it out of that file.")
 	}

@@ -52,6 +52,7 @@ func settingsFor(self, source *machine, given map[string]string) settings {
 }
 
 func (s settings) inherit(self, source *machine) {
+	maps.DeleteFunc(s, func(key string, _ []string) bool { return slices.Contains(matched, key) })
 	for key, value := range source.Settings {
 		if self.role == server && slices.Contains(matched, key) || slices.Contains(inherited[self.role], key) && self.Settings[key] == nil {
 			s[key] = value

@@ -1,0 +1,137 @@
+package rke2_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab"
+)
+
+const awaitQuorum = `check "etcd_healthy" "back" {
+	all_healthy = true
+	wait        = "3m"
+}
+`
+
+func TestQuorumIsWhatMembersCanDo(t *testing.T) {
+	w := with(t, 3)
+	look := on("cp2", "etcd_healthy")
+	outputs(t, w.Run(look).Done(), "etcd_healthy", "cp2", "quorum=true", "members=3", "healthy=3", "tolerates=1", "down=[]")
+
+	// etcd outlives its unit.
+	w.do("cp3", "systemctl stop rke2-server")
+	outputs(t, w.Run(look).Done(), "etcd_healthy", "cp2", "healthy=3")
+
+	w.lab.Host("cp1").PowerOff()
+	outputs(t, w.Run(look).Done().Says("down: cp1-"), "etcd_healthy", "cp2", "members=3", "healthy=2", "tolerates=0")
+	w.Run(on("cp2", "etcd_healthy", "all_healthy = true")).Failed("down: cp1-")
+	w.untouched("guard \"etcd_healthy\" { tolerate = 1 }\n" + on("w1", "command", `run = "true"`)).Failed("too few members to spare")
+	w.untouched(on("cp2", "etcd_restart")).Failed("would lose quorum without cp2")
+
+	// The member list and the pod's probe still look well.
+	w.rke2.StallEtcd("cp3")
+	w.Run(look).Failed("etcd has no quorum", "2 of 3 members")
+}
+
+func TestAMemberWhoseServerCannotBeReadStillCounts(t *testing.T) {
+	w := with(t, 2)
+	w.do("cp2", "echo '[' >"+config)
+	o := w.Run(on("cp1", "etcd_healthy") + on("cp1", "rke2_node")).Done().Says("etcd has two members")
+	outputs(t, o, "etcd_healthy", "cp1", "members=2", "healthy=2", "tolerates=0")
+	outputs(t, o, "rke2_node", "cp1", `silent=["cp2"]`)
+}
+
+func TestAllServersStartBeforeAnyIsAwaited(t *testing.T) {
+	w := with(t, 2)
+	for _, host := range []string{"cp1", "cp2"} {
+		w.do(host, "systemctl disable rke2-server")
+		w.lab.Host(host).Reboot()
+	}
+	outputs(t, w.Run(on("cp1", "rke2_node")).Done(), "rke2_node", "cp1", "running=false", "recreated=false", "survivor=cp1", "quorum=false")
+	w.Run(on("servers", "rke2_start", "batch = 1") + awaitQuorum).Done()
+	w.untouched(on("servers", "rke2_start")).Done()
+	w.do("cp1", "systemctl is-enabled rke2-server")
+}
+
+func TestRestartReplacesTheContainer(t *testing.T) {
+	w := with(t, 2)
+	w.rke2.StallEtcd("cp2")
+	w.do("cp2", "systemctl restart --no-block rke2-server")
+	w.pass(2 * time.Minute)
+	w.Run(on("cp1", "etcd_healthy")).Failed("no quorum")
+	w.Run(on("cp2", "etcd_restart") + awaitQuorum).Done().Says("stop the etcd container")
+
+	w.rke2.StallEtcd("cp2")
+	w.do("cp2", "systemctl stop rke2-server")
+	w.Run(on("cp2", "etcd_restart") + awaitQuorum).Done().Says("all its containers")
+	w.untouched(on("w1", "etcd_restart")).Failed("has no etcd member")
+}
+
+func TestALostControlPlaneIsRestoredFromAFetchedSnapshot(t *testing.T) {
+	w := with(t, 1)
+	o := w.Run(on("cp1", "etcd_snapshot", `to = "/tmp/backups"`)).Done()
+	w.whole(o)
+	file := o.Output("etcd_snapshot", "cp1", "local_path")
+	w.do("workstation", fmt.Sprintf(`test "$(stat -c %%a %s %[1]s.token)" = "$(printf '600\n600')"; mv %[1]s.token /tmp/token`, file))
+	w.rebuild("cp1")
+
+	snapshot := fmt.Sprintf("snapshot = %q", file)
+	w.Run(on("cp1", "rke2_install") + on("cp1", "etcd_restore", snapshot)).Failed("there is no token")
+	w.untouched(on("cp1", "etcd_restore", `snapshot = "/tmp/none"`, `token_file = "/tmp/token"`)).Failed("there is no snapshot")
+	w.untouched(on("cp1", "etcd_restore", snapshot, `token_file = "/tmp/token"`)).Is(journal.RunPaused).Says("--approve etcd_restore:cp1")
+
+	w.Control.Approve = []string{"etcd_restore:cp1"}
+	w.Run(on("cp1", "etcd_restore", snapshot, `token = sensitive(lower("NOT-THE-TOKEN"))`)).Failed("the token is not the one").Hides("not-the-token")
+	w.do("workstation", "mv /tmp/token "+file+".token")
+	o = w.Run(on("cp1", "etcd_restore", snapshot)).Done()
+	w.pass(time.Minute)
+	w.whole(o)
+}
+
+func TestARestoreTakesInEveryServer(t *testing.T) {
+	w := with(t, 3)
+	path := w.Run(on("cp1", "etcd_snapshot")).Done().Output("etcd_snapshot", "cp1", "path")
+	w.do("cp1", kubectl+"label node w1 since=snapshot")
+	w.Control.Approve = []string{"etcd_restore:cp2"}
+	o := w.Run(on("cp2", "etcd_restore", fmt.Sprintf("snapshot = %q", path), `from = "cp1"`)).Done()
+	outputs(t, o, "etcd_restore", "cp2", `rejoined=["cp1","cp3"]`, "kept="+data+"/server/db.belay-1")
+	w.pass(time.Minute)
+	w.whole(o)
+	if w.node("w1").Text("metadata", "labels", "since") != "" {
+		t.Error("the cluster was not put back")
+	}
+	w.read("cp1", strings.Replace(path, "/db/", "/db.belay-1/", 1))
+	w.do("cp2", "test -d "+data+"/server/db.belay-1/etcd/member/wal; grep -q server: "+config+"; ! grep -r '^server: \"\"' "+config+".d")
+}
+
+func TestAResetGivesASurvivorQuorum(t *testing.T) {
+	w := with(t, 2)
+	w.Control.Approve = []string{"etcd_reset:cp2"}
+	w.untouched(on("cp2", "etcd_reset")).Done().Says("needs no reset")
+
+	w.lab.Host("cp1").PowerOff()
+	w.untouched(on("cp2", "etcd_reset")).Failed("cp1 cannot be stopped", `gone = ["cp1"]`)
+	w.Run(on("cp2", "etcd_reset", `gone = ["cp1"]`)).Done()
+
+	w.rebuild("cp1")
+	w.whole(w.Run(rejoin("cp1")).Done())
+}
+
+func TestAResetSurvivesInterruption(t *testing.T) {
+	t.Parallel()
+	labsite.Interrupt(t, labsite.Trial{
+		World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
+			w := setting{servers: 2}.start(t)
+			w.rke2.StallEtcd("cp1")
+			w.Control.Approve = []string{"etcd_reset:cp2"}
+			return w.Site, w.lab
+		},
+		Start:  func(s *belaytest.Site) *belaytest.Outcome { return s.Run(on("cp2", "etcd_reset")) },
+		Sample: 3,
+	})
+}

@@ -1,0 +1,344 @@
+package rke2_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/kube"
+	"github.com/belay-run/belay/internal/lab/rke2"
+	"github.com/belay-run/belay/internal/prompt"
+)
+
+func TestARebuiltAgentRejoinsWithItsLabelsAndTaints(t *testing.T) {
+	t.Parallel()
+	w := setting{servers: 1, spec: lab.RKE2Spec{ServerConfig: "agent-token: only-for-agents\n"}}.start(t)
+	w.do("cp1", kubectl+"label node w1 node-role.kubernetes.io/worker=true disk=ssd;"+kubectl+"taint node w1 gpu=yes:NoSchedule;"+kubectl+"cordon w1")
+	w.rebuild("w1")
+
+	w.Run(on("w1", "rke2_install")+on("w1", "rke2_join")).Failed("the cluster remembers another w1", "rke2_forget")
+	w.Run(on("w1", "rke2_forget")).Done()
+	if w.node("w1") != nil || w.secret("w1") != nil {
+		t.Fatal("the old Node or its secret is still there")
+	}
+	o := w.Run(on("w1", "rke2_join")).Done()
+	w.whole(o)
+	o.Hides("only-for-agents", strings.TrimSpace(w.read("w1", "/etc/rancher/node/password")))
+
+	node := w.node("w1")
+	if got := fmt.Sprint(node.Part("metadata", "labels"), node.Parts("spec", "taints")); !node.Bool("spec", "unschedulable") ||
+		!strings.Contains(got, "node-role.kubernetes.io/worker:true") || !strings.Contains(got, "disk:ssd") || !strings.Contains(got, "key:gpu") || strings.Contains(got, "unreachable") {
+		t.Errorf("the Node is %v", node)
+	}
+	if settings := w.read("w1", joinFile); strings.Contains(settings, "node-role") || strings.Contains(settings, w.rke2.Token()) {
+		t.Errorf("the agent's settings have a role label or the servers' token:\n%s", settings)
+	}
+	w.untouched(rejoin("w1 cp1")).Done()
+}
+
+func TestARebuiltFirstServerJoinsAndDoesNotFound(t *testing.T) {
+	t.Parallel()
+	w := setting{servers: 3, spec: lab.RKE2Spec{ServerConfig: "cluster-cidr: 10.52.0.0/16\ncni: calico\ndisable: [rke2-ingress-nginx]\n"}}.start(t)
+	w.rebuild("cp1")
+	w.pass(time.Minute)
+	// With a wrong address in this annotation, deleting the Node leaves the member.
+	w.do("cp2", kubectl+"annotate --overwrite node cp1 etcd.rke2.cattle.io/node-address=198.51.100.1")
+	w.must(w.lab.Host("cp1").WriteFile(config, "token: stale-token\n", 0o600))
+
+	w.untouched(on("cp1", "rke2_start")).Failed("would found a new cluster")
+	w.untouched(on("cp1", "rke2_join", "found = true")).Failed("a second cluster would be founded beside that of cp2, cp3")
+	w.whole(w.Run(rejoin("cp1")).Done())
+	for _, want := range []string{"10.52.0.0/16", "calico", "rke2-ingress-nginx"} {
+		if !strings.Contains(w.read("cp1", joinFile), want) {
+			t.Errorf("cp1 did not take over %s", want)
+		}
+	}
+	w.untouched(rejoin("servers") + on("servers", "rke2_start")).Done()
+}
+
+func TestUnreachableIsNotNoCluster(t *testing.T) {
+	w := with(t, 2)
+	w.rebuild("cp1")
+	w.lab.Host("cp2").PowerOff()
+	w.Run(on("cp1", "rke2_install")).Done().Says("taken from the agents")
+	for _, runbook := range []string{on("cp1", "rke2_forget"), on("cp1", "rke2_join"), on("cp1", "rke2_join", "found = true")} {
+		w.untouched(runbook).Failed("cp2 cannot be asked")
+	}
+	o := w.untouched(on("cp1 w1", "rke2_node")).Done()
+	outputs(t, o, "rke2_node", "cp1", "role=server", "installed=true", "joined=false", "recreated=true", "survivor=", `silent=["cp2"]`)
+	outputs(t, o, "rke2_node", "w1", "role=agent", "joined=false", "recreated=false", "quorum=false")
+}
+
+func TestFoundingIsExplicit(t *testing.T) {
+	w := with(t, 2)
+	w.rebuild("cp1", "cp2", "w1")
+	w.Run(on("cp1", "rke2_install")).Failed("no node tells which version")
+	w.Run(on("servers", "rke2_install", fmt.Sprintf("version = %q", w.rke2.Version()))).Done()
+	w.untouched(on("cp1", "rke2_join")).Failed("no server holds the cluster's data", "restore-etcd", "token")
+	w.untouched(on("cp2", "rke2_join", "found = true")).Failed("only the cluster's first server")
+	w.Run(on("cp1", "rke2_join", "found = true", `labels = { rack = "a" }`)).Done()
+	w.untouched(on("cp1", "rke2_join", "found = true", `labels = { rack = "a" }`)).Done()
+	w.Run(on("cp2", "rke2_join")).Done()
+	if status := w.rke2.Status(); status.Founded != 2 || status.Nodes[0].ClusterID != status.Nodes[1].ClusterID {
+		t.Errorf("the servers did not make one new cluster: %+v", status)
+	}
+}
+
+func TestAServerThatFoundedItsOwnClusterIsNotBelieved(t *testing.T) {
+	w := with(t, 3)
+	w.rebuild("cp1")
+	w.byHand("cp1", "server", "")
+
+	o := w.untouched(on("cp1 w1", "rke2_node") + on("cp1", "etcd_healthy")).Done().Says("in another cluster: cp1")
+	outputs(t, o, "rke2_node", "cp1", "running=true", "has_etcd_data=true", "joined=false", "recreated=true", "survivor=cp2")
+	outputs(t, o, "rke2_node", "w1", "joined=true", "recreated=false")
+	outputs(t, o, "etcd_healthy", "cp1", "members=3", "healthy=2", "tolerates=0")
+	w.untouched(on("cp1", "etcd_snapshot")).Failed("another cluster")
+
+	o = w.Run(rejoin("cp1")).Is(journal.RunPaused).Says("--approve rke2_join:cp1")
+	w.Control.Approve = []string{"rke2_join:cp1"}
+	w.whole(w.Resume(o).Done(), "2 clusters were founded")
+	w.do("cp1", "test -d "+data+"/server.belay-1/db/etcd/member")
+}
+
+func TestTheAgentsDisownALoneServerThatFoundedAfresh(t *testing.T) {
+	w := with(t, 1)
+	w.rebuild("cp1")
+	w.byHand("cp1", "server", "")
+	outputs(t, w.untouched(on("w1", "rke2_node")).Done(), "rke2_node", "w1", "recreated=false", "survivor=", "silent=[]")
+	w.untouched(rejoin("w1")).Failed("cp1 is in another cluster than the agents", `survivor = "cp1"`)
+}
+
+func TestAServerThatEtcdRemovedRejoinsWithApproval(t *testing.T) {
+	w := with(t, 3)
+	w.lab.Host("cp3").PowerOff()
+	w.do("cp1", kubectl+"delete node cp3")
+	w.pass(time.Minute)
+	w.lab.Host("cp3").Reboot()
+	w.do("cp3", "mkdir -p "+data+"/server/db/snapshots; echo only >"+data+"/server/db/snapshots/one")
+
+	o := w.Run(rejoin("cp3")).Is(journal.RunPaused).Says("a member that etcd has removed")
+	w.Control.Approve = []string{"rke2_join:cp3"}
+	w.whole(w.Resume(o).Done())
+	w.read("cp3", data+"/server/db.belay-1/snapshots/one")
+}
+
+func TestServersJoinOneAtATime(t *testing.T) {
+	w := with(t, 5)
+	w.rebuild("cp1", "cp2")
+	w.Run(rejoin("cp1")).Failed("etcd takes no new member while one is down: cp2-")
+
+	joining := map[string]bool{}
+	w.Observe = func(e journal.Event) {
+		if write, ok := e.Body.(*journal.WriteStarted); ok && strings.HasPrefix(string(write.Name), "start rke2-server") {
+			if joining[e.Host] = true; len(joining) > 1 {
+				t.Errorf("these join at once: %v", joining)
+			}
+		} else if ok && write.Name == "end the turn to join" {
+			delete(joining, e.Host)
+		}
+	}
+	w.whole(w.Run(rejoin("cp1 cp2")).Done())
+}
+
+func TestForgetNeedsProof(t *testing.T) {
+	w := with(t, 2)
+	w.do("w1", "systemctl stop rke2-agent")
+	w.pass(2 * time.Minute)
+	w.untouched(on("w1", "rke2_forget")).Done()
+	w.whole(w.Run(on("w1", "rke2_join")).Done())
+
+	w.do("w1", "rm /etc/rancher/node/password")
+	w.untouched(on("w1", "rke2_forget")).Done().Says("is live, but the cluster has another password")
+
+	w.do("w1", "systemctl stop rke2-agent")
+	w.rke2.Kube().Update(kube.Secrets, "kube-system", "w1.node-password.rke2", func(o kube.Object) { o.Set("JDI6bmV3", "data", "hash") })
+	w.untouched(on("w1", "rke2_forget")).Failed("a form that belay does not know")
+
+	w.rebuild("cp2")
+	w.untouched(on("cp2", "rke2_forget")).Failed("etcd has no quorum", "etcd_reset")
+}
+
+func TestForgetSparesAnotherMachineOfTheSameName(t *testing.T) {
+	t.Parallel()
+	w := setting{servers: 2, nodes: map[string]rke2.NodeSpec{"cp2": {Absent: true}}}.start(t)
+	for name, says := range map[string]string{"w1": "the Node w1 is Ready", "cp1": "is alive at"} {
+		w.must(w.lab.Host("cp2").WriteFile(config, "node-name: "+name, 0o600))
+		w.untouched(on("cp2", "rke2_forget")).Failed(says, "Two machines have one name")
+	}
+}
+
+func TestTheNodesNameComesFromItsSettings(t *testing.T) {
+	t.Parallel()
+	w := setting{servers: 1, nodes: map[string]rke2.NodeSpec{"w1": {Name: "Worker-One"}}}.start(t)
+	w.rebuild("w1")
+	w.must(w.lab.Host("w1").WriteFile(config+".d/10-name.yml", `{"node-name": "Worker-One"}`, 0o600))
+	o := w.Run(rejoin("w1")).Done()
+	outputs(t, o, "rke2_join", "w1", "node_name=worker-one")
+	w.whole(o)
+}
+
+func TestAnAgentThatIsBeingRejectedIsPutRight(t *testing.T) {
+	w := with(t, 1)
+	w.rebuild("w1")
+	w.must(w.lab.Host("w1").WriteFile(config, w.joining("cp1"), 0o600))
+	w.do("w1", "curl -sfL https://get.rke2.io | sh -; systemctl start --no-block rke2-agent")
+	w.pass(time.Minute)
+	outputs(t, w.Run(on("w1", "rke2_node")).Done(), "rke2_node", "w1", "installed=true", "running=false", "joined=false", "recreated=true")
+	w.Run(on("w1", "rke2_forget")+on("w1", "rke2_join")).Failed("does not go with servers of " + w.rke2.Version())
+	w.whole(w.Run(rejoin("w1")).Done().Says("in place of v1."))
+}
+
+func TestARejectionFailsAtOnce(t *testing.T) {
+	w := with(t, 1)
+	old := w.secret("w1")
+	w.rebuild("w1")
+	w.Run(on("w1", "rke2_forget") + on("w1", "rke2_install")).Done()
+	w.Observe = func(e journal.Event) {
+		if _, ok := e.Body.(*journal.Intent); ok {
+			old.Set(nil, "metadata", "ownerReferences")
+			w.must(w.rke2.Kube().Put(old))
+		}
+	}
+	w.Run(on("w1", "rke2_join")).Failed("w1 was turned away", "Node password rejected")
+	w.do("w1", `test "$(systemctl is-active rke2-agent)" = inactive`)
+
+	w.Observe = nil
+	w.whole(w.Run(rejoin("w1")).Done())
+}
+
+func TestASettingThatDiffersIsNamedAndFreesTheTurn(t *testing.T) {
+	t.Parallel()
+	w := setting{servers: 2, nodes: map[string]rke2.NodeSpec{"cp2": {Absent: true}}}.start(t)
+	o := w.Run(on("cp2", "rke2_install") + on("cp2", "rke2_join", `settings = { service-cidr = "10.99.0.0/16" }`))
+	w.whole(o.Failed("a setting differs from that of the other servers"))
+	w.whole(w.Run(on("cp2", "rke2_join")).Done())
+}
+
+func TestJoinRefusesSettingsThatCannotWork(t *testing.T) {
+	t.Parallel()
+	w := setting{servers: 1, nodes: map[string]rke2.NodeSpec{"w1": {Absent: true}}}.start(t)
+	w.untouched(on("w1", "rke2_join")).Failed("RKE2 is not installed")
+	w.Run(on("w1", "rke2_install")).Done()
+	w.untouched(on("w1", "rke2_join", fmt.Sprintf(`server = "https://%s:9345"`, w.lab.Host("w1").Address()))).Failed("does not reach the cluster's supervisor")
+	w.must(w.lab.Host("w1").WriteFile(config+".d/late.yaml", "server: https://gone.invalid:9345\nnode-label: [node-role.kubernetes.io/worker=true]\n", 0o600))
+	w.untouched(on("w1", "rke2_join")).Failed("late.yaml on w1 sets server", "the kubelet does not start")
+	w.do("w1", "rm "+config+".d/late.yaml")
+	w.whole(w.Run(on("w1", "rke2_join", `labels = { "node-role.kubernetes.io/worker" = "true" }`)).Done())
+}
+
+func TestServersThatHaveOnlyEtcdOrOnlyTheAPI(t *testing.T) {
+	t.Parallel()
+	w := setting{servers: 2, nodes: map[string]rke2.NodeSpec{"cp1": {EtcdOnly: true}, "cp2": {APIOnly: true}}}.start(t)
+	w.rebuild("w1")
+	w.whole(w.Run(rejoin("w1")).Done())
+	w.untouched(rejoin("servers") + on("servers", "rke2_start") + on("cp2", "etcd_healthy")).Done()
+	outputs(t, w.Run(`step "etcd_snapshot" "it" {}`).Done(), "it", "cp1", "server=cp1")
+}
+
+func TestRancherDoesTheJoining(t *testing.T) {
+	t.Parallel()
+	w := setting{servers: 1, spec: lab.RKE2Spec{Rancher: true}}.start(t)
+	w.rebuild("w1")
+	o := w.untouched(on("w1", "rke2_node")+rejoin("w1")).Is(journal.RunPaused).Says("Under Registration", "Worker")
+	outputs(t, o, "rke2_node", "w1", "rancher=true", "recreated=true")
+
+	w.Answer = func(prompt.Question) string { return prompt.Yes }
+	w.untouched(on("w1", "rke2_join", `patience = "20s"`)).Failed("did not become a Ready member")
+	w.untouched(on("cp1", "etcd_restore", `snapshot = "/etc/hostname"`)).Failed("Rancher provisioned this cluster")
+	w.must(w.rke2.Enroll("w1"))
+	w.whole(w.Resume(o).Done())
+}
+
+func TestInstallFromArtifacts(t *testing.T) {
+	w := with(t, 1)
+	w.rebuild("w1")
+	w.do("w1", "rm -f /etc/resolv.conf; echo nameserver "+lab.WrongDNS+" >/etc/resolv.conf")
+	w.Run(on("w1", "rke2_install")).Failed("RKE2 could not be installed", "fix-dns")
+
+	desk, offline := w.lab.Host("workstation"), on("w1", "rke2_install", `artifacts = "/srv/rke2"`)
+	provide := func(version string) {
+		for name, content := range rke2.Artifacts(version) {
+			w.must(desk.WriteFile("/srv/rke2/"+name, content, 0o644))
+		}
+	}
+	w.untouched(offline).Failed("has no install.sh")
+	provide(rke2.Stable)
+	w.Run(offline).Failed("another version of RKE2 was installed", w.rke2.Version())
+	provide(w.rke2.Version())
+	w.do("workstation", "echo damage >>/srv/rke2/rke2.linux-amd64.tar.gz")
+	w.untouched(offline).Failed("does not have the checksum")
+	provide(w.rke2.Version())
+	w.whole(w.Run(on("w1", "rke2_forget") + offline + on("w1", "rke2_join")).Done())
+	w.untouched(on("w1", "rke2_install", fmt.Sprintf("version = %q", rke2.Stable))).Failed("does not change a member")
+}
+
+func TestRKE2NeedNotBeOnThePath(t *testing.T) {
+	w := with(t, 1)
+	w.rebuild("w1")
+	w.do("w1", "curl -sfL https://get.rke2.io | INSTALL_RKE2_TAR_PREFIX=/opt/rke2 INSTALL_RKE2_VERSION="+w.rke2.Version()+" sh -")
+	outputs(t, w.untouched(on("w1", "rke2_install")).Done(), "rke2_install", "w1", "binary=/opt/rke2/bin/rke2")
+	w.untouched(on("w1", "rke2_start")).Failed("has never joined")
+}
+
+func TestAResumedForgetDoesNotActOnOldProof(t *testing.T) {
+	t.Parallel()
+	w, point := withRebuiltAgent(t), 0
+	for i, e := range withRebuiltAgent(t).Run(on("w1", "rke2_forget")).Done().Events {
+		if call, ok := e.Body.(*journal.Call); ok && call.Name == "save the labels and taints" {
+			point = i + 1
+		}
+	}
+	killed, _ := w.Kill(point, func() *belaytest.Outcome { return w.Run(on("w1", "rke2_forget")) })
+	w.must(w.rke2.Enroll("w1"))
+	w.Resume(killed).Failed("has come back since")
+	if problems := w.rke2.Problems(); len(problems) > 0 {
+		t.Error(problems)
+	}
+}
+
+// withRebuiltAgent returns a cluster whose labelled agent has been rebuilt.
+func withRebuiltAgent(t *testing.T) world {
+	w := setting{servers: 1}.start(t)
+	w.rebuild("w1")
+	w.do("cp1", kubectl+"label node w1 disk=ssd")
+	w.pass(time.Minute)
+	return w
+}
+
+func TestRejoiningSurvivesInterruption(t *testing.T) {
+	t.Parallel()
+	labsite.Interrupt(t, labsite.Trial{
+		World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
+			w := setting{servers: 3}.start(t)
+			w.do("cp2", kubectl+"label node cp1 rack=a;"+kubectl+"taint node cp1 only=system:NoSchedule")
+			w.rebuild("cp1")
+			w.pass(time.Minute)
+			return w.Site, w.lab
+		},
+		Start:  func(s *belaytest.Site) *belaytest.Outcome { return s.Run(rejoin("cp1")) },
+		Sample: 4,
+	})
+}
+
+func TestMistakesAreFoundOffline(t *testing.T) {
+	w := with(t, 1)
+	for _, c := range []struct{ kind, arg, says string }{
+		{"rke2_install", `version = "stable"`, "whole version"},
+		{"rke2_install", `script_url = "http://example.com"`, "https://"},
+		{"rke2_join", `server = "cp1"`, "Give a URL"},
+		{"rke2_join", `settings = { token = "x" }`, "cannot be set here"},
+		{"rke2_join", "found = true\nrole = \"agent\"", "can found one"},
+		{"etcd_snapshot", `name = "../up"`, "letters"},
+		{"etcd_reset", `patience = "1ms"`, "a second or more"},
+		{"etcd_restore", "snapshot = \"a\"\ntoken = \"a\"\ntoken_file = \"b\"", "not both"},
+	} {
+		w.Run(on("cp1", c.kind, c.arg)).Rejected(c.says)
+	}
+	w.Run(`step "rke2_forget" "it" {}`).Failed("whether local is a server or an agent")
+}
