@@ -23,6 +23,7 @@ type EtcdCluster struct {
 // EtcdMember listens as RKE2's does, in a network namespace of its own or of a container: for
 // clients with a certificate on 2379 and on loopback's 2382, for peers on 2380, and without TLS
 // on loopback's 2381. This etcd is too old to keep gRPC and HTTP apart, so 2379 answers both.
+// On 2380 it takes all of HTTP/2 for gRPC, so curl needs --http1.1 there.
 type EtcdMember struct {
 	// Node is "server-1", "server-2" or "server-3". Name adds eight hex digits, as RKE2 does.
 	Node, Name string

@@ -18,7 +18,7 @@ func TestEtcdAndKubernetesAnswerWhereRKE2sDo(t *testing.T) {
 	)
 	h.Must(t, kubectl+"get namespace outside; "+health)
 	members := h.Must(t, "cd "+rke2Data+`/server/tls/etcd
-		curl -fsS --cacert peer-ca.crt --cert peer-server-client.crt --key peer-server-client.key https://`+e.Members[2].IP+`:2380/version
+		curl -fsS --http1.1 --cacert peer-ca.crt --cert peer-server-client.crt --key peer-server-client.key https://`+e.Members[2].IP+`:2380/version
 		curl -fsS --cacert server-ca.crt --cert server-client.crt --key server-client.key -d {} https://127.0.0.1:2382/v3/cluster/member/list`)
 	for _, m := range e.Members {
 		if !strings.Contains(members, m.Name) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
+	"github.com/belay-run/belay/internal/lab/vfs"
 )
 
 const (
@@ -25,6 +26,7 @@ var mountPoint = path.Clean(LonghornPath)
 // addDataDisk gives a machine the disk, its line in fstab, and mount and umount.
 func addDataDisk(m *kernel.Machine) {
 	d := dataDisk{m}
+	m.FS.PutSpecial(dataDevice, vfs.BlockDevice, 0o660, diskSize, "ext4 "+uuid(m.Name, dataDevice))
 	m.FS.PutDir(aside)
 	m.FS.PutDir(mountPoint)
 	m.FS.Put("/etc/fstab", m.FS.Text("/etc/fstab")+dataDevice+" "+mountPoint+" ext4 defaults,nofail 0 2\n", 0o644)

@@ -163,10 +163,15 @@ func (d *drainer) evict(pods []Object) (left []*eviction, problems []string) {
 			break
 		}
 	}
+	// A pod that was refused learns of the timeout only when its next try is due.
+	if slices.ContainsFunc(left, func(e *eviction) bool { return !e.accepted }) {
+		d.Sleep((retryEviction - d.timeout%retryEviction) % retryEviction)
+	}
 	for _, e := range left {
 		if e.accepted {
 			problems = append(problems, fmt.Sprintf("error when waiting for pod %q in namespace %q to terminate: context deadline exceeded", e.pod.Name(), e.pod.Namespace()))
 		} else {
+			d.Printf("evicting pod %s\n", fullName(e.pod))
 			problems = append(problems, fmt.Sprintf("error when evicting pods/%q -n %q: global timeout reached: %v", e.pod.Name(), e.pod.Namespace(), d.timeout))
 		}
 	}
