@@ -75,7 +75,7 @@ func drained(tenants []pod) bool {
 func (d drain) Inspect(ctx context.Context, r step.Reader) (step.Finding[drainPlan, drainOutputs], error) {
 	var found step.Finding[drainPlan, drainOutputs]
 	api, subject, err := findNode(ctx, r, d.Node)
-	if err != nil || !subject.Require(&found.Report) {
+	if err != nil || !subject.RequireOwn(ctx, r, &found.Report) {
 		return found, err
 	}
 	node := subject.Node
@@ -185,11 +185,12 @@ func (d drain) blocked(ctx context.Context, r step.Reader, name string, result s
 	var left []string
 	for _, p := range pods {
 		why := held(p, budgets)
-		if p.Deleting() {
+		switch {
+		case p.Deleting():
 			why = "it was evicted, and has not stopped yet"
-		} else if why == "" {
+		case why == "":
 			why, problem.Output = "it was not evicted", strings.TrimSpace(string(result.Stderr))
-		} else if p.Controller() == "InstanceManager" {
+		case p.Controller() == "InstanceManager":
 			why += "; Longhorn keeps it while a volume is attached here, or has its last healthy replica here"
 		}
 		left = append(left, fmt.Sprintf("pod %s: %s", p.Path(), why))

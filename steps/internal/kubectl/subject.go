@@ -43,12 +43,34 @@ func (c Client) Find(ctx context.Context, r step.Reader, name string) (Subject, 
 		return s, &step.Problem{
 			Reason: fmt.Sprintf("%s cannot be asked for the name of its Node, and %d Nodes have its name or address", host.Name, len(nodes)),
 			Output: s.Silent.Error(),
-			Fix:    "Give the Node's name with the argument node.",
+			Fix:    giveName,
 		}
 	}
 	s.Name, s.Node = nodes[0].Name, &nodes[0]
 	return s, nil
 }
+
+// RequireOwn is [Subject.Require] before a disruption. Where only its name ties the Node to a
+// silent host, it also refuses if another host of the cluster says that the Node is its own.
+func (s Subject) RequireOwn(ctx context.Context, r step.Reader, report *step.Report) bool {
+	if !s.Require(report) {
+		return false
+	} else if s.Silent == nil || s.Node.at(r.Host()) {
+		return true
+	}
+	for _, host := range slices.Concat(r.Site().Group(rke2.Servers), r.Site().Group(rke2.Agents)) {
+		if host.Cluster != r.Host().Cluster || host.Name == r.Host().Name {
+			continue
+		}
+		if name, err := rke2.NodeName(ctx, r.On(host.Name)); err == nil && name == s.Name {
+			report.Refuse(fmt.Sprintf("%s does not answer, and the Node %s is that of the host %s", r.Host().Name, s.Name, host.Name), giveName)
+			return false
+		}
+	}
+	return true
+}
+
+const giveName = "Give the Node's name with the argument node."
 
 // Resembles reports whether the Node has a host's name or address, as the inventory gives them.
 func (n Node) Resembles(host step.Host) bool {

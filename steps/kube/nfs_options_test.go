@@ -1,0 +1,102 @@
+package kube_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/lab/kube"
+)
+
+const version = `options = ["nfsvers=4.1"]`
+
+var filesReady = it("pods_ready", "w1", `selector = "app=files"; within = "30s"`)
+
+func withNFS(t *testing.T, share kube.NFS, volume kube.Volume) world {
+	return start(t, kube.Spec{NFS: &share, Workloads: []kube.Workload{{Name: "files", On: []string{"w1"}, Volume: volume}}})
+}
+
+func TestOptionsReachTheClassAndItsVolumes(t *testing.T) {
+	t.Parallel()
+	w := withNFS(t, kube.NFS{Needs: "nfsvers=4.1", MountOptions: []string{"vers=3", "noatime"}}, kube.NFSClaim)
+	options := func() string {
+		return strings.Join(w.kube.Get(kube.StorageClasses, "", "nfs").Texts("mountOptions"), ",") + " " +
+			strings.Join(w.kube.List(kube.Volumes, "")[0].Texts("spec", "mountOptions"), ",")
+	}
+	says(t, w.Run(filesReady).Failed(), "FailedMount", "Protocol not supported")
+
+	set := it("nfs_options", "agents", `storage_class = "nfs"; `+version)
+	says(t, w.Plan(set), "must be made again", w.pod("files").Name())
+	run := w.Run(set).Done()
+	equal(t, "the options", options(), "noatime,nfsvers=4.1 noatime,nfsvers=4.1")
+	w.Run(filesReady).Done()
+	untouched(t, w.Run(set).Done())
+
+	w.kubectl(`patch storageclass nfs --type=merge -p '{"mountOptions": ["soft"]}'`)
+	untouched(t, w.Rollback(run).Failed(), "somebody has changed the mount options of StorageClass nfs")
+	w.kubectl(`patch storageclass nfs --type=merge -p '{"mountOptions": ["noatime", "nfsvers=4.1"]}'`)
+	w.Rollback(run).Done()
+	equal(t, "the options after the rollback", options(), "vers=3,noatime vers=3,noatime")
+}
+
+func TestWithNoOptionsOnlyTheClientIsInstalled(t *testing.T) {
+	t.Parallel()
+	w := withNFS(t, kube.NFS{}, kube.NFSClaim)
+	w.must(w.lab.Host("w1").Do("apt-get purge -y nfs-common"))
+	w.lab.Host("w1").Reboot()
+	w.Run(it("node_ready", "w1", `within = "3m"`)).Done()
+	w.pass(10 * time.Second)
+	says(t, w.Run(filesReady).Failed(), "the node lacks the client package")
+	says(t, w.Run(it("nfs_options", "w1", "")).Done(), "install nfs-common")
+	w.Run(filesReady).Done()
+	untouched(t, w.Run(it("nfs_options", "w1", "")).Done())
+}
+
+func TestNFSMountConfReachesAPodsOwnVolume(t *testing.T) {
+	t.Parallel()
+	w := withNFS(t, kube.NFS{Needs: "nfsvers=4.1"}, kube.InlineNFS)
+	set := it("nfs_options", "w1", `in = "nfsmount.conf"; `+version)
+	run := w.Run(set).Done()
+	equal(t, "the pods to remount", run.Output("it", "w1", "remount"), `["default/`+w.pod("files").Name()+`"]`)
+	w.Run(filesReady).Done()
+	untouched(t, w.Run(set).Done())
+	w.Rollback(run).Done()
+	equal(t, "the option is left", w.lab.Host("w1").Run("grep -q 4.1 /etc/nfsmount.conf").ExitCode == 0, false)
+}
+
+func TestFstabIsEditedOffTheRecord(t *testing.T) {
+	t.Parallel()
+	w := withNFS(t, kube.NFS{}, kube.NoVolume)
+	set := it("nfs_options", "w1", `in = "fstab"; mount_point = "/mnt/a"; `+version)
+	untouched(t, w.Run(set).Failed(), "no NFS mount at /mnt/a")
+
+	host := w.lab.Host("w1")
+	w.must(host.Do(`printf '%s\n' '//nas/b /mnt/b cifs password=open-sesame 0 0' 'nas:/a /mnt/a nfs vers=3 0 0' >>/etc/fstab`))
+	run := w.Run(set).Done().Hides("open-sesame")
+	w.must(host.Do("grep -qx 'nas:/a /mnt/a nfs nfsvers=4.1 0 0' /etc/fstab"))
+	w.Rollback(run).Done()
+	w.must(host.Do("grep -qx 'nas:/a /mnt/a nfs vers=3 0 0' /etc/fstab"))
+}
+
+func TestAClassThatIsNotNFSIsRefused(t *testing.T) {
+	t.Parallel()
+	w := start(t, kube.Spec{Longhorn: &kube.Longhorn{}}, server("s1"))
+	untouched(t, w.Run(it("nfs_options", "s1", `storage_class = "longhorn"; `+version)).Failed(), "its parameter nfsOptions")
+	untouched(t, w.Run(it("nfs_options", "s1", `storage_class = "nsf"; `+version)).Failed(), "no StorageClass nsf")
+}
+
+func TestMistakesInArguments(t *testing.T) {
+	t.Parallel()
+	site := belaytest.New(t, "")
+	for _, c := range []struct{ kind, args, want string }{
+		{"nfs_options", version, "Name the StorageClass"},
+		{"nfs_options", `in = "fstab"; ` + version, "absolute mount point"},
+		{"nfs_options", `storage_class = "a"; options = ["hard,intr"]`, "not one mount option"},
+		{"nfs_options", `storage_class = "a"; options = ["hard", "soft"]`, "contradicts"},
+		{"node_drain", `node = "--all"`, "not a name in Kubernetes"},
+		{"node_drain", `within = "0s"`, "a second or more"},
+	} {
+		says(t, site.Run(it(c.kind, "local", c.args)).Rejected(), c.want)
+	}
+}

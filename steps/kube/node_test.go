@@ -1,0 +1,149 @@
+package kube_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/kube"
+)
+
+var web = kube.Workload{Name: "web", On: []string{"w1"}}
+
+func TestTheNodeHasItsOwnName(t *testing.T) {
+	t.Parallel()
+	w := start(t, kube.Spec{}, server("s1"), named(agent("w1"), "w2"), named(agent("w2"), "other"))
+	equal(t, "the Node", w.Run(it("node_ready", "w2", "")).Done().Output("it", "w2", "node"), "other")
+
+	w.lab.Host("w2").PowerOff()
+	w.pass(2 * time.Minute)
+	says(t, w.Run(it("node_ready", "w2", `node = "other"`)).Failed(), "other is not Ready")
+	untouched(t, w.Run(it("node_drain", "w2", "")).Failed(), "the Node w2 is that of the host w1")
+}
+
+func TestNodeReadyWaitsForANodeAndForTheAPI(t *testing.T) {
+	t.Parallel()
+	w := start(t, kube.Spec{})
+	for _, host := range []string{"w1", "s1"} {
+		w.lab.Host(host).Reboot()
+		w.Run(it("node_ready", host, `within = "5m"`)).Done()
+	}
+	w.lab.Host("w1").PowerOff()
+	says(t, w.Run(it("node_ready", "w1", "")).Done(), "may be out of date")
+	w.pass(2 * time.Minute)
+	says(t, w.Run(it("node_ready", "w1", `within = "20s"`)).Failed(), "w1 is not Ready")
+}
+
+func TestAServerThatCannotServeIsPassedOver(t *testing.T) {
+	t.Parallel()
+	etcdOnly, empty, foreign := server("s2"), server("s3"), server("s4")
+	etcdOnly.RKE2.EtcdOnly, empty.RKE2.Absent, foreign.Cluster = true, true, "test"
+	site, c := labsite.Start(t, lab.Options{
+		Hosts: []lab.HostSpec{foreign, server("s0"), etcdOnly, empty, server("s1"), agent("w1")},
+		RKE2:  []lab.RKE2Spec{{}, {Cluster: "test"}},
+	})
+	if err := c.Host("s0").Recreate(); err != nil {
+		t.Fatal(err)
+	}
+	site.Run(it("node_ready", "w1", "")).Done()
+
+	c.Host("s1").PowerOff()
+	run := site.Run(it("pods_ready", "w1", "")).Failed()
+	says(t, run, "no server in the cluster of w1 can be asked", "s0:", "s2: its Kubernetes API is not ready", "s3: it has no kubectl", "s1:", "!s4")
+}
+
+func TestDrainAndUncordon(t *testing.T) {
+	t.Parallel()
+	w := start(t, running(web, kube.Workload{Name: "logs", Kind: kube.DaemonSet}))
+	drain, uncordon := it("node_drain", "w1", ""), it("node_uncordon", "w1", "")
+	untouched(t, w.Run(uncordon).Done())
+	w.Control.Yes = false
+	untouched(t, w.Run(drain).Is(journal.RunPaused))
+	w.Control.Yes = true
+
+	evicted := `["default/` + w.pod("web").Name() + `"]`
+	equal(t, "the evicted pods", w.Run(drain).Done().Output("it", "w1", "evicted"), evicted)
+	equal(t, "web is on w1", w.pod("web").Text("spec", "nodeName") == "w1", false)
+	untouched(t, w.Run(drain).Done(), "w1 is drained")
+
+	lifted := w.Run(uncordon).Done()
+	equal(t, "the cordon", w.cordoned("w1"), false)
+	w.Rollback(lifted).Done()
+	equal(t, "the cordon after the rollback", w.cordoned("w1"), true)
+	w.Run(uncordon).Done().Steps("it w1 changed")
+}
+
+func TestACordonFromBeforeTheRunStays(t *testing.T) {
+	t.Parallel()
+	w := start(t, running(web))
+	w.kubectl("cordon w1")
+	w.Rollback(w.Run(it("node_drain", "w1", "")).Done().Steps("it w1 changed"))
+	untouched(t, w.Run(it("node_uncordon", "w1", "")).Done(), "belay did not cordon w1")
+	equal(t, "the cordon", w.cordoned("w1"), true)
+	w.Run(it("node_uncordon", "w1", "force = true")).Done()
+	equal(t, "the cordon after force", w.cordoned("w1"), false)
+}
+
+func TestADrainForcesNothingUnasked(t *testing.T) {
+	t.Parallel()
+	w := start(t, running(
+		kube.Workload{Name: "debug", Kind: kube.BarePod, On: []string{"w1"}},
+		kube.Workload{Name: "cache", Volume: kube.EmptyDir, On: []string{"w1"}}))
+	untouched(t, w.Run(it("node_drain", "w1", "")).Failed(), "pod default/debug has no controller", "has an emptyDir volume")
+	says(t, w.Run(it("node_drain", "w1", "force = true; delete_emptydir_data = true")).Done(), "delete pod default/debug for good")
+	equal(t, "the bare pod is gone", w.kube.Get(kube.Pods, "default", "debug") == nil, true)
+}
+
+func TestABlockedDrainNamesTheBudget(t *testing.T) {
+	t.Parallel()
+	w := start(t, running(web, kube.Workload{Name: "db", On: []string{"w1"}, MinAvailable: 1}))
+	run := w.Run(it("node_drain", "w1", `within = "20s"`)).Failed()
+	says(t, run, "w1 was not drained within 20s", "pod default/"+w.pod("db").Name()+": the disruption budget default/db allows no eviction")
+	equal(t, "the node of db", w.pod("db").Text("spec", "nodeName"), "w1")
+	w.Rollback(run).Done()
+	equal(t, "the cordon after the rollback", w.cordoned("w1"), false)
+}
+
+func TestLonghornHoldsADrainOnlyForALastReplica(t *testing.T) {
+	t.Parallel()
+	spec := running(kube.Workload{Name: "db", On: []string{"w2"}, Volume: kube.LonghornClaim, ReplicasOn: []string{"w1"}})
+	spec.Longhorn = &kube.Longhorn{Replicas: 1}
+	w := start(t, spec)
+	w.Run(it("node_drain", "w2", "")).Done()
+	says(t, w.Run(it("node_drain", "w1", `within = "20s"`)).Failed(), "the disruption budget longhorn-system/instance-manager-", "last healthy replica")
+}
+
+func TestDrainingANodeThatIsDown(t *testing.T) {
+	t.Parallel()
+	w := start(t, running(web))
+	w.lab.Host("w1").PowerOff()
+	w.pass(2 * time.Minute)
+	says(t, w.Run(it("node_drain", "w1", "")).Done(), "stay Terminating")
+	w.Run(it("pods_ready", "w1", `selector = "app=web"; within = "1m"`)).Done()
+	untouched(t, w.Run(it("node_drain", "w1", "")).Done())
+}
+
+func TestAPodThatComesBackDoesNotFailADrain(t *testing.T) {
+	t.Parallel()
+	w := start(t, running(kube.Workload{Name: "operator", Tolerant: true, NodeSelector: map[string]string{"kubernetes.io/hostname": "w1"}}))
+	before := w.pod("operator").Name()
+	w.Run(it("node_drain", "w1", "")).Done()
+	w.pass(time.Minute)
+	equal(t, "the pod was evicted", w.pod("operator").Name() != before, true)
+	untouched(t, w.Run(it("node_drain", "w1", "")).Done(), "tolerate the cordon")
+}
+
+func TestAnInterruptedDrain(t *testing.T) {
+	t.Parallel()
+	labsite.Interrupt(t, labsite.Trial{
+		Sample: 6,
+		World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
+			w := start(t, running(web), server("s1"), agent("w1"))
+			return w.Site, w.lab
+		},
+		Start: func(s *belaytest.Site) *belaytest.Outcome { return s.Run(it("node_drain", "w1", "")) },
+	})
+}

@@ -1,0 +1,58 @@
+package kube_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/lab/kube"
+)
+
+func TestPodsReadySaysWhy(t *testing.T) {
+	t.Parallel()
+	w := start(t, running(web, kube.Workload{Name: "gpu", Namespace: "ml", NodeSelector: map[string]string{"gpu": "yes"}}))
+	says(t, w.Run(`step "pods_ready" "it" {}`).Failed(), "pod ml/gpu-", "it has no node: Unschedulable", "!default/web")
+	for _, narrowed := range []string{`namespace = "default"`, `selector = "app=web"`, "on_node = true"} {
+		w.Run(it("pods_ready", "w1", narrowed)).Done()
+	}
+	says(t, w.Run(it("pods_ready", "w1", `selector = "app=wbe"`)).Failed(), "too few pods match")
+	says(t, w.Run(it("pods_ready", "w2", `selector = "app=web"; on_node = true`)).Failed(), "too few pods match")
+}
+
+func TestPodsThatAreOverDoNotCount(t *testing.T) {
+	t.Parallel()
+	w := start(t, kube.Spec{}, server("s1"))
+	put := func(name, controller string, status kube.Object) {
+		pod := kube.Object{"apiVersion": "v1", "kind": "Pod", "status": status}
+		pod.Set(kube.Object{"name": name, "namespace": "default"}, "metadata")
+		pod.Set("absent", "spec", "schedulerName")
+		if controller != "" {
+			pod.Set([]kube.Object{{"kind": controller, "name": name, "controller": true}}, "metadata", "ownerReferences")
+		}
+		w.must(w.kube.Put(pod))
+	}
+	put("done", "", kube.Object{"phase": "Succeeded"})
+	put("retried", "Job", kube.Object{"phase": "Failed"})
+	says(t, w.Run(it("pods_ready", "s1", "")).Done(), "left to their controllers: default/retried")
+
+	put("backup", "Job", kube.Object{"phase": "Pending", "initContainerStatuses": []kube.Object{{
+		"name": "dump", "state": kube.Object{"waiting": kube.Object{"reason": "ImagePullBackOff", "message": "no such tag"}},
+	}}})
+	says(t, w.Run(it("pods_ready", "s1", "")).Failed(), "container dump: ImagePullBackOff: no such tag")
+}
+
+func TestClaimsThatWaitForAPodAreNoFault(t *testing.T) {
+	t.Parallel()
+	spec := running(kube.Workload{Name: "files", Volume: kube.NFSClaim}, kube.Workload{Name: "db", Namespace: "shop", Volume: "local"})
+	spec.NFS = &kube.NFS{}
+	w := start(t, spec)
+	w.pass(10 * time.Second)
+	run := w.Run(it("pvcs_bound", "w1", "")).Failed()
+	says(t, run, "claim shop/db is Pending", "!default/files")
+	equal(t, "bound", w.Run(it("pvcs_bound", "w1", `namespace = "default"`)).Done().Output("it", "w1", "bound"), "1")
+
+	w.must(w.kube.Put(kube.Object{
+		"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": kube.Object{"name": "local"},
+		"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer",
+	}))
+	w.Run(it("pvcs_bound", "w1", "")).Done()
+}
