@@ -36,24 +36,23 @@ type request struct {
 	writes []write
 }
 
-func (q *request) commit(r Resource, before, after Object) Object {
+func (q *request) commit(r Resource, before, after Object) {
 	stored, changed := q.save(r, after)
 	if changed {
 		q.writes = append(q.writes, write{r, before.clone(), stored.clone()})
 	}
-	return stored
 }
 
 var subdomain = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
 
-func (q *request) create(t resourceType, o Object) (Object, error) {
+func (q *request) create(t resourceType, o Object) error {
 	switch {
 	case t.namespaced && q.get(Namespaces, "", o.Namespace()) == nil:
-		return nil, notFound(Namespaces, o.Namespace())
+		return notFound(Namespaces, o.Namespace())
 	case !subdomain.MatchString(o.Name()):
-		return nil, invalid(t, o, "metadata.name: Invalid value: %q: a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.'", o.Name())
+		return invalid(t, o, "metadata.name: Invalid value: %q: a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.'", o.Name())
 	case q.get(t.Resource, o.Namespace(), o.Name()) != nil:
-		return nil, statusError{"AlreadyExists", fmt.Sprintf("%s %q already exists", t.Resource, o.Name())}
+		return statusError{"AlreadyExists", fmt.Sprintf("%s %q already exists", t.Resource, o.Name())}
 	}
 	if !t.flat && t.Resource != Nodes {
 		delete(o, "status")
@@ -62,35 +61,38 @@ func (q *request) create(t resourceType, o Object) (Object, error) {
 		o.Set(phase, "status", "phase")
 	}
 	if err := q.admit(t, nil, o); err != nil {
-		return nil, err
+		return err
 	}
-	return q.commit(t.Resource, nil, o), nil
+	q.commit(t.Resource, nil, o)
+	return nil
 }
 
 // replace stores o in place of old: only its status, or else all but that.
-func (q *request) replace(t resourceType, old, o Object, status bool) (Object, error) {
+func (q *request) replace(t resourceType, old, o Object, status bool) error {
 	if version := o.Text("metadata", "resourceVersion"); version != "" && version != old.Text("metadata", "resourceVersion") {
-		return nil, statusError{"Conflict", fmt.Sprintf("Operation cannot be fulfilled on %s %q: the object has been modified; "+
+		return statusError{"Conflict", fmt.Sprintf("Operation cannot be fulfilled on %s %q: the object has been modified; "+
 			"please apply your changes to the latest version and try again", t.Resource, old.Name())}
 	}
 	if o.Name() != old.Name() || o.Namespace() != old.Namespace() {
-		return nil, statusError{"BadRequest", fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", o.Name(), old.Name())}
+		return statusError{"BadRequest", fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", o.Name(), old.Name())}
 	}
 	if id := o.uid(); id != "" && id != old.uid() {
-		return nil, invalid(t, o, "metadata.uid: Invalid value: %q: field is immutable", id)
+		return invalid(t, o, "metadata.uid: Invalid value: %q: field is immutable", id)
 	}
 	if status {
 		kept := old.clone()
 		kept.Set(o["status"], "status")
-		return q.commit(t.Resource, old, kept), nil
+		q.commit(t.Resource, old, kept)
+		return nil
 	}
 	if !t.flat {
 		o.Set(old["status"], "status")
 	}
 	if err := q.admit(t, old, o); err != nil {
-		return nil, err
+		return err
 	}
-	return q.commit(t.Resource, old, o), nil
+	q.commit(t.Resource, old, o)
+	return nil
 }
 
 // gracePeriod is how long a pod is given to stop, unless it says otherwise.

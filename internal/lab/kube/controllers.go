@@ -72,7 +72,7 @@ func (c *Cluster) collectGarbage() {
 				c.remove(r, o)
 			case placed && orphan:
 				c.save(r, c.terminated(o))
-			case orphan, r == Events && o.since(c.now(), "lastTimestamp") > eventLife:
+			case orphan, r == Events && min(o.since(c.now(), "lastTimestamp"), o.since(c.now(), "metadata", "creationTimestamp")) > eventLife:
 				c.remove(r, o)
 			}
 		}

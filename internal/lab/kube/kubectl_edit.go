@@ -27,7 +27,7 @@ func (k *kubectl) edit(args []string, status bool, done, same string, change fun
 			writes := len(q.writes)
 			o, err := change(found{f.t, f.clone()})
 			if err == nil {
-				_, err = q.replace(f.t, f.Object, o, status)
+				err = q.replace(f.t, f.Object, o, status)
 			}
 			switch {
 			case err != nil:

@@ -14,8 +14,7 @@ import (
 
 func (k *kubectl) create(flags *pflag.FlagSet) func([]string) error {
 	return k.submit(flags, func(q *request, f found, source string) (string, error) {
-		_, err := q.create(f.t, f.Object)
-		return "created", during("creating", source, err)
+		return "created", during("creating", source, q.create(f.t, f.Object))
 	})
 }
 
@@ -23,7 +22,7 @@ func (k *kubectl) replace(flags *pflag.FlagSet) func([]string) error {
 	return k.submit(flags, func(q *request, f found, source string) (string, error) {
 		err := notFound(f.t.Resource, f.Name())
 		if old := q.get(f.t.Resource, f.Namespace(), f.Name()); old != nil {
-			_, err = q.replace(f.t, old, f.Object, false)
+			err = q.replace(f.t, old, f.Object, false)
 		}
 		return "replaced", during("replacing", source, err)
 	})
@@ -39,14 +38,13 @@ func (k *kubectl) apply(flags *pflag.FlagSet) func([]string) error {
 		f.Set(encode(f.Object)+"\n", "metadata", "annotations", lastApplied)
 		old := q.get(f.t.Resource, f.Namespace(), f.Name())
 		if old == nil {
-			_, err := q.create(f.t, f.Object)
-			return "created", during("creating", source, err)
+			return "created", during("creating", source, q.create(f.t, f.Object))
 		}
 		var former Object
 		_ = json.Unmarshal([]byte(old.Text("metadata", "annotations", lastApplied)), &former) // none, if it was never applied
 		merged, _ := merge(plain(old), withRemovals(former, f.Object), !f.t.custom).(map[string]any)
 		writes := len(q.writes)
-		if _, err := q.replace(f.t, old, merged, false); len(q.writes) == writes {
+		if err := q.replace(f.t, old, merged, false); len(q.writes) == writes {
 			return "unchanged", during("patching", source, err)
 		}
 		return "configured", nil

@@ -84,9 +84,12 @@ func (mem *Memory) describe(device string, o kernel.Options) map[string]string {
 	if i := slices.IndexFunc(mem.partitions, func(p partition) bool { return p.device == device }); i >= 0 {
 		d["PKNAME"], d["TYPE"], d["PARTTYPE"] = name("/dev/sda"), "part", mem.partitions[i].kind
 	}
-	if device == "/dev/sda1" {
-		d["MOUNTPOINT"] = "/"
-	} else if slices.Contains(mem.Areas(), device) {
+	for _, e := range readTable(mem.files.Text("/proc/mounts")) {
+		if e.source == device {
+			d["MOUNTPOINT"] = e.target
+		}
+	}
+	if slices.Contains(mem.Areas(), device) {
 		d["MOUNTPOINT"] = "[SWAP]"
 	}
 	d["MOUNTPOINTS"] = d["MOUNTPOINT"]
