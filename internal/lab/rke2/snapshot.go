@@ -107,7 +107,7 @@ func (n *node) reset(p *kernel.Proc, c config, o kernel.Options) error {
 		return die("the practice cluster runs a server only as the unit rke2-server")
 	case c.get("server") != "":
 		return die("cannot perform cluster-reset while server URL is set - remove server from configuration before resetting")
-	case n.files.Exists(resetFlag):
+	case file == "" && n.files.Exists(resetFlag):
 		return die("Managed etcd cluster membership was previously reset, please remove the cluster-reset flag and start rke2 normally. "+
 			"If you need to perform another cluster reset, you must first manually delete the file at %s", resetFlag)
 	case file != "" && o.Value("etcd-s3", cmp.Or(c.get("etcd-s3"), "false")) != "false":
