@@ -113,7 +113,8 @@ func TestSimulatedProgramsConform(t *testing.T) {
 	}
 }
 
-// untranscribed are the programs that no transcript can call.
+// untranscribed are the programs that no transcript can call. So are those that come with RKE2,
+// which the real tier lacks; they are installed outside /usr/bin and /usr/sbin.
 var untranscribed = []string{
 	"poweroff", "shutdown", // they end the machine
 	"dhclient-script",                                           // only dhclient does

@@ -22,7 +22,7 @@ const TrustStore = "/etc/ssl/certs/ca-certificates.crt"
 
 var curlProgram = program{
 	Path: "curl", UsageStatus: 2, Run: curl,
-	Flags: `f,fail s,silent S,show-error L,location o,output= m,max-time= connect-timeout= retry= noproxy=
+	Flags: `f,fail s,silent S,show-error L,location o,output= m,max-time= connect-timeout= retry= noproxy= http1.1
 		k,insecure cacert= E,cert= key= X,request= d,data= H,header= w,write-out=`,
 }
 

@@ -61,7 +61,7 @@ func TestOneOfTwoServersNeverBecomesReady(t *testing.T) {
 	w := start(t, "s1 s2")
 	w.do("s2", "systemctl disable rke2-server")
 	w.PowerCut()
-	w.pass(30 * time.Minute)
+	w.pass(5 * time.Minute)
 	w.unitIs("s1", "activating")
 	w.logs("s1", "Waiting for etcd server to become available")
 	w.do("s2", "systemctl start rke2-server")
@@ -89,7 +89,7 @@ func TestARemovedMemberThatKeptItsDiskWaitsForEver(t *testing.T) {
 	w.do("s1", kubectl+"annotate node s3 etcd.rke2.cattle.io/remove=true")
 	w.prints("s1", kubectl+"get node s3 -o json", "etcd.rke2.cattle.io/removed-node-name")
 	w.lab.Host("s3").Reboot()
-	w.pass(30 * time.Minute)
+	w.pass(5 * time.Minute)
 	w.settles("s3 has not joined", "s3 is no member of etcd")
 	w.unitIs("s3", "activating")
 

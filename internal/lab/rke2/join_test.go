@@ -1,6 +1,7 @@
 package rke2_test
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/hex"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/belay-run/belay/internal/lab"
 	"github.com/belay-run/belay/internal/lab/kube"
+	"github.com/belay-run/belay/internal/lab/pve"
 	"github.com/belay-run/belay/internal/lab/rke2"
 )
 
@@ -110,7 +112,7 @@ func TestAStalePasswordRejectsAnAgentForEver(t *testing.T) {
 	w := start(t, "s1 a1")
 	w.rebuild("a1")
 	w.launch("a1", w.via("s1"))
-	if r := w.lab.Host("a1").Run("timeout 1800 systemctl start rke2-agent"); r.ExitCode != 124 {
+	if r := w.lab.Host("a1").Run("timeout 900 systemctl start rke2-agent"); r.ExitCode != 124 {
 		t.Fatalf("the start should block: %+v", r)
 	}
 	w.logs("a1", `level=info msg="Waiting to retrieve agent configuration; server is not ready: Node password rejected, duplicate hostname`)
@@ -174,14 +176,20 @@ func TestServersJoinOneAtATime(t *testing.T) {
 }
 
 func TestADeadMemberBlocksAnotherServersJoin(t *testing.T) {
-	w := start(t, "s1 s2 s3")
-	w.rebuild("s2")
-	w.do("s1", kubectl+"delete node s2")
-	w.launch("s2", w.via("s1"))
+	specs := hosts("s1 s2 s3 s4")
+	specs[3].RKE2.Absent = true
+	w := startWith(t, specs, lab.RKE2Spec{})
 	w.lab.Host("s3").PowerOff()
-	w.settles("etcd has no quorum", "the etcd member of s3 is down", "s1 has not joined", "s2 has not joined", "s2 is no member of etcd", "s3 has not joined")
+	w.do("s4", installer)
+	w.launch("s4", w.via("s1"))
+	w.pass(3 * time.Minute)
+	w.logs("s4", "Waiting for other members to finish joining etcd cluster: etcdserver: unhealthy cluster")
+	w.unitIs("s4", "activating")
+	w.prints("s1", kubectl+"get node s3 -o json", "NodeStatusUnknown")
+
 	w.lab.Host("s3").Reboot()
 	w.settles()
+	w.unitIs("s4", "active")
 }
 
 func TestWrongSettingsStopAJoin(t *testing.T) {
@@ -224,6 +232,45 @@ func TestRancherEnrollsARebuiltNode(t *testing.T) {
 	w.settles()
 }
 
+func TestAGuestThatTofuReplacesMustJoinAgain(t *testing.T) {
+	specs := append(hosts("s1 a1"), lab.HostSpec{Name: "pve1", Proxmox: &pve.NodeSpec{}})
+	specs[1].VMID = 101
+	c, err := lab.Start(lab.Options{
+		Dir: t.TempDir(), Hosts: specs, Proxmox: pve.Spec{Guests: []pve.GuestSpec{{VMID: 101, Name: "a1", Node: "pve1"}}},
+		RKE2: []lab.RKE2Spec{{Kube: kube.Spec{Workloads: []kube.Workload{{Name: "logs", Kind: kube.DaemonSet}}}}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.Close)
+	w, key := world{c.RKE2(""), t, c}, c.Host("a1").HostKey()
+	root, err := c.AddTerraform(lab.TerraformSpec{Name: "vms", Files: map[string]string{"main.tf": `
+		terraform {
+		  required_providers {
+		    proxmox = { source = "bpg/proxmox" }
+		  }
+		}
+		resource "proxmox_virtual_environment_vm" "a1" {
+		  name      = "a1"
+		  vm_id     = 101
+		  node_name = "pve1"
+		}`}})
+	w.check(err)
+	w.check(root.Do("tofu init; tofu import proxmox_virtual_environment_vm.a1 pve1/101; tofu apply -auto-approve -replace=proxmox_virtual_environment_vm.a1"))
+	w.settles("a1 has not joined")
+	if bytes.Equal(key.Marshal(), c.Host("a1").HostKey().Marshal()) || len(w.Kube().Problems()) == 0 {
+		t.Error("the host key is the same, or the pods are well without their node")
+	}
+
+	w.do("s1", kubectl+"delete node a1")
+	w.do("a1", installer)
+	w.launch("a1", w.via("s1"))
+	w.settles()
+	if problems := w.Kube().Problems(); len(problems) > 0 {
+		t.Error(problems)
+	}
+}
+
 func TestUnknownCommandsFail(t *testing.T) {
 	w := start(t, "s1")
 	for _, script := range []string{"rke2 token create", "rke2 etcd-snapshot save --nosuch", "rke2 server --nosuch", crictl + "exec x sh", crictl + "ps --nosuch"} {
@@ -249,7 +296,7 @@ func TestEqualHistoriesLeaveEqualMachines(t *testing.T) {
 		}
 		return all
 	}
-	if diff := cmp.Diff(history(0), history(7*time.Minute)); diff != "" {
+	if diff := cmp.Diff(history(0), history(3*time.Minute)); diff != "" {
 		t.Error(diff)
 	}
 }

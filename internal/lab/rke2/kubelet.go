@@ -174,6 +174,7 @@ func (s *service) warnOfPassword(d *datastore) {
 	event.Set("Warning", "type")
 	event.Set("NodePasswordValidationFailed", "reason")
 	event.Set(message, "message")
+	event.Set(s.world.clock.Now().UTC().Format(time.RFC3339), "lastTimestamp")
 	event.Set(kube.Object{"kind": "Node", "name": s.name}, "involvedObject")
 	d.put(event)
 	s.log("warning", "%s", message)

@@ -41,7 +41,7 @@ func newAuthority(name string) credential {
 }
 
 // issue returns a certificate for a client, or for a server with names or addresses.
-func (ca credential) issue(name string, hosts ...string) credential {
+func (c credential) issue(name string, hosts ...string) credential {
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}}
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
@@ -50,19 +50,19 @@ func (ca credential) issue(name string, hosts ...string) credential {
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	return ca.sign(template)
+	return c.sign(template)
 }
 
 // sign has the zero credential make a certificate that signs itself.
-func (ca credential) sign(template *x509.Certificate) credential {
-	random := seed(ca.key, template.Subject.CommonName)
+func (c credential) sign(template *x509.Certificate) credential {
+	random := seed(c.key, template.Subject.CommonName)
 	key := ed25519.NewKeyFromSeed(random)
 	template.SerialNumber = new(big.Int).SetBytes(random[:8])
 	template.NotBefore, template.NotAfter = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2120, 1, 1, 0, 0, 0, 0, time.UTC)
-	if ca.cert == nil {
-		ca = credential{template, key}
+	if c.cert == nil {
+		c = credential{template, key}
 	}
-	return credential{sure(x509.ParseCertificate(sure(x509.CreateCertificate(nil, template, ca.cert, key.Public(), ca.key)))), key}
+	return credential{sure(x509.ParseCertificate(sure(x509.CreateCertificate(nil, template, c.cert, key.Public(), c.key)))), key}
 }
 
 func (c credential) certPEM() string {
