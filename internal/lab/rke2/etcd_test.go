@@ -141,7 +141,7 @@ func TestARestoreNeedsTheTokenAndBringsBackOldSecrets(t *testing.T) {
 	w.fails("s1", restore, "snapshot path does not exist")
 	w.check(w.lab.Host("s1").WriteFile("/root/snapshot", saved, 0o600))
 	w.fails("s1", restore, "encrypted with different token")
-	w.do("s1", "rm "+dataDir+"/server/db/reset-flag; RKE2_TOKEN="+w.Token()+" "+restore+"; systemctl start rke2-server")
+	w.do("s1", "RKE2_TOKEN="+w.Token()+" "+restore+"; systemctl start rke2-server")
 	w.settles()
 
 	w.lab.Host("a1").Reboot()

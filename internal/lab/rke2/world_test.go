@@ -51,6 +51,9 @@ func start(t *testing.T, names string) world {
 
 func startWith(t *testing.T, hosts []lab.HostSpec, specs ...lab.RKE2Spec) world {
 	t.Helper()
+	if testing.Short() && len(hosts) > 2 {
+		t.Skip("each further node costs a password hash, which the race detector makes slow")
+	}
 	c, err := lab.Start(lab.Options{Dir: t.TempDir(), Hosts: hosts, RKE2: specs})
 	if err != nil {
 		t.Fatal(err)
