@@ -26,15 +26,15 @@ func TestAnNFSVolumeNeedsTheClientAndTheOption(t *testing.T) {
 				NFS:       &kube.NFS{Needs: "nfsvers=4.1", OnNodes: true},
 				Workloads: []kube.Workload{{Name: "web", Volume: kube.NFSClaim}},
 			}, "a")
-			w.on("a", "rm /etc/nfsmount.conf; sleep 10")
+			w.on("a", "rm /etc/nfsmount.conf; sleep 25")
 			w.well() // what is mounted stays so
 
 			w.rebuild("a")
 			w.unwell("ContainerCreating")
 			w.says("kubectl get events", "FailedMount", "exit status 32", "you might need a /sbin/mount.<type> helper program")
-			w.on("a", "apt-get install -y nfs-common; sleep 10")
+			w.on("a", "apt-get install -y nfs-common; sleep 25")
 			w.says("kubectl get events", "Protocol not supported")
-			w.on("a", c.script+"; sleep 10")
+			w.on("a", c.script+"; sleep 25")
 			if problems := w.Problems(); len(problems) == 0 != c.mends {
 				t.Errorf("the problems are %q", problems)
 			}
@@ -45,7 +45,7 @@ func TestAnNFSVolumeNeedsTheClientAndTheOption(t *testing.T) {
 func TestAClaimOfNoClassKeepsItsPodPending(t *testing.T) {
 	w := newWorld(t, workloads(kube.Workload{Name: "db", Volume: "fast"}), "a")
 	w.unwell("claim default/db is not bound", "Pending")
-	w.says(`echo '{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {storageClassName: fast}}' | kubectl create -f -; sleep 10`)
+	w.says(`echo '{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {storageClassName: fast}}' | kubectl create -f -; sleep 25`)
 	w.well()
 }
 
@@ -82,7 +82,7 @@ func TestARebuiltNodesDiskMustBeReplacedInOrder(t *testing.T) {
 	w := withLonghorn(t, "a", "b")
 	w.rebuild("b")
 	w.unwell("CrashLoopBackOff", "1 of 2 replicas")
-	w.on("b", "apt-get install -y open-iscsi; sleep 10")
+	w.on("b", "apt-get install -y open-iscsi; sleep 25")
 	w.pass(15 * time.Minute)
 	w.unwell("disk default-disk of node b is not ready", "1 of 2 replicas")
 	w.says(longhorn+"get nodes.longhorn.io b -o json", mismatch, "DiskFilesystemChanged", `"storageScheduled": 0`)
@@ -93,7 +93,7 @@ func TestARebuiltNodesDiskMustBeReplacedInOrder(t *testing.T) {
 	w.refuses(setDisk(`{"evictionRequested":true}`), "need to disable scheduling")
 	w.says(setDisk(disable) + ";" + setDisk("null"))
 	w.refuses(setDisk(newDisk), "are being syncing")
-	w.says("sleep 5;" + setDisk(newDisk) + "; sleep 35")
+	w.says("sleep 10;" + setDisk(newDisk) + "; sleep 35")
 	w.says(longhorn+"get volumes,engines -o json", `"degraded"`, `"isRebuilding": true`)
 	w.pass(time.Minute)
 	w.well()
@@ -106,14 +106,14 @@ func TestARebuiltNodesDiskMustBeReplacedInOrder(t *testing.T) {
 func TestAnUnmountedDiskLooksWipedAndIsNot(t *testing.T) {
 	unmounted := func() *world {
 		w := withLonghorn(t, "b")
-		w.on("b", "umount /var/lib/longhorn; sleep 40")
+		w.on("b", "umount /var/lib/longhorn; sleep 60")
 		w.says(longhorn+"get nodes.longhorn.io,volumes -o json", mismatch, `"faulted"`)
 		w.unwell("ContainerCreating")
 		w.lost()
 		return w
 	}
 	w := unmounted()
-	w.on("b", "mount -a; grep /var/lib/longhorn /proc/mounts; sleep 40")
+	w.on("b", "mount -a; grep /var/lib/longhorn /proc/mounts; sleep 60")
 	w.well()
 
 	w = unmounted()
@@ -123,7 +123,7 @@ func TestAnUnmountedDiskLooksWipedAndIsNot(t *testing.T) {
 
 func TestDataIsLostWithItsLastDiskWhateverTheRecordsSay(t *testing.T) {
 	w := withLonghorn(t, "b")
-	w.says("kubectl delete deployment db; sleep 20")
+	w.says("kubectl delete deployment db; sleep 25")
 	w.machines["b"].PowerOff()
 	w.lost()
 	w.rebuild("b", "open-iscsi")
@@ -146,7 +146,7 @@ func TestLonghornLetsADrainTakeAnyReplicaButTheLast(t *testing.T) {
 	withLonghorn(t, "b").refuses(drain+"b", `error when evicting pods/"instance-manager-`)
 
 	w := withLonghorn(t, "a", "b")
-	w.says(drain+"a; sleep 15", "node/a drained")
+	w.says(drain+"a; sleep 25", "node/a drained")
 	w.says("kubectl get pods --field-selector spec.nodeName=b", "Running")
 	w.says("kubectl uncordon a; sleep 120")
 	w.well()

@@ -17,7 +17,7 @@ func TestADrainMovesPodsAsFastAsTheirBudgetAllows(t *testing.T) {
 	), "a", "b")
 	w.well()
 	w.says("kubectl drain a --ignore-daemonsets --timeout=1m", "will retry after 5s", "ignoring DaemonSet-managed Pods: default/logs-", "node/a drained")
-	w.pass(10 * time.Second)
+	w.pass(aWhile)
 	w.well()
 	w.says("kubectl get pods -l app=web --field-selector spec.nodeName=a", "No resources found")
 
@@ -25,7 +25,7 @@ func TestADrainMovesPodsAsFastAsTheirBudgetAllows(t *testing.T) {
 	w.unwell("default/web has 1 of 2")
 	w.says("kubectl get events", "0/2 nodes are available: 2 node(s) were unschedulable.")
 	w.says("kubectl uncordon a")
-	w.pass(10 * time.Second)
+	w.pass(aWhile)
 	w.well()
 }
 
@@ -41,7 +41,7 @@ func TestPodsOfADeadNodeAreReplacedButStayUntilItIsDeleted(t *testing.T) {
 	w.refuses("kubectl drain a --timeout=10s", "to terminate: context deadline exceeded")
 	w.says("kubectl drain a --skip-wait-for-delete-timeout=1", "node/a drained")
 	w.says("kubectl delete node a")
-	w.pass(10 * time.Second)
+	w.pass(aWhile)
 	w.well()
 	w.refuses("kubectl get lease a -n kube-node-lease", "NotFound")
 }
@@ -50,10 +50,10 @@ func TestPodsKeepToLabelsAndTaints(t *testing.T) {
 	w := newWorld(t, workloads(kube.Workload{Name: "train", NodeSelector: map[string]string{"gpu": "yes"}}), "a")
 	w.unwell("Pending")
 	w.says("kubectl label node a gpu=yes")
-	w.pass(10 * time.Second)
+	w.pass(aWhile)
 	w.well()
 	w.says("kubectl taint node a repair=now:NoExecute; kubectl cordon a")
-	w.pass(10 * time.Second)
+	w.pass(aWhile)
 	w.unwell("0 of 1")
 
 	w.Register(kube.Kubelet{Name: "a", Machine: w.machines["a"], Labels: map[string]string{"gpu": "no"}})
@@ -74,7 +74,7 @@ func TestAnAPIThatIsDown(t *testing.T) {
 	w.refuses("kubectl get nodes --request-timeout=15s", "deadline exceeded")
 	w.unwell("Terminating")
 	w.fail(nil)
-	w.pass(15 * time.Second)
+	w.pass(aWhile)
 	w.well()
 	w.refuses("KUBECONFIG=/nowhere kubectl get nodes", "localhost:8080 was refused")
 }
@@ -115,7 +115,7 @@ func TestTheDigestFollowsWhatWasAskedAndNotWhen(t *testing.T) {
 	if err := busy.Restore(backup); err != nil || calm.Digest() != busy.Digest() {
 		t.Errorf("a restore did not take the label away: %v", err)
 	}
-	busy.pass(10 * time.Second)
+	busy.pass(aWhile)
 	busy.well()
 	if busy.Restore("{}") == nil {
 		t.Error("what is no backup was restored")

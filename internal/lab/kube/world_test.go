@@ -82,7 +82,7 @@ func (w *world) rebuild(name string, packages ...string) {
 		w.on(name, "apt-get install -y "+p)
 	}
 	w.Delete(kube.Nodes, "", name)
-	w.pass(10 * time.Second)
+	w.pass(aWhile)
 	w.register(name)
 	w.pass(time.Minute)
 }
@@ -98,6 +98,9 @@ func (w *world) fail(err error) {
 	defer w.mu.Unlock()
 	w.failure = err
 }
+
+// aWhile has at least four turns of the controllers in it, wherever it begins.
+const aWhile = 25 * time.Second
 
 func (w *world) pass(d time.Duration) {
 	if err := w.clock.Sleep(w.t.Context(), d); err != nil {
