@@ -3,6 +3,7 @@ package rke2
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -46,7 +47,7 @@ func readCluster(ctx context.Context, r step.Reader, self *machine, survivor str
 	if err != nil {
 		return nil, err
 	} else if survivor == "" {
-		return c, c.elect(ctx, r)
+		return c, c.elect(ctx, r, self)
 	}
 	m := c.server(survivor)
 	if m == nil || !m.JoinedBefore() {
@@ -61,7 +62,7 @@ func readCluster(ctx context.Context, r step.Reader, self *machine, survivor str
 
 // elect takes the cluster that most servers are in. One server alone may have founded its own, so
 // there and in a tie the agents are asked which cluster they joined.
-func (c *cluster) elect(ctx context.Context, r step.Reader) error {
+func (c *cluster) elect(ctx context.Context, r step.Reader, self *machine) error {
 	var votes []string
 	for _, m := range c.servers {
 		if m.JoinedBefore() && m.CA != "" {
@@ -75,20 +76,15 @@ func (c *cluster) elect(ctx context.Context, r step.Reader) error {
 		return nil
 	}
 	votes = nil
-	for _, host := range r.Site().Group(rke2.Agents) {
-		if host.Cluster != r.Host().Cluster {
-			continue
-		}
-		m, err := readMachine(ctx, r.On(host.Name), agent)
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err != nil || !m.JoinedBefore() || m.CA == "":
-		case len(leaders) == 1 && m.CA == c.ca:
+	for m := range joinedAgents(ctx, r, self) {
+		if len(leaders) == 1 && m.CA == c.ca {
 			return nil
-		default:
+		} else if m.CA != "" {
 			votes = append(votes, m.CA)
 		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	if chosen, _ := commonest(votes); len(chosen) == 1 {
 		c.ca = chosen[0]
@@ -99,6 +95,25 @@ func (c *cluster) elect(ctx context.Context, r step.Reader) error {
 		}
 	}
 	return nil
+}
+
+// joinedAgents reads, one by one, the cluster's agents that answer and have joined. self, if not
+// nil, has been read already.
+func joinedAgents(ctx context.Context, r step.Reader, self *machine) iter.Seq[*machine] {
+	return func(yield func(*machine) bool) {
+		for _, host := range r.Site().Group(rke2.Agents) {
+			if host.Cluster != r.Host().Cluster {
+				continue
+			}
+			m, err := self, ctx.Err()
+			if err == nil && (self == nil || host.Name != self.name) {
+				m, err = readMachine(ctx, r.On(host.Name), agent)
+			}
+			if err == nil && m.JoinedBefore() && !yield(m) {
+				return
+			}
+		}
+	}
 }
 
 // commonest returns the values that occur most often, and how often that is.

@@ -108,7 +108,7 @@ func (e restore) Inspect(ctx context.Context, r step.Reader) (step.Finding[resto
 	}
 	// Servers that disagree lend neither token nor settings, and are no obstacle: the snapshot decides.
 	lenders := c
-	if c.elect(ctx, r) != nil {
+	if c.elect(ctx, r, self) != nil {
 		lenders = &cluster{}
 	}
 	from := e.snapshot()

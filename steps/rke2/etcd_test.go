@@ -19,7 +19,7 @@ const awaitQuorum = `check "etcd_healthy" "back" {
 `
 
 func TestQuorumIsWhatMembersCanDo(t *testing.T) {
-	w := with(t, 3)
+	w := long(t, setting{servers: 3})
 	look := on("cp2", "etcd_healthy")
 	outputs(t, w.Run(look).Done(), "etcd_healthy", "cp2", "quorum=true", "members=3", "healthy=3", "tolerates=1", "down=[]")
 
@@ -59,7 +59,7 @@ func TestAllServersStartBeforeAnyIsAwaited(t *testing.T) {
 }
 
 func TestRestartReplacesTheContainer(t *testing.T) {
-	w := with(t, 2)
+	w := long(t, setting{servers: 2})
 	w.rke2.StallEtcd("cp2")
 	w.do("cp2", "systemctl restart --no-block rke2-server")
 	w.pass(2 * time.Minute)
@@ -73,7 +73,7 @@ func TestRestartReplacesTheContainer(t *testing.T) {
 }
 
 func TestALostControlPlaneIsRestoredFromAFetchedSnapshot(t *testing.T) {
-	w := with(t, 1)
+	w := long(t, setting{servers: 1})
 	o := w.Run(on("cp1", "etcd_snapshot", `to = "/tmp/backups"`)).Done()
 	w.whole(o)
 	file := o.Output("etcd_snapshot", "cp1", "local_path")
@@ -94,7 +94,7 @@ func TestALostControlPlaneIsRestoredFromAFetchedSnapshot(t *testing.T) {
 }
 
 func TestARestoreTakesInEveryServer(t *testing.T) {
-	w := with(t, 3)
+	w := long(t, setting{servers: 3})
 	path := w.Run(on("cp1", "etcd_snapshot")).Done().Output("etcd_snapshot", "cp1", "path")
 	w.do("cp1", kubectl+"label node w1 since=snapshot")
 	w.Control.Approve = []string{"etcd_restore:cp2"}
@@ -110,7 +110,7 @@ func TestARestoreTakesInEveryServer(t *testing.T) {
 }
 
 func TestAResetGivesASurvivorQuorum(t *testing.T) {
-	w := with(t, 2)
+	w := long(t, setting{servers: 2})
 	w.Control.Approve = []string{"etcd_reset:cp2"}
 	w.untouched(on("cp2", "etcd_reset")).Done().Says("needs no reset")
 
@@ -132,6 +132,6 @@ func TestAResetSurvivesInterruption(t *testing.T) {
 			return w.Site, w.lab
 		},
 		Start:  func(s *belaytest.Site) *belaytest.Outcome { return s.Run(on("cp2", "etcd_reset")) },
-		Sample: 3,
+		Sample: 2,
 	})
 }

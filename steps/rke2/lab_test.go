@@ -16,6 +16,7 @@ import (
 	"github.com/belay-run/belay/internal/lab"
 	"github.com/belay-run/belay/internal/lab/kube"
 	"github.com/belay-run/belay/internal/lab/rke2"
+	"github.com/belay-run/belay/internal/secret"
 )
 
 const (
@@ -56,6 +57,16 @@ func with(t *testing.T, servers int) world {
 	t.Helper()
 	t.Parallel()
 	return setting{servers: servers}.start(t)
+}
+
+// long is [with] for a test that -short leaves out.
+func long(t *testing.T, s setting) world {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it takes many runs on several machines")
+	}
+	t.Parallel()
+	return s.start(t)
 }
 
 // on returns a step that is named after its kind, on hosts that are separated by spaces.
@@ -136,6 +147,12 @@ func (w world) whole(o *belaytest.Outcome, except ...string) {
 	}
 	if len(problems) > 0 {
 		w.t.Fatalf("%s\n%s", strings.Join(problems, "\n"), o.Screen)
+	}
+	// The journal would mask a secret in a command, where a process could have it as an argument.
+	for _, e := range o.Events {
+		if call, ok := e.Body.(*journal.Call); ok && !call.Withheld && strings.Contains(string(call.Request), secret.MaskStart) {
+			w.t.Errorf("a secret was sent in %s", call.Request)
+		}
 	}
 	token := w.rke2.Token()
 	o.Hides(token[strings.LastIndexByte(token, ':')+1:])

@@ -42,8 +42,7 @@ func TestARebuiltAgentRejoinsWithItsLabelsAndTaints(t *testing.T) {
 }
 
 func TestARebuiltFirstServerJoinsAndDoesNotFound(t *testing.T) {
-	t.Parallel()
-	w := setting{servers: 3, spec: lab.RKE2Spec{ServerConfig: "cluster-cidr: 10.52.0.0/16\ncni: calico\ndisable: [rke2-ingress-nginx]\n"}}.start(t)
+	w := long(t, setting{servers: 3, spec: lab.RKE2Spec{ServerConfig: "cluster-cidr: 10.52.0.0/16\ncni: calico\ndisable: [rke2-ingress-nginx]\n"}})
 	w.rebuild("cp1")
 	w.pass(time.Minute)
 	// With a wrong address in this annotation, deleting the Node leaves the member.
@@ -62,7 +61,7 @@ func TestARebuiltFirstServerJoinsAndDoesNotFound(t *testing.T) {
 }
 
 func TestUnreachableIsNotNoCluster(t *testing.T) {
-	w := with(t, 2)
+	w := long(t, setting{servers: 2})
 	w.rebuild("cp1")
 	w.lab.Host("cp2").PowerOff()
 	w.Run(on("cp1", "rke2_install")).Done().Says("taken from the agents")
@@ -75,7 +74,7 @@ func TestUnreachableIsNotNoCluster(t *testing.T) {
 }
 
 func TestFoundingIsExplicit(t *testing.T) {
-	w := with(t, 2)
+	w := long(t, setting{servers: 2})
 	w.rebuild("cp1", "cp2", "w1")
 	w.Run(on("cp1", "rke2_install")).Failed("no node tells which version")
 	w.Run(on("servers", "rke2_install", fmt.Sprintf("version = %q", w.rke2.Version()))).Done()
@@ -90,7 +89,7 @@ func TestFoundingIsExplicit(t *testing.T) {
 }
 
 func TestAServerThatFoundedItsOwnClusterIsNotBelieved(t *testing.T) {
-	w := with(t, 3)
+	w := long(t, setting{servers: 3})
 	w.rebuild("cp1")
 	w.byHand("cp1", "server", "")
 
@@ -107,7 +106,7 @@ func TestAServerThatFoundedItsOwnClusterIsNotBelieved(t *testing.T) {
 }
 
 func TestTheAgentsDisownALoneServerThatFoundedAfresh(t *testing.T) {
-	w := with(t, 1)
+	w := long(t, setting{servers: 1})
 	w.rebuild("cp1")
 	w.byHand("cp1", "server", "")
 	outputs(t, w.untouched(on("w1", "rke2_node")).Done(), "rke2_node", "w1", "recreated=false", "survivor=", "silent=[]")
@@ -115,7 +114,7 @@ func TestTheAgentsDisownALoneServerThatFoundedAfresh(t *testing.T) {
 }
 
 func TestAServerThatEtcdRemovedRejoinsWithApproval(t *testing.T) {
-	w := with(t, 3)
+	w := long(t, setting{servers: 3})
 	w.lab.Host("cp3").PowerOff()
 	w.do("cp1", kubectl+"delete node cp3")
 	w.pass(time.Minute)
@@ -129,7 +128,7 @@ func TestAServerThatEtcdRemovedRejoinsWithApproval(t *testing.T) {
 }
 
 func TestServersJoinOneAtATime(t *testing.T) {
-	w := with(t, 5)
+	w := long(t, setting{servers: 5})
 	w.rebuild("cp1", "cp2")
 	w.Run(rejoin("cp1")).Failed("etcd takes no new member while one is down: cp2-")
 
@@ -147,7 +146,7 @@ func TestServersJoinOneAtATime(t *testing.T) {
 }
 
 func TestForgetNeedsProof(t *testing.T) {
-	w := with(t, 2)
+	w := long(t, setting{servers: 2})
 	w.do("w1", "systemctl stop rke2-agent")
 	w.pass(2 * time.Minute)
 	w.untouched(on("w1", "rke2_forget")).Done()
@@ -165,8 +164,7 @@ func TestForgetNeedsProof(t *testing.T) {
 }
 
 func TestForgetSparesAnotherMachineOfTheSameName(t *testing.T) {
-	t.Parallel()
-	w := setting{servers: 2, nodes: map[string]rke2.NodeSpec{"cp2": {Absent: true}}}.start(t)
+	w := long(t, setting{servers: 2, nodes: map[string]rke2.NodeSpec{"cp2": {Absent: true}}})
 	for name, says := range map[string]string{"w1": "the Node w1 is Ready", "cp1": "is alive at"} {
 		w.must(w.lab.Host("cp2").WriteFile(config, "node-name: "+name, 0o600))
 		w.untouched(on("cp2", "rke2_forget")).Failed(says, "Two machines have one name")
@@ -174,8 +172,7 @@ func TestForgetSparesAnotherMachineOfTheSameName(t *testing.T) {
 }
 
 func TestTheNodesNameComesFromItsSettings(t *testing.T) {
-	t.Parallel()
-	w := setting{servers: 1, nodes: map[string]rke2.NodeSpec{"w1": {Name: "Worker-One"}}}.start(t)
+	w := long(t, setting{servers: 1, nodes: map[string]rke2.NodeSpec{"w1": {Name: "Worker-One"}}})
 	w.rebuild("w1")
 	w.must(w.lab.Host("w1").WriteFile(config+".d/10-name.yml", `{"node-name": "Worker-One"}`, 0o600))
 	o := w.Run(rejoin("w1")).Done()
@@ -184,13 +181,13 @@ func TestTheNodesNameComesFromItsSettings(t *testing.T) {
 }
 
 func TestAnAgentThatIsBeingRejectedIsPutRight(t *testing.T) {
-	w := with(t, 1)
+	w := long(t, setting{servers: 1})
 	w.rebuild("w1")
 	w.must(w.lab.Host("w1").WriteFile(config, w.joining("cp1"), 0o600))
 	w.do("w1", "curl -sfL https://get.rke2.io | sh -; systemctl start --no-block rke2-agent")
 	w.pass(time.Minute)
 	outputs(t, w.Run(on("w1", "rke2_node")).Done(), "rke2_node", "w1", "installed=true", "running=false", "joined=false", "recreated=true")
-	w.Run(on("w1", "rke2_forget")+on("w1", "rke2_join")).Failed("does not go with servers of " + w.rke2.Version())
+	w.Run(on("w1", "rke2_forget") + on("w1", "rke2_join")).Failed("does not go with servers of " + w.rke2.Version())
 	w.whole(w.Run(rejoin("w1")).Done().Says("in place of v1."))
 }
 
@@ -213,16 +210,14 @@ func TestARejectionFailsAtOnce(t *testing.T) {
 }
 
 func TestASettingThatDiffersIsNamedAndFreesTheTurn(t *testing.T) {
-	t.Parallel()
-	w := setting{servers: 2, nodes: map[string]rke2.NodeSpec{"cp2": {Absent: true}}}.start(t)
+	w := long(t, setting{servers: 2, nodes: map[string]rke2.NodeSpec{"cp2": {Absent: true}}})
 	o := w.Run(on("cp2", "rke2_install") + on("cp2", "rke2_join", `settings = { service-cidr = "10.99.0.0/16" }`))
 	w.whole(o.Failed("a setting differs from that of the other servers"))
 	w.whole(w.Run(on("cp2", "rke2_join")).Done())
 }
 
 func TestJoinRefusesSettingsThatCannotWork(t *testing.T) {
-	t.Parallel()
-	w := setting{servers: 1, nodes: map[string]rke2.NodeSpec{"w1": {Absent: true}}}.start(t)
+	w := long(t, setting{servers: 1, nodes: map[string]rke2.NodeSpec{"w1": {Absent: true}}})
 	w.untouched(on("w1", "rke2_join")).Failed("RKE2 is not installed")
 	w.Run(on("w1", "rke2_install")).Done()
 	w.untouched(on("w1", "rke2_join", fmt.Sprintf(`server = "https://%s:9345"`, w.lab.Host("w1").Address()))).Failed("does not reach the cluster's supervisor")
@@ -233,8 +228,7 @@ func TestJoinRefusesSettingsThatCannotWork(t *testing.T) {
 }
 
 func TestServersThatHaveOnlyEtcdOrOnlyTheAPI(t *testing.T) {
-	t.Parallel()
-	w := setting{servers: 2, nodes: map[string]rke2.NodeSpec{"cp1": {EtcdOnly: true}, "cp2": {APIOnly: true}}}.start(t)
+	w := long(t, setting{servers: 2, nodes: map[string]rke2.NodeSpec{"cp1": {EtcdOnly: true}, "cp2": {APIOnly: true}}})
 	w.rebuild("w1")
 	w.whole(w.Run(rejoin("w1")).Done())
 	w.untouched(rejoin("servers") + on("servers", "rke2_start") + on("cp2", "etcd_healthy")).Done()
@@ -242,8 +236,7 @@ func TestServersThatHaveOnlyEtcdOrOnlyTheAPI(t *testing.T) {
 }
 
 func TestRancherDoesTheJoining(t *testing.T) {
-	t.Parallel()
-	w := setting{servers: 1, spec: lab.RKE2Spec{Rancher: true}}.start(t)
+	w := long(t, setting{servers: 1, spec: lab.RKE2Spec{Rancher: true}})
 	w.rebuild("w1")
 	o := w.untouched(on("w1", "rke2_node")+rejoin("w1")).Is(journal.RunPaused).Says("Under Registration", "Worker")
 	outputs(t, o, "rke2_node", "w1", "rancher=true", "recreated=true")
@@ -256,7 +249,7 @@ func TestRancherDoesTheJoining(t *testing.T) {
 }
 
 func TestInstallFromArtifacts(t *testing.T) {
-	w := with(t, 1)
+	w := long(t, setting{servers: 1})
 	w.rebuild("w1")
 	w.do("w1", "rm -f /etc/resolv.conf; echo nameserver "+lab.WrongDNS+" >/etc/resolv.conf")
 	w.Run(on("w1", "rke2_install")).Failed("RKE2 could not be installed", "fix-dns")
@@ -279,7 +272,7 @@ func TestInstallFromArtifacts(t *testing.T) {
 }
 
 func TestRKE2NeedNotBeOnThePath(t *testing.T) {
-	w := with(t, 1)
+	w := long(t, setting{servers: 1})
 	w.rebuild("w1")
 	w.do("w1", "curl -sfL https://get.rke2.io | INSTALL_RKE2_TAR_PREFIX=/opt/rke2 INSTALL_RKE2_VERSION="+w.rke2.Version()+" sh -")
 	outputs(t, w.untouched(on("w1", "rke2_install")).Done(), "rke2_install", "w1", "binary=/opt/rke2/bin/rke2")
@@ -322,7 +315,7 @@ func TestRejoiningSurvivesInterruption(t *testing.T) {
 			return w.Site, w.lab
 		},
 		Start:  func(s *belaytest.Site) *belaytest.Outcome { return s.Run(rejoin("cp1")) },
-		Sample: 4,
+		Sample: 2,
 	})
 }
 

@@ -118,7 +118,8 @@ func requireDead(ctx context.Context, report *step.Report, s *standing, left rem
 		return node == nil || !node.Ready(), err
 	})
 	if err == nil && !dead {
-		report.Refuse(fmt.Sprintf("the Node %s is Ready, and it is not %s that keeps it so", s.NodeName, s.name), fix)
+		report.Refuse(fmt.Sprintf("the Node %s is Ready, and it is not %s that keeps it so", s.NodeName, s.name),
+			fix+" If the old one went only just now, the cluster takes a minute to notice.")
 	}
 	return err
 }

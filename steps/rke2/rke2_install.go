@@ -111,7 +111,7 @@ func (i install) choose(ctx context.Context, report *step.Report, self *machine,
 	} else if version != "" {
 		return version, nil
 	}
-	if version, err = agentsVersion(ctx, self.r); version == "" {
+	if version, err = agentsVersion(ctx, self); version == "" {
 		report.Refusals = append(report.Refusals, step.Problem{
 			Reason: "no node tells which version the cluster runs", Output: strings.Join(c.why, "\n"),
 			Fix: "Give it as version. belay does not take the newest, which may not go with the cluster or its snapshots.",

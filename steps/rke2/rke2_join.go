@@ -86,7 +86,7 @@ func (j join) assess(ctx context.Context, r step.Reader) (*standing, error) {
 	// The agents of a cluster that has been given up have no say in a new one.
 	if len(c.where(func(m *machine) bool { return m != self && m.JoinedBefore() })) == 0 {
 		c.ca = self.CA
-	} else if err := c.elect(ctx, r); err != nil {
+	} else if err := c.elect(ctx, r, self); err != nil {
 		return nil, err
 	}
 	return c.standingOf(ctx, self)

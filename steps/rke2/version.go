@@ -9,7 +9,6 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/kubectl"
-	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
 var versionForm = regexp.MustCompile(`^v(\d+)\.(\d+)\.(\d+)(?:-rc\d+)?\+rke2r(\d+)$`)
@@ -56,13 +55,10 @@ func (c *cluster) version(ctx context.Context, api *kubectl.Client, except strin
 }
 
 // agentsVersion returns the newest version on an agent that has joined, or "". No server was older.
-func agentsVersion(ctx context.Context, r step.Reader) (string, error) {
+func agentsVersion(ctx context.Context, self *machine) (string, error) {
 	newest := ""
-	for _, host := range r.Site().Group(rke2.Agents) {
-		if host.Cluster != r.Host().Cluster {
-			continue
-		}
-		if m, err := readMachine(ctx, r.On(host.Name), agent); err == nil && m.JoinedBefore() && compareVersions(m.Version, newest) > 0 {
+	for m := range joinedAgents(ctx, self.r, self) {
+		if compareVersions(m.Version, newest) > 0 {
 			newest = m.Version
 		}
 	}

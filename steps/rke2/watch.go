@@ -19,7 +19,7 @@ const forgetFirst = "rke2_forget removes what the cluster remembers of the earli
 var rejections = []rejection{
 	{"Node password rejected", "the cluster has another password on record for this name", forgetFirst},
 	{"duplicate node name found", "etcd still has a member of this name", forgetFirst},
-	{"critical configuration value mismatch", "a setting differs from that of the other servers", "The journal of the server that it joins names the setting."},
+	{"critical configuration value mismatch", "a setting differs from that of the other servers", "The lines before it in the journal name the setting."},
 	{"encrypted with different token", "the token is not that of the cluster's data", ""},
 	{"token CA hash does not match", "the token is that of another cluster than the one that answers", ""},
 	{"permanently removed from the cluster", "etcd has removed this member", "rke2_join moves its data aside and joins afresh."},

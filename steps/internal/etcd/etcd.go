@@ -111,19 +111,25 @@ func (c Client) Look(ctx context.Context) (View, error) {
 	return view, nil
 }
 
-// The handshake fails with the etcd of another cluster, which has another CA.
-const reachScript = prelude + `curl -fsS -m 3 --cacert "$tls/peer-ca.crt" --cert "$tls/peer-server-client.crt" \
+// The peers' port offers HTTP/2, and then breaks off its answer.
+const reachScript = prelude + `curl -sS --http1.1 -m 3 --cacert "$tls/peer-ca.crt" --cert "$tls/peer-server-client.crt" \
 	--key "$tls/peer-server-client.key" "$2/version"`
 
+// The exit codes of curl which show that a member is not there.
+const (
+	noConnection = 7
+	noAnswer     = 28
+	otherCA      = 60 // it is the etcd of another cluster that answers
+)
+
 // Reaches reports whether a member answers its peers, for one whose host cannot be asked.
+// A failure that does not show the member to be absent is an error.
 func (c Client) Reaches(ctx context.Context, m Member) (bool, error) {
 	for _, peer := range m.PeerURLs {
 		result, err := c.query(ctx, reachScript, peer)
 		if err != nil || result.ExitCode == 0 {
 			return err == nil, err
-		}
-		// With these codes curl could not use its own certificates, which says nothing of the peer.
-		if result.ExitCode == 58 || result.ExitCode == 77 {
+		} else if code := result.ExitCode; code != noConnection && code != noAnswer && code != otherCA {
 			return false, &step.Problem{Reason: fmt.Sprintf("%s cannot tell whether %s is alive", c.r.Host().Name, m), Output: result.Output()}
 		}
 	}
