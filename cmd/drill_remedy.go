@@ -43,6 +43,9 @@ func (d *drill) remedy(ctx context.Context) error {
 
 func commandLine(run lab.Run) string {
 	words := []string{"belay", "run", run.Runbook}
+	if run.Cluster != "" {
+		words = append(words, "--cluster", run.Cluster)
+	}
 	for _, v := range run.Vars {
 		name, value, _ := strings.Cut(v, "=")
 		words = append(words, "--var", name+"="+step.Quote(value))
@@ -63,7 +66,7 @@ func (d *drill) runOnCluster(ctx context.Context, run lab.Run) (launch.Result, e
 	}
 	return env.Start(ctx, launch.Request{
 		Sources: launch.Sources{Runbook: run.Runbook, Inventory: d.cluster.Inventory(), Vars: run.Vars},
-		Control: launch.Control{Parallel: len(d.Hosts)},
+		Control: launch.Control{Parallel: len(d.Hosts)}, Cluster: run.Cluster,
 	})
 }
 

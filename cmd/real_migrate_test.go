@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -60,8 +59,7 @@ func poseAs(t *testing.T, host *realtest.Host, node *lab.Machine) {
 }
 
 func TestRealKillInMidMigration(t *testing.T) {
-	scenarios := lab.Scenarios()
-	_, cluster := labsite.Break(t, scenarios[slices.IndexFunc(scenarios, func(s lab.Scenario) bool { return s.Name == "crowded-host" })])
+	_, cluster := labsite.Break(t, labsite.Drill(t, "crowded-host"))
 	host := realtest.Container(t)
 	poseAs(t, host, cluster.Host("pve1"))
 	simulated, err := os.ReadFile(cluster.Inventory())

@@ -152,10 +152,11 @@ func (r *run) check(ctx context.Context, at site, check *config.Check, host stri
 		return r.finishCheck(at, id, unreadable(r.failure(err)))
 	}
 	r.record(at.lane, &journal.CheckStarted{Check: id})
-	d := r.World.Open(at.lane, doorOptions(host, options, sensitive, true))
-	if at.uncertain {
-		options.Wait = 0 // nothing is on its way in a plan
+	opening := doorOptions(host, options, sensitive, true)
+	if opening.Hasty = r.planning; r.planning {
+		options.Wait = 0
 	}
+	d := r.World.Open(at.lane, opening)
 	var end *journal.CheckFinished
 	every := min(max(options.Wait/20, 100*time.Millisecond), 2*time.Second)
 	waiting := journal.Waiting{Check: id}

@@ -104,7 +104,9 @@ func (w *work) resume(ctx context.Context, past journal.Attempt) *halt {
 
 func (w *work) inspect(ctx context.Context, phase string) (finding, *halt) {
 	lane := w.lane.In(phase)
-	d := w.engine.World.Open(lane, doorOptions(w.key.Host, w.options, w.sensitive, false))
+	options := doorOptions(w.key.Host, w.options, w.sensitive, false)
+	options.Hasty = w.engine.planning
+	d := w.engine.World.Open(lane, options)
 	found, err := look(ctx, w.task.Inspect, d, w.options)
 	if err != nil {
 		return found, w.engine.failure(err)

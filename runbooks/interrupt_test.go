@@ -2,6 +2,7 @@ package runbooks_test
 
 import (
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,13 @@ func TestEveryRunbookIsInADrill(t *testing.T) {
 	for _, scenario := range lab.Scenarios() {
 		for _, run := range scenario.Runs {
 			drilled = append(drilled, run.Runbook)
+			text, err := runbooks.FS.ReadFile(run.Runbook + ".hcl")
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, included := range regexp.MustCompile(`source += "(.+)"`).FindAllSubmatch(text, -1) {
+				drilled = append(drilled, string(included[1]))
+			}
 		}
 	}
 	files, err := fs.Glob(runbooks.FS, "*.hcl")
@@ -38,11 +46,11 @@ func TestRunbooksSurviveInterruption(t *testing.T) {
 					World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
 						site, cluster := labsite.Break(t, scenario)
 						for _, earlier := range scenario.Runs[:i] {
-							site.Run(earlier.Runbook, earlier.Vars...).Is(labsite.Expected(earlier))
+							labsite.Play(site, earlier).Is(labsite.Expected(earlier))
 						}
 						return site, cluster
 					},
-					Start:  func(site *belaytest.Site) *belaytest.Outcome { return site.Run(run.Runbook, run.Vars...) },
+					Start:  func(site *belaytest.Site) *belaytest.Outcome { return labsite.Play(site, run) },
 					Ends:   labsite.Expected(run),
 					Sample: 3,
 				})

@@ -36,6 +36,7 @@ type Site struct {
 	// Control starts with --yes.
 	Control  launch.Control
 	Limit    []string
+	Cluster  string
 	VarFiles []string
 	// Answer, if set, is the person at the keyboard.
 	Answer func(prompt.Question) string
@@ -89,7 +90,7 @@ func (s *Site) Plan(runbook string, vars ...string) *Outcome { return s.start(ru
 func (s *Site) start(runbook string, vars []string, plan bool) *Outcome {
 	sources := launch.Sources{Runbook: s.runbook("test.hcl", runbook), Inventory: s.Inventory, Vars: vars, VarFiles: s.VarFiles}
 	return s.drive(func(ctx context.Context, env launch.Env) (launch.Result, error) {
-		return env.Start(ctx, launch.Request{Sources: sources, Control: s.Control, Limit: s.Limit, Plan: plan})
+		return env.Start(ctx, launch.Request{Sources: sources, Control: s.Control, Limit: s.Limit, Cluster: s.Cluster, Plan: plan})
 	})
 }
 

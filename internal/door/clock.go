@@ -17,6 +17,9 @@ func (d *Door) Now() time.Time {
 
 // Poll implements [step.Reader].
 func (d *Door) Poll(ctx context.Context, every, within time.Duration, done func() (bool, error)) (bool, error) {
+	if d.opts.Hasty {
+		within = 0
+	}
 	deadline := d.world.Clock.Now().Add(within)
 	for {
 		if ok, err := done(); ok || err != nil {

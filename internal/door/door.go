@@ -58,6 +58,8 @@ type Options struct {
 	Host      string
 	Sudo      *bool // overrides the inventory, for Host alone
 	Sensitive bool
+	// Hasty makes a poll look only once, for a plan: what it would wait for is not on its way.
+	Hasty bool
 	// Quiet keeps output from being shown as it comes. It is still recorded with its call.
 	Quiet bool
 	// Asking bounds a wait for the operator, in place of the call's own deadline. It must be

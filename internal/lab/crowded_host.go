@@ -2,20 +2,19 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/belay-run/belay/internal/lab/pve"
 )
 
 var (
-	crowd = []pve.GuestSpec{
+	crowd = withAgent([]pve.GuestSpec{
 		{VMID: 201, Name: "server-1", Node: "pve1", MemoryMiB: 16384},
 		{VMID: 202, Name: "server-2", Node: "pve1", MemoryMiB: 16384},
 		{VMID: 203, Name: "server-3", Node: "pve1", MemoryMiB: 16384},
 		{VMID: 211, Name: "worker-1", Node: "pve1", MemoryMiB: 12288},
 		{VMID: 212, Name: "worker-2", Node: "pve4", MemoryMiB: 12288},
-	}
+	})
 	handBuilt = pve.GuestSpec{VMID: 900, Name: "wiki", Node: "pve4", MemoryMiB: 2048}
 )
 
@@ -36,7 +35,8 @@ Part the servers and empty pve4, with no VM restarted and Terraform kept in step
 		Break: func(c *Cluster) error {
 			_, err := manage(c, crowd)
 			c.remember()
-			return errors.Join(err, awaitStatistics(c))
+			awaitStatistics(c)
+			return err
 		},
 		Runs: []Run{
 			{Runbook: "spread-vms"},

@@ -9,12 +9,12 @@ import (
 )
 
 var (
-	production = []pve.GuestSpec{
+	production = withAgent([]pve.GuestSpec{
 		{VMID: 201, Name: "prod-1", Node: "pve1", MemoryMiB: 16384},
 		{VMID: 202, Name: "prod-2", Node: "pve1", MemoryMiB: 16384},
 		{VMID: 203, Name: "prod-3", Node: "pve1", MemoryMiB: 16384},
 		{VMID: 204, Name: "prod-4", Node: "pve1", MemoryMiB: 8192},
-	}
+	})
 	staging = pve.GuestSpec{VMID: 301, Name: "staging-1", Node: "pve2", MemoryMiB: 4096}
 )
 
@@ -46,7 +46,8 @@ func breakDriftedVM(c *Cluster) error {
 	}
 	root.Write("terraform.tfvars", homelabValues(append(slices.Clone(production), staging)))
 	c.remember()
-	return errors.Join(err, awaitStatistics(c))
+	awaitStatistics(c)
+	return err
 }
 
 func judgeDriftedVM(ctx context.Context, c *Cluster) ([]Verdict, error) {

@@ -20,9 +20,9 @@ func drill(t *testing.T, scenario lab.Scenario, omitted int) []lab.Verdict {
 			}
 		case i == omitted:
 		case omitted < 0:
-			site.Run(run.Runbook, run.Vars...).Is(labsite.Expected(run))
+			labsite.Play(site, run).Is(labsite.Expected(run))
 		default:
-			site.Run(run.Runbook, run.Vars...) // which may well refuse to go on
+			labsite.Play(site, run) // which may well refuse to go on
 		}
 	}
 	verdicts := must(scenario.Judge(t.Context(), c))(t)

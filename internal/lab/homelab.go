@@ -30,6 +30,10 @@ resource "proxmox_virtual_environment_vm" "vm" {
   vm_id     = each.value.vmid
   node_name = each.value.node
 
+  agent {
+    enabled = true
+  }
+
   memory {
     dedicated = each.value.memory
   }
@@ -50,6 +54,14 @@ func homelabValues(guests []pve.GuestSpec) string {
 		fmt.Fprintf(&text, "  %q = { vmid = %d, node = %q, memory = %d }\n", g.Name, g.VMID, g.Node, g.MemoryMiB)
 	}
 	return text.String() + "}\n"
+}
+
+// withAgent gives guests the QEMU agent that [homelabConfig] asks for.
+func withAgent(guests []pve.GuestSpec) []pve.GuestSpec {
+	for i := range guests {
+		guests[i].Config = map[string]string{"agent": "1"}
+	}
+	return guests
 }
 
 // manage puts guests that exist under Terraform.
@@ -81,7 +93,7 @@ func proxmoxNodes(count int) []HostSpec {
 }
 
 // awaitStatistics lets the time pass after which Proxmox's listings show what was just done.
-func awaitStatistics(c *Cluster) error { return c.clock.Sleep(context.Background(), 10*time.Second) }
+func awaitStatistics(c *Cluster) { c.clock.Skip(10 * time.Second) }
 
 // disturbed names the guests that have been stopped, restarted, destroyed or made anew, other than
 // before the drill began.
@@ -96,9 +108,17 @@ func disturbed(c *Cluster, guests []pve.GuestSpec) []string {
 	return names
 }
 
-// remember notes the guests as the drill finds them, for [disturbed].
+// history counts what has happened to a machine.
+type history struct{ writes, boots int }
+
+func historyOf(m *Machine) history { return history{len(m.Writes()), m.Boots()} }
+
+// remember notes the guests and machines as the drill finds them, for the judge to compare.
 func (c *Cluster) remember() {
-	c.before = map[int]pve.Guest{}
+	c.before, c.histories = map[int]pve.Guest{}, map[string]history{}
+	for _, m := range c.Hosts() {
+		c.histories[m.Name()] = historyOf(m)
+	}
 	for _, guest := range c.proxmox.Guests() {
 		c.before[guest.VMID] = guest
 	}

@@ -51,8 +51,9 @@ type Cluster struct {
 	workstation *Machine
 	mirror      *kernel.Machine
 	proxmox     *pve.Cluster
-	guests      []pve.GuestSpec   // as they were first made
-	before      map[int]pve.Guest // the guests as a drill found them
+	guests      []pve.GuestSpec    // as they were first made
+	before      map[int]pve.Guest  // the guests as a drill found them
+	histories   map[string]history // and the machines
 	cloud       tofu.Cloud
 	roots       []*Terraform
 

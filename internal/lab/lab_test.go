@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/belay-run/belay/internal/belaytest/labsite"
 	"github.com/belay-run/belay/internal/lab"
 )
 
@@ -132,7 +133,7 @@ func TestEveryChangeShowsInWritesAndSnapshot(t *testing.T) {
 }
 
 func TestSnapshotsIgnoreBootsKeysAndTimes(t *testing.T) {
-	hosts := lab.Scenarios()[0].Hosts
+	hosts := labsite.Drill(t, "swap-and-dns").Hosts
 	a, b := start(t, hosts...), start(t, hosts...)
 	pass(t, b, 30*time.Hour)
 	for _, m := range b.Hosts() {

@@ -29,6 +29,7 @@ func (s Scenario) Options() Options { return Options{Hosts: s.Hosts, Proxmox: s.
 // Run is one run of a built-in runbook.
 type Run struct {
 	Runbook string
+	Cluster string   // as for --cluster
 	Vars    []string // as for --var: "name=value", with lists in HCL syntax
 	// Stops says that the run's job is to fail, as a gate does.
 	Stops bool
@@ -45,7 +46,9 @@ type Verdict struct {
 
 // Scenarios returns the drills. The first is the default.
 func Scenarios() []Scenario {
-	return []Scenario{swapAndDNS(), driftedVM(), crowdedHost(), imageRebuild()}
+	return []Scenario{
+		recreatedNodes(), lostControlPlane(), powerLoss(), nodeUpkeep(), swapAndDNS(), driftedVM(), crowdedHost(), imageRebuild(),
+	}
 }
 
 // stage is something that a judge puts a host through.

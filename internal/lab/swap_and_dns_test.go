@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
 )
 
 const writeResolvConf = `printf 'search lab.test\nnameserver 192.0.2.53\nnameserver 192.0.2.54\n' >/etc/resolv.conf; `
@@ -30,7 +30,7 @@ var byHand = map[string]string{
 // judged breaks a cluster, runs a script on each host, and returns the flaws found.
 func judged(t *testing.T, script func(host string) string) []string {
 	t.Helper()
-	scenario := lab.Scenarios()[0]
+	scenario := labsite.Drill(t, "swap-and-dns")
 	c := start(t, scenario.Hosts...)
 	if err := scenario.Break(c); err != nil {
 		t.Fatal(err)

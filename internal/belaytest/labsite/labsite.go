@@ -44,6 +44,24 @@ func Break(t testing.TB, scenario lab.Scenario) (*belaytest.Site, *lab.Cluster) 
 	return site, cluster
 }
 
+// Drill returns the drill of that name.
+func Drill(t testing.TB, name string) lab.Scenario {
+	t.Helper()
+	for _, scenario := range lab.Scenarios() {
+		if scenario.Name == name {
+			return scenario
+		}
+	}
+	t.Fatalf("there is no drill %s", name)
+	return lab.Scenario{}
+}
+
+// Play starts one run of a drill.
+func Play(site *belaytest.Site, run lab.Run) *belaytest.Outcome {
+	site.Cluster = run.Cluster
+	return site.Run(run.Runbook, run.Vars...)
+}
+
 // Expected returns how a run of a drill should end.
 func Expected(run lab.Run) journal.RunStatus {
 	if run.Stops {

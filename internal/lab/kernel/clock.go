@@ -43,6 +43,9 @@ func (c *Clock) Sleep(ctx context.Context, d time.Duration) error {
 	return c.wait(ctx, d, closed)
 }
 
+// Skip lets d pass at once, even on a real-time clock.
+func (c *Clock) Skip(d time.Duration) { c.advance(context.Background(), c.Now().Add(d)) }
+
 var closed = func() chan struct{} {
 	c := make(chan struct{})
 	close(c)

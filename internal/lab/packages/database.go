@@ -25,6 +25,13 @@ var repository = []release{
 	{name: "open-iscsi", version: "2.1.8"},
 }
 
+// unitFiles are what packages install besides their documentation. Debian leaves iscsid disabled,
+// for its socket to start.
+var unitFiles = map[string]struct{ path, text string }{
+	"open-iscsi": {"/lib/systemd/system/iscsid.service", "[Unit]\nDescription=iSCSI initiator daemon (iscsid)\n\n" +
+		"[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\n\n[Install]\nWantedBy=multi-user.target\n"},
+}
+
 // database is the record of what is installed: a file of names and versions.
 type database struct {
 	machine *kernel.Machine
@@ -114,13 +121,18 @@ func downloads(changes []change) bool {
 	return slices.ContainsFunc(changes, func(c change) bool { return c.to != "" })
 }
 
-// apply makes changes. A package's only file is its documentation folder.
+// apply makes changes. A package's only files are its documentation folder and its unit.
 func (d database) apply(changes []change) {
 	if len(changes) == 0 {
 		return
 	}
 	have, files := d.installed(), d.machine.FS
 	for _, c := range changes {
+		if unit, has := unitFiles[c.name]; has && c.to == "" {
+			files.Drop(unit.path)
+		} else if has {
+			files.Put(unit.path, unit.text, 0o644)
+		}
 		if have[c.name] = c.to; c.to == "" {
 			delete(have, c.name)
 			files.Drop("/usr/share/doc/" + c.name)

@@ -1,0 +1,136 @@
+description = "Drain a node, have Terraform replace its VM and no other, and rejoin it"
+
+variable "node" {
+  type        = string
+  description = "The node. The inventory must give its vars.vmid"
+}
+
+variable "dir" {
+  type        = string
+  default     = null
+  description = "The Terraform root module; by default those of the inventory"
+}
+
+variable "delete_emptydir_data" {
+  type        = bool
+  default     = true
+  description = "Evict pods with emptyDir volumes too, whose content is lost"
+}
+
+variable "nameservers" {
+  type        = list(string)
+  default     = null
+  description = "DNS servers to give a node first; by default its own stay"
+}
+
+variable "nfs_options" {
+  type        = list(string)
+  default     = []
+  description = "Mount options that the NFS server needs, such as nfsvers=4.1"
+}
+
+variable "nfs_storage_class" {
+  type        = string
+  default     = null
+  description = "The StorageClass to put them on; by default they go in the node's nfsmount.conf"
+}
+
+variable "artifacts" {
+  type        = string
+  default     = null
+  description = "A folder on this machine to install RKE2 from, for nodes with no internet"
+}
+
+locals {
+  # The cluster is asked through its other servers, since this one may be empty or down.
+  servers = [for name in groups.servers : name if name != var.node && hosts[name].cluster == hosts[var.node].cluster]
+}
+
+guard "etcd_healthy" {
+  on_any = local.servers
+}
+
+locals {
+  root = var.dir == null ? step.terraform.root : null
+}
+
+step "terraform_guest" "terraform" {
+  vmid = hosts[var.node].vars.vmid
+  dir  = var.dir
+
+  after "assert" {
+    condition = step.terraform.managed
+    message   = "Terraform does not manage ${var.node}. Rebuild it by hand, and run rejoin-node."
+  }
+}
+
+step "terraform_plan" "gate" {
+  description = "Plan to replace this VM, and nothing else"
+  dir         = var.dir
+  root        = local.root
+  replace     = [step.terraform.address]
+  allow       = [step.terraform.address]
+  only        = [step.terraform.address]
+  save        = true
+}
+
+step "etcd_healthy" "spare" {
+  on_any      = local.servers
+  all_healthy = true
+  tolerate    = contains(groups.servers, var.node) ? 1 : 0
+}
+
+step "etcd_snapshot" "snapshot" {
+  on_any = local.servers
+  fetch  = true
+}
+
+step "node_drain" "drain" {
+  on                   = var.node
+  delete_emptydir_data = var.delete_emptydir_data
+}
+
+step "terraform_apply" "replace" {
+  dir    = var.dir
+  root   = local.root
+  file   = step.gate.file
+  sha256 = step.gate.sha256
+
+  before "longhorn_healthy" {
+    on_any  = local.servers
+    wait    = "2m"
+    message = "The node may hold a volume's only good replica."
+  }
+
+  before "longhorn_disk" {
+    on     = var.node
+    expect = "possible"
+  }
+}
+
+step "host_key" "key" {
+  on      = var.node
+  within  = "10m"
+  timeout = "25m"
+
+  # Kubernetes calls a node Ready for most of a minute after it has gone.
+  after "rke2_forget" {
+    expect = "possible"
+    wait   = "3m"
+  }
+}
+
+step "runbook" "rejoin" {
+  source = "rejoin-node"
+  vars = {
+    node              = [var.node]
+    nameservers       = var.nameservers
+    nfs_options       = var.nfs_options
+    nfs_storage_class = var.nfs_storage_class
+    artifacts         = var.artifacts
+  }
+}
+
+step "node_uncordon" "uncordon" {
+  on = var.node
+}

@@ -1,0 +1,53 @@
+description = "Bring an RKE2 cluster back after all its nodes lost power"
+
+locals {
+  agents = try(groups.agents, [])
+  nodes  = concat(groups.servers, local.agents)
+  # The second look is made only if the first one failed.
+  quorum = check.quorum.status == "ok" || check.restarted.status == "ok"
+}
+
+step "swap_off" "swap" {
+  on         = local.nodes
+  on_failure = "continue"
+}
+
+# A server finishes starting only when etcd has quorum, so none is awaited before all are started.
+step "rke2_start" "start" {
+  on         = local.nodes
+  on_failure = "continue"
+}
+
+check "etcd_healthy" "quorum" {
+  wait     = "3m"
+  severity = "info"
+}
+
+step "etcd_restart" "etcd" {
+  description = "Quorum has not returned by itself"
+  on          = "servers"
+  when        = check.quorum.status == "failed"
+  on_failure  = "continue"
+}
+
+check "etcd_healthy" "restarted" {
+  when = check.quorum.status != "ok"
+  wait = "5m"
+  fix  = "Bring up every server that still has its disk. If half of them are gone for good, it takes the kind etcd_reset, or restore-etcd."
+}
+
+check "node_ready" "nodes" {
+  on   = local.nodes
+  when = local.quorum
+  wait = "5m"
+}
+
+check "pods_ready" "pods" {
+  when = local.quorum
+  wait = "10m"
+}
+
+check "longhorn_healthy" "longhorn" {
+  when = local.quorum
+  wait = "30m"
+}

@@ -1,0 +1,133 @@
+description = "Bring rebuilt nodes back into their RKE2 cluster, under their old names"
+
+variable "node" {
+  type        = list(string)
+  description = "The nodes, all of one cluster. Name all that were rebuilt"
+}
+
+variable "nameservers" {
+  type        = list(string)
+  default     = null
+  description = "DNS servers to give a node first; by default its own stay"
+}
+
+variable "nfs_options" {
+  type        = list(string)
+  default     = []
+  description = "Mount options that the NFS server needs, such as nfsvers=4.1"
+}
+
+variable "nfs_storage_class" {
+  type        = string
+  default     = null
+  description = "The StorageClass to put them on; by default they go in the node's nfsmount.conf"
+}
+
+variable "artifacts" {
+  type        = string
+  default     = null
+  description = "A folder on this machine to install RKE2 from, for nodes with no internet"
+}
+
+variable "labels" {
+  type        = map(string)
+  default     = {}
+  description = "Labels for the Nodes, besides those that they had"
+}
+
+step "host_key" "key" {
+  on     = var.node
+  within = "2m"
+}
+
+step "dns" "resolvers" {
+  on          = var.node
+  when        = var.nameservers != null
+  nameservers = var.nameservers
+  probe       = var.artifacts == null ? "get.rke2.io" : null
+}
+
+step "swap_off" "swap" {
+  on = var.node
+}
+
+# What volumes need comes before the join, so that the first pods can mount theirs.
+step "nfs_options" "nfs" {
+  on            = var.node
+  batch         = 1
+  options       = var.nfs_options
+  in            = var.nfs_storage_class == null ? "nfsmount.conf" : "storage_class"
+  storage_class = var.nfs_storage_class
+}
+
+check "longhorn_healthy" "longhorn" {
+  on_any   = var.node
+  severity = "info"
+}
+
+group "iscsi" {
+  on   = var.node
+  when = try(one(values(check.longhorn.hosts)).installed, true)
+
+  step "command" "package_name" {
+    run       = "if command -v dnf >/dev/null; then echo iscsi-initiator-utils; else echo open-iscsi; fi"
+    read_only = true
+  }
+
+  step "package" "initiator" {
+    name = step.package_name.stdout
+  }
+
+  step "service" "iscsid" {
+    name    = "iscsid"
+    state   = "running"
+    enabled = true
+  }
+}
+
+# All are forgotten before any joins: etcd admits no member while another is down.
+step "rke2_forget" "forget" {
+  on    = var.node
+  batch = 1
+}
+
+step "rke2_install" "install" {
+  on        = var.node
+  artifacts = var.artifacts
+}
+
+step "rke2_join" "join_server" {
+  on     = var.node
+  when   = contains(host.groups, "servers")
+  batch  = 1
+  labels = var.labels
+}
+
+step "rke2_join" "join_agent" {
+  on     = var.node
+  when   = !contains(host.groups, "servers")
+  labels = var.labels
+}
+
+step "longhorn_disk" "disk" {
+  on      = var.node
+  batch   = 1
+  rebuilt = keys(step.key.hosts)
+}
+
+step "pods_ready" "pods" {
+  description = "See that pods run and volumes mount"
+  on          = var.node
+  on_node     = true
+  within      = "5m"
+}
+
+step "pvcs_bound" "claims" {
+  on_any = var.node
+}
+
+step "longhorn_healthy" "replicas" {
+  on_any  = var.node
+  within  = "2h"
+  timeout = "2h10m"
+}

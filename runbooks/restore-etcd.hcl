@@ -1,0 +1,107 @@
+description = "Restore a cluster from an etcd snapshot on one server, and bring the other nodes back"
+
+variable "server" {
+  type        = string
+  description = "The server to restore on. It may be a new, empty machine"
+}
+
+variable "snapshot" {
+  type        = string
+  description = "The snapshot's file, on this machine unless from says otherwise"
+}
+
+variable "from" {
+  type        = string
+  default     = null
+  description = "The host that has the snapshot"
+}
+
+variable "token_file" {
+  type        = string
+  default     = null
+  description = "A file with the server token of that time; by default SNAPSHOT.token, or a server's"
+}
+
+variable "rke2_version" {
+  type        = string
+  default     = null
+  description = "The version to install; by default that of the nodes that are left"
+}
+
+variable "settings" {
+  type        = map(string)
+  default     = {}
+  description = "Keys of config.yaml for a new machine, such as cni and cluster-cidr, as the cluster had them"
+}
+
+variable "gone" {
+  type        = list(string)
+  default     = []
+  description = "Servers that do not answer, and will not come back with their data"
+}
+
+variable "nameservers" {
+  type        = list(string)
+  default     = null
+  description = "DNS servers to give a node first; by default its own stay"
+}
+
+variable "nfs_options" {
+  type        = list(string)
+  default     = []
+  description = "Mount options that the NFS server needs, such as nfsvers=4.1"
+}
+
+variable "nfs_storage_class" {
+  type        = string
+  default     = null
+  description = "The StorageClass to put them on; by default they go in the node's nfsmount.conf"
+}
+
+variable "artifacts" {
+  type        = string
+  default     = null
+  description = "A folder on this machine to install RKE2 from, for nodes with no internet"
+}
+
+step "host_key" "keys" {
+  on = [for name in groups.servers : name if hosts[name].cluster == hosts[var.server].cluster && !contains(var.gone, name)]
+}
+
+step "dns" "resolvers" {
+  on          = var.server
+  when        = var.nameservers != null
+  nameservers = var.nameservers
+  probe       = var.artifacts == null ? "get.rke2.io" : null
+}
+
+step "swap_off" "swap" {
+  on = var.server
+}
+
+step "rke2_install" "install" {
+  on        = var.server
+  version   = var.rke2_version
+  artifacts = var.artifacts
+}
+
+step "etcd_restore" "restore" {
+  on         = var.server
+  snapshot   = var.snapshot
+  from       = var.from
+  token_file = var.token_file
+  settings   = var.settings
+  gone       = var.gone
+}
+
+# The snapshot brings back old Nodes and passwords, so whatever was rebuilt since must rejoin.
+step "runbook" "recover" {
+  source = "recover-cluster"
+  vars = {
+    also              = [var.server]
+    nameservers       = var.nameservers
+    nfs_options       = var.nfs_options
+    nfs_storage_class = var.nfs_storage_class
+    artifacts         = var.artifacts
+  }
+}

@@ -1,0 +1,58 @@
+description = "Drain and reboot nodes one at a time, and see each come back"
+
+variable "hosts" {
+  type        = list(string)
+  default     = ["servers", "agents"]
+  description = "Hosts or groups to reboot"
+}
+
+variable "delete_emptydir_data" {
+  type        = bool
+  default     = true
+  description = "Evict pods with emptyDir volumes too, whose content is lost"
+}
+
+guard "etcd_healthy" {
+  wait = "5m" # a lone server takes etcd down with it
+}
+
+# It has no subject, so it makes belay ask which cluster is meant, where there are several.
+step "etcd_healthy" "cluster" {
+  all_healthy = true
+}
+
+group "node" {
+  on     = var.hosts
+  batch  = 1
+  danger = "${host.name} is cordoned, and may be down. It takes no pods until this run is resumed."
+
+  # With a degraded volume, this node may hold the only good replica.
+  step "longhorn_healthy" "replicas" {
+    within  = "2h"
+    timeout = "2h10m"
+  }
+
+  step "node_drain" "drain" {
+    delete_emptydir_data = var.delete_emptydir_data
+
+    before "etcd_healthy" {
+      when     = contains(host.groups, "servers")
+      tolerate = 1
+      wait     = "2m"
+      message  = "The Kubernetes API would be down while this server is."
+    }
+  }
+
+  step "reboot" "reboot" {
+    after "node_ready" {
+      wait = "10m"
+    }
+  }
+
+  step "node_uncordon" "uncordon" {
+    after "pods_ready" {
+      on_node = true
+      wait    = "5m"
+    }
+  }
+}
