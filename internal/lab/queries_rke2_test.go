@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/belay-run/belay/internal/belaytest/labsite"
 	"github.com/belay-run/belay/internal/lab"
 )
@@ -43,12 +45,15 @@ func TestLookingChangesNothingInRKE2(t *testing.T) {
 	if err := c.Clock().Sleep(t.Context(), 2*time.Minute); err != nil {
 		t.Fatal(err)
 	}
-	strays := watchStrays(site, c.Host("s1"), c.Host("w1"), c.Host("workstation"))
+	writes := func() []string {
+		return slices.Concat(c.Host("s1").Writes(), c.Host("w1").Writes(), c.Host("workstation").Writes())
+	}
+	before := writes()
 	plan := site.Plan(runbook.String())
 	if ends := plan.Ends(); len(ends) != len(everyRKE2Kind) || slices.ContainsFunc(ends, func(end string) bool { return strings.HasSuffix(end, "failed") }) {
 		t.Errorf("not every kind was inspected:\n%s", plan.Screen)
 	}
-	if len(*strays) > 0 {
-		t.Errorf("changes were made by looking:\n%s", strings.Join(*strays, "\n"))
+	if diff := cmp.Diff(before, writes()); diff != "" {
+		t.Errorf("changes were made by looking:\n%s", diff)
 	}
 }
