@@ -101,8 +101,9 @@ func (d drain) Inspect(ctx context.Context, r step.Reader) (step.Finding[drainPl
 		return found, nil
 	}
 	found.Risk = step.Outage
+	// The pods are no part of the change, or each one that came or went would void its approval.
 	found.Change("evict the pods on %s", node.Name)
-	found.Summary = "to leave: " + strings.Join(found.Plan.Pods, ", ")
+	found.Warn("these pods will stop: %s", strings.Join(found.Plan.Pods, ", "))
 	if found.Plan.Down {
 		found.Warn("%s is not Ready, so its pods stay Terminating until it is back or its Node is deleted", node.Name)
 	}

@@ -61,7 +61,7 @@ func TestDrainAndUncordon(t *testing.T) {
 	drain, uncordon := it("node_drain", "w1", ""), it("node_uncordon", "w1", "")
 	untouched(t, w.Run(uncordon).Done())
 	w.Control.Yes = false
-	untouched(t, w.Run(drain).Is(journal.RunPaused))
+	untouched(t, w.Run(drain).Is(journal.RunPaused), "these pods will stop: default/web-")
 	w.Control.Yes = true
 
 	evicted := `["default/` + w.pod("web").Name() + `"]`
