@@ -35,6 +35,10 @@ variable "labels" {
   description = "Labels for the Nodes, besides those that they had"
 }
 
+locals {
+  servers = [for name in groups.servers : name if hosts[name].cluster == hosts[var.node[0]].cluster]
+}
+
 step "host_key" "key" {
   on     = var.node
   within = "2m"
@@ -61,7 +65,7 @@ step "nfs_options" "nfs" {
 }
 
 check "longhorn_healthy" "longhorn" {
-  on_any   = var.node
+  on_any   = local.servers
   severity = "info"
 }
 
@@ -123,11 +127,11 @@ step "pods_ready" "pods" {
 }
 
 step "pvcs_bound" "claims" {
-  on_any = var.node
+  on_any = local.servers
 }
 
 step "longhorn_healthy" "replicas" {
-  on_any  = var.node
+  on_any  = local.servers
   within  = "2h"
   timeout = "2h10m"
 }

@@ -56,3 +56,8 @@ group "node" {
     }
   }
 }
+
+step "longhorn_healthy" "replicas" {
+  within  = "2h"
+  timeout = "2h10m"
+}
