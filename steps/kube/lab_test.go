@@ -53,8 +53,9 @@ func (w world) kubectl(args string) {
 
 func (w world) pass(d time.Duration) { w.must(w.lab.Clock().Sleep(w.t.Context(), d)) }
 
-func (w world) cordoned(node string) bool {
-	return w.kube.Get(kube.Nodes, "", node).Bool("spec", "unschedulable")
+// cordoned reports whether w1 is.
+func (w world) cordoned() bool {
+	return w.kube.Get(kube.Nodes, "", "w1").Bool("spec", "unschedulable")
 }
 
 // pod returns the first pod of a workload.

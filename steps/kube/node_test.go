@@ -70,9 +70,9 @@ func TestDrainAndUncordon(t *testing.T) {
 	untouched(t, w.Run(drain).Done(), "w1 is drained")
 
 	lifted := w.Run(uncordon).Done()
-	equal(t, "the cordon", w.cordoned("w1"), false)
+	equal(t, "the cordon", w.cordoned(), false)
 	w.Rollback(lifted).Done()
-	equal(t, "the cordon after the rollback", w.cordoned("w1"), true)
+	equal(t, "the cordon after the rollback", w.cordoned(), true)
 	w.Run(uncordon).Done().Steps("it w1 changed")
 }
 
@@ -82,9 +82,9 @@ func TestACordonFromBeforeTheRunStays(t *testing.T) {
 	w.kubectl("cordon w1")
 	w.Rollback(w.Run(it("node_drain", "w1", "")).Done().Steps("it w1 changed"))
 	untouched(t, w.Run(it("node_uncordon", "w1", "")).Done(), "belay did not cordon w1")
-	equal(t, "the cordon", w.cordoned("w1"), true)
+	equal(t, "the cordon", w.cordoned(), true)
 	w.Run(it("node_uncordon", "w1", "force = true")).Done()
-	equal(t, "the cordon after force", w.cordoned("w1"), false)
+	equal(t, "the cordon after force", w.cordoned(), false)
 }
 
 func TestADrainForcesNothingUnasked(t *testing.T) {
@@ -104,7 +104,7 @@ func TestABlockedDrainNamesTheBudget(t *testing.T) {
 	says(t, run, "w1 was not drained within 20s", "pod default/"+w.pod("db").Name()+": the disruption budget default/db allows no eviction")
 	equal(t, "the node of db", w.pod("db").Text("spec", "nodeName"), "w1")
 	w.Rollback(run).Done()
-	equal(t, "the cordon after the rollback", w.cordoned("w1"), false)
+	equal(t, "the cordon after the rollback", w.cordoned(), false)
 }
 
 func TestLonghornHoldsADrainOnlyForALastReplica(t *testing.T) {
