@@ -122,16 +122,18 @@ func TestAResetGivesASurvivorQuorum(t *testing.T) {
 	w.whole(w.Run(rejoin("cp1")).Done())
 }
 
-func TestAResetSurvivesInterruption(t *testing.T) {
+func TestARestoreSurvivesInterruption(t *testing.T) {
 	t.Parallel()
 	labsite.Interrupt(t, labsite.Trial{
 		World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
 			w := setting{servers: 2}.start(t)
-			w.rke2.StallEtcd("cp1")
-			w.Control.Approve = []string{"etcd_reset:cp2"}
+			w.do("cp1", "rke2 etcd-snapshot save; mv "+data+"/server/db/snapshots/on-demand-* /root/snapshot")
+			w.Control.Approve = []string{"etcd_restore:cp2"}
 			return w.Site, w.lab
 		},
-		Start:  func(s *belaytest.Site) *belaytest.Outcome { return s.Run(on("cp2", "etcd_reset")) },
+		Start: func(s *belaytest.Site) *belaytest.Outcome {
+			return s.Run(on("cp2", "etcd_restore", `snapshot = "/root/snapshot"`, `from = "cp1"`))
+		},
 		Sample: 2,
 	})
 }

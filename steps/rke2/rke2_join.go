@@ -120,7 +120,7 @@ func (j join) Inspect(ctx context.Context, r step.Reader) (joinFinding, error) {
 	}
 
 	plan := &found.Plan
-	if s.unheard == nil {
+	if s.heard() {
 		plan.API = s.api.Host()
 		if plan.Marks, plan.Saved, err = loadMarks(ctx, s.api, s.NodeName); err != nil {
 			return found, err

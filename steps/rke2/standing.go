@@ -69,6 +69,8 @@ func (c *cluster) standingOf(ctx context.Context, self *machine) (s *standing, e
 	return s, err
 }
 
+func (s *standing) heard() bool { return s.unheard == nil }
+
 func (s *standing) rancher() bool { return s.Rancher || s.cluster.rancher() }
 
 func (s *standing) ready() bool { return s.node != nil && s.node.Ready() }
@@ -112,7 +114,7 @@ type remains struct {
 
 // remains returns what is proven not to be this machine's. It may still be another live machine's.
 func (s *standing) remains() (left remains, err error) {
-	if s.unheard != nil || s.live() {
+	if !s.heard() || s.live() {
 		return remains{}, nil
 	}
 	for _, m := range s.quorum.members {
