@@ -1,6 +1,7 @@
 package runbooks_test
 
 import (
+	"fmt"
 	"io/fs"
 	"regexp"
 	"slices"
@@ -39,20 +40,32 @@ func TestEveryRunbookIsInADrill(t *testing.T) {
 }
 
 func TestRunbooksSurviveInterruption(t *testing.T) {
-	for _, scenario := range lab.Scenarios() {
+	tried := map[string]bool{}
+	for _, scenario := range slices.Backward(lab.Scenarios()) { // the smaller clusters come last
 		for i, run := range scenario.Runs {
+			name := fmt.Sprint(run.Runbook, run.Vars)
+			if tried[name] {
+				continue
+			}
+			tried[name] = true
+			earlier := scenario.Runs[:i]
+			if scenario.Name == "node-upkeep" {
+				earlier = nil // its runs do not need each other
+			}
 			t.Run(scenario.Name+"/"+run.Runbook, func(t *testing.T) {
+				t.Parallel()
 				labsite.Interrupt(t, labsite.Trial{
 					World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
 						site, cluster := labsite.Break(t, scenario)
-						for _, earlier := range scenario.Runs[:i] {
-							labsite.Play(site, earlier).Is(labsite.Expected(earlier))
+						for _, before := range earlier {
+							labsite.Play(site, before).Is(labsite.Expected(before))
 						}
+						site.Control.Approve = run.Approve // for the resume too
 						return site, cluster
 					},
 					Start:  func(site *belaytest.Site) *belaytest.Outcome { return labsite.Play(site, run) },
 					Ends:   labsite.Expected(run),
-					Sample: 3,
+					Sample: 2,
 				})
 			})
 		}

@@ -51,6 +51,15 @@ step "dns" "resolvers" {
   probe       = var.artifacts == null ? "get.rke2.io" : null
 }
 
+check "command" "names" {
+  on       = var.node
+  when     = var.nameservers == null && var.artifacts == null
+  run      = "getent hosts get.rke2.io >/dev/null"
+  severity = "warning"
+  message  = "${host.name} cannot resolve get.rke2.io, so installing may fail."
+  fix      = "Start again with --var nameservers=ADDRESS, or with --var artifacts=FOLDER if it has no internet."
+}
+
 step "swap_off" "swap" {
   on = var.node
 }
@@ -119,11 +128,18 @@ step "longhorn_disk" "disk" {
   rebuilt = keys(step.key.hosts)
 }
 
-step "pods_ready" "pods" {
-  description = "See that pods run and volumes mount"
-  on          = var.node
-  on_node     = true
-  within      = "5m"
+# Pods that waited for these nodes are on none yet. Others may be unwell for reasons of their own.
+check "pods_ready" "placed" {
+  on_any   = local.servers
+  wait     = "1m"
+  severity = "warning"
+}
+
+check "pods_ready" "mounts" {
+  on      = var.node
+  on_node = true
+  wait    = "5m"
+  fix     = "If an NFS volume does not mount: belay run rejoin-node --var node=${host.name} --var nfs_options=OPTION"
 }
 
 step "pvcs_bound" "claims" {

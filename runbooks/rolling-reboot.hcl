@@ -57,7 +57,7 @@ group "node" {
   }
 }
 
-step "longhorn_healthy" "replicas" {
+step "longhorn_healthy" "rebuilt" {
   within  = "2h"
   timeout = "2h10m"
 }

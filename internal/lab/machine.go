@@ -173,6 +173,9 @@ func (m *Machine) Writes() []string {
 	return m.writes[:len(m.writes):len(m.writes)]
 }
 
+// CommandLines returns all that the process list has shown since the machine was made.
+func (m *Machine) CommandLines() []string { return m.kernel().CommandLines() }
+
 // Boots returns how often the machine has booted, the first time included. It counts on
 // when the machine is recreated.
 func (m *Machine) Boots() int {

@@ -55,7 +55,10 @@ Restore the cluster, with its workloads, and bring worker-2 back.`,
 		Proxmox: pve.Spec{Guests: guests},
 		RKE2:    []RKE2Spec{{Cluster: prod, Kube: webAndDatabase}},
 		Break:   breakLostControlPlane,
-		Runs:    []Run{{Runbook: "restore-etcd", Vars: []string{"server=server-1", "from=nas", "snapshot=" + offNodeSnapshot}}},
+		Runs: []Run{{
+			Runbook: "restore-etcd", Vars: []string{"server=server-1", "from=nas", "snapshot=" + offNodeSnapshot},
+			Approve: []string{"etcd_restore:server-1"},
+		}},
 		Judge: func(ctx context.Context, c *Cluster) ([]Verdict, error) {
 			verdicts, err := judgeCluster(ctx, c, prod)
 			there := c.RKE2(prod).Kube().Get(kube.Deployments, "default", "postgres") != nil
@@ -130,7 +133,7 @@ func nodeUpkeep() Scenario {
 		},
 		Runs: []Run{
 			{Runbook: "add-node", Vars: []string{"node=worker-3"}},
-			{Runbook: "rebuild-node", Vars: []string{"node=worker-1"}},
+			{Runbook: "rebuild-node", Vars: []string{"node=worker-1"}, Approve: []string{"terraform_apply:" + homelab}},
 			{Runbook: "rolling-reboot", Vars: []string{"hosts=server-1,worker-2"}},
 		},
 		Judge: judgeNodeUpkeep,

@@ -31,6 +31,8 @@ type Run struct {
 	Runbook string
 	Cluster string   // as for --cluster
 	Vars    []string // as for --var: "name=value", with lists in HCL syntax
+	// Approve names its data-loss steps, as for --approve. The command has them typed instead.
+	Approve []string
 	// Stops says that the run's job is to fail, as a gate does.
 	Stops bool
 	// Instead, if set, is what people would do without the run.

@@ -58,7 +58,7 @@ func Drill(t testing.TB, name string) lab.Scenario {
 
 // Play starts one run of a drill.
 func Play(site *belaytest.Site, run lab.Run) *belaytest.Outcome {
-	site.Cluster = run.Cluster
+	site.Cluster, site.Control.Approve = run.Cluster, run.Approve
 	return site.Run(run.Runbook, run.Vars...)
 }
 

@@ -36,19 +36,20 @@ type Machine struct {
 	init      func(*Proc)
 	observers map[string]func() string
 
-	mu        sync.Mutex
-	programs  map[string]Program
-	power     context.Context // ends when the machine goes down
-	cut       context.CancelCauseFunc
-	up        bool
-	bootID    string
-	boots     int
-	booted    time.Time
-	cancel    func() // stops a boot that is due
-	procs     map[int]*Proc
-	lastPID   int
-	listeners map[int]Service
-	loopback  map[int]Service
+	mu           sync.Mutex
+	programs     map[string]Program
+	commandLines []string
+	power        context.Context // ends when the machine goes down
+	cut          context.CancelCauseFunc
+	up           bool
+	bootID       string
+	boots        int
+	booted       time.Time
+	cancel       func() // stops a boot that is due
+	procs        map[int]*Proc
+	lastPID      int
+	listeners    map[int]Service
+	loopback     map[int]Service
 
 	logMu   sync.Mutex
 	changes []string
@@ -77,6 +78,13 @@ func (m *Machine) Changed(what string) {
 	if n := len(m.changes); n == 0 || m.changes[n-1] != what {
 		m.changes = append(m.changes, what)
 	}
+}
+
+// CommandLines returns all that the process list has ever shown.
+func (m *Machine) CommandLines() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.commandLines)
 }
 
 // TakeChanges returns the log of changes and empties it.

@@ -112,6 +112,7 @@ func (p *Proc) ExecFile(file string, args []string) int {
 	model, p.Build = ReadBinary(content)
 	p.Machine.mu.Lock()
 	program, ok := p.Machine.programs[model]
+	p.Machine.commandLines = append(p.Machine.commandLines, strings.Join(args, " "))
 	p.Machine.mu.Unlock()
 	if !ok {
 		return p.Failf(127, "%s: not found", file)
