@@ -120,6 +120,12 @@ func recreate(t *testing.T, cluster *lab.Cluster, host string, nameservers ...st
 	if err := cluster.Host(host).Recreate(nameservers...); err != nil {
 		t.Fatal(err)
 	}
+	settle(t, cluster)
+}
+
+// settle lets Kubernetes' controllers catch up, on the simulated clock.
+func settle(t *testing.T, cluster *lab.Cluster) {
+	t.Helper()
 	if err := cluster.Clock().Sleep(t.Context(), 10*time.Minute); err != nil {
 		t.Fatal(err)
 	}
@@ -149,6 +155,7 @@ func TestWhatWasNotGivenIsNamedAndCanBeGivenLater(t *testing.T) {
 	site.Run("recover-cluster").Failed("get.rke2.io", "nameservers")
 	site.Run("recover-cluster", "nameservers="+lab.GoodDNS).Failed("default/photos", "nfs_options")
 	site.Run("rejoin-node", "node=worker", "nfs_options=nfsvers=4.1").Done()
+	settle(t, cluster)
 	if problems := slices.Concat(cluster.RKE2("").Problems(), cluster.RKE2("").Kube().Problems()); len(problems) > 0 {
 		t.Errorf("the cluster is not well: %q", problems)
 	}
