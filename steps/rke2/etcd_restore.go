@@ -162,10 +162,26 @@ func (e restore) Apply(ctx context.Context, w step.Writer, plan restorePlan) (re
 		return revivalOutputs{}, err
 	}
 	out, err := plan.reset(ctx, w, e.Patience, kept, "--cluster-reset-restore-path="+staged, "--etcd-s3=false")
-	if err == nil {
-		_, err = repeat(ctx, w, "remove the copy of the snapshot", step.Exec("rm", "-f", staged))
+	if err != nil {
+		return out, err
 	}
-	return out, err
+	if _, err := repeat(ctx, w, "remove the copy of the snapshot", step.Exec("rm", "-f", staged)); err != nil {
+		return out, err
+	}
+	return out, dropOldPassword(ctx, w)
+}
+
+// dropOldPassword deletes the password secret that a snapshot has of an earlier machine with the
+// subject's name. RKE2 records the new one at its next start, and would otherwise reject it.
+func dropOldPassword(ctx context.Context, w step.Writer) error {
+	s, err := assess(ctx, w, string(server), w.Host().Name)
+	if err != nil {
+		return err
+	}
+	if rejected, _ := s.rejected(); !rejected { // a hash that cannot be read is no proof
+		return nil
+	}
+	return s.api.Delete(ctx, w, "delete the old password secret", secretRef(s.NodeName))
 }
 
 // configure puts the token into the server's settings, so that it is in no process's arguments.

@@ -91,6 +91,9 @@ func TestALostControlPlaneIsRestoredFromAFetchedSnapshot(t *testing.T) {
 	o = w.Run(on("cp1", "etcd_restore", snapshot)).Done()
 	w.pass(time.Minute)
 	w.whole(o)
+	if again := w.Run(on("cp1", "rke2_forget")).Done(); strings.Contains(again.Screen, "another password") {
+		t.Errorf("the old machine's password is still on record:\n%s", again.Screen)
+	}
 }
 
 func TestARestoreTakesInEveryServer(t *testing.T) {
