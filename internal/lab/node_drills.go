@@ -16,17 +16,17 @@ import (
 // awaitNotice lets the time pass after which Kubernetes has given up on a node that is gone.
 func awaitNotice(c *Cluster) { c.clock.Skip(10 * time.Minute) }
 
-// judgeCluster examines an RKE2 cluster once it has had a while to settle.
-func judgeCluster(ctx context.Context, c *Cluster, name string) ([]Verdict, error) {
+// judgeCluster examines prod once it has had a while to settle.
+func judgeCluster(ctx context.Context, c *Cluster) ([]Verdict, error) {
 	c.clock.Skip(time.Minute)
-	k := c.RKE2(name)
+	k := c.RKE2(prod)
 	all := func(flaws []string) string { return strings.Join(flaws, "\n") }
 	founded := k.Status().Founded
 	return []Verdict{
-		verdict(name, "etcd is whole, and every node is Ready at the cluster's version", all(k.Problems())),
-		verdict(name, "no second cluster was founded", flawIf(founded != 1, "%d were", founded-1)),
-		verdict(name, "pods run, volumes mount, and replicas are rebuilt", all(k.Kube().Problems())),
-		verdict(name, "no volume has lost its data", listed(k.Kube().LostVolumes(), "has")),
+		verdict(prod, "etcd is whole, and every node is Ready at the cluster's version", all(k.Problems())),
+		verdict(prod, "no second cluster was founded", flawIf(founded != 1, "%d were", founded-1)),
+		verdict(prod, "pods run, volumes mount, and replicas are rebuilt", all(k.Kube().Problems())),
+		verdict(prod, "no volume has lost its data", listed(k.Kube().LostVolumes(), "has")),
 	}, ctx.Err()
 }
 
@@ -60,7 +60,7 @@ Restore the cluster, with its workloads, and bring worker-2 back.`,
 			Approve: []string{"etcd_restore:server-1"},
 		}},
 		Judge: func(ctx context.Context, c *Cluster) ([]Verdict, error) {
-			verdicts, err := judgeCluster(ctx, c, prod)
+			verdicts, err := judgeCluster(ctx, c)
 			there := c.RKE2(prod).Kube().Get(kube.Deployments, "default", "postgres") != nil
 			return append(verdicts, verdict(prod, "it has its old workloads", flawIf(!there, "postgres is gone"))), err
 		},
@@ -106,7 +106,7 @@ Bring the cluster back, so that it survives the next cut too.`,
 		},
 		Runs: []Run{{Runbook: "recover-power-loss"}},
 		Judge: func(ctx context.Context, c *Cluster) ([]Verdict, error) {
-			verdicts, err := judgeCluster(ctx, c, prod)
+			verdicts, err := judgeCluster(ctx, c)
 			c.RKE2(prod).PowerCut()
 			awaitNotice(c)
 			return append(verdicts, verdict(prod, "it comes back by itself from another cut", strings.Join(c.RKE2(prod).Problems(), "\n"))), err
@@ -141,7 +141,7 @@ func nodeUpkeep() Scenario {
 }
 
 func judgeNodeUpkeep(ctx context.Context, c *Cluster) ([]Verdict, error) {
-	verdicts, err := judgeCluster(ctx, c, prod)
+	verdicts, err := judgeCluster(ctx, c)
 	var cordoned, notRebooted []string
 	for _, node := range c.RKE2(prod).Kube().List(kube.Nodes, "") {
 		if node.Bool("spec", "unschedulable") {

@@ -106,7 +106,7 @@ func judgeRecreatedNodes(ctx context.Context, c *Cluster) ([]Verdict, error) {
 	key, value, _ := strings.Cut(handSet, "=")
 	kept := k.Kube().Labels("worker-2")[key] == value && slices.Contains(k.Kube().Taints("worker-2"), kube.Taint{Key: key, Value: value, Effect: "PreferNoSchedule"})
 	servers := slices.DeleteFunc(slices.Clone(recreatedGuests), func(g pve.GuestSpec) bool { return !strings.HasPrefix(g.Name, "server") })
-	verdicts, err := judgeCluster(ctx, c, prod)
+	verdicts, err := judgeCluster(ctx, c)
 	return slices.Concat(verdicts, judgeSpread(c, servers), []Verdict{
 		verdict("worker-2", "it has the label and the taint that it had", flawIf(!kept, "it has lost one")),
 		verdict("guests", "no VM has been restarted", listed(disturbed(c, recreatedGuests), "has")),
