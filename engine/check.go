@@ -229,6 +229,7 @@ func (r *run) finishCheck(at site, id journal.Check, end *journal.CheckFinished)
 	end.Check = id
 	if at.uncertain && end.Status != journal.OK && end.Status != journal.Skipped && end.Cause != journal.CauseUnreachable {
 		end.Status, end.Severity, end.Summary = journal.Unknown, "", "it does not hold now, but earlier steps may change that"
+		withoutAdvice(end.Problems)
 	}
 	end.Waived = fails(end) && r.history.Answered(journal.AskWaive, id.Name)
 	r.record(at.lane, end)

@@ -253,6 +253,22 @@ step "command" "drain" {
 	w.Resume(run).Done().Steps("drain a skipped", "drain b changed")
 }
 
+func TestSkippingAStepThatFoundNoHost(t *testing.T) {
+	w := parallelWorld(t)
+	run := w.Run(`
+step "command" "list" {
+  on        = "a"
+  run       = "true"
+  read_only = true
+}
+step "command" "ask" {
+  on_any = compact([step.list.stdout])
+  run    = "true"
+}`).Failed("no host to choose from", "--skip ask ")
+	w.Control.Skip, w.Control.Reason = []string{"ask"}, "there is none"
+	w.Resume(run).Done().Steps("ask skipped")
+}
+
 func TestAnItemsOutputIsTheSubjectsOwn(t *testing.T) {
 	w := parallelWorld(t)
 	w.Run(`

@@ -58,7 +58,7 @@ func (r *run) failure(err error) *halt {
 		}})}
 	}
 	cause := door.Cause(err)
-	if cause == journal.CauseFailed && errors.Is(err, context.Canceled) {
+	if (cause == journal.CauseFailed || cause == journal.CauseUnreachable) && errors.Is(err, context.Canceled) {
 		return interrupted()
 	}
 	problem := step.Problem{Reason: err.Error()}

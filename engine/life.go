@@ -163,8 +163,16 @@ func (w *work) site(scope *config.Scope) site {
 func (w *work) unlessUncertain(h *halt) *halt {
 	if w.uncertain && h.status == journal.Failed && h.cause != journal.CauseUnreachable {
 		h.status, h.summary = journal.Unknown, "it would fail now, but earlier steps may change that"
+		withoutAdvice(h.problems)
 	}
 	return h
+}
+
+// withoutAdvice takes the fixes off problems that an earlier step may well mend.
+func withoutAdvice(problems []journal.Problem) {
+	for i := range problems {
+		problems[i].Fix = ""
+	}
 }
 
 func sameChange(a, b step.Report) bool {

@@ -101,7 +101,14 @@ func (r *run) block(ctx context.Context, f frame, block config.Block) {
 // A block that has begun is past that: what it did must be found again.
 func (r *run) early(f frame, block config.Block) *halt {
 	h := block.Header()
-	if r.survey != nil || !f.scope.WhenIsFixed(h) || r.history.Begun(f.key(block).Step) {
+	if r.survey != nil || r.history.Begun(f.key(block).Step) {
+		return nil
+	} else if r.history.Attempt(f.key(block)).Finished != nil { // it found no hosts or items to run on
+		if stop := r.skippedByFlag(f.address+h.Name, f.key(block)); stop != nil {
+			return stop
+		}
+	}
+	if !f.scope.WhenIsFixed(h) {
 		return nil
 	}
 	return r.when(f.scope, h)

@@ -3,6 +3,11 @@ description = "Make a new machine a server or an agent of an RKE2 cluster"
 variable "node" {
   type        = string
   description = "The machine. Its group and its cluster in the inventory say what it becomes"
+
+  validation {
+    condition     = contains(concat(groups.servers, try(groups.agents, [])), var.node)
+    error_message = "Name a host of the group servers or agents, and with --cluster, one of that cluster."
+  }
 }
 
 variable "labels" {

@@ -3,6 +3,21 @@ description = "Drain a node, have Terraform replace its VM and no other, and rej
 variable "node" {
   type        = string
   description = "The node. The inventory must give its vars.vmid"
+
+  validation {
+    condition     = contains(concat(groups.servers, try(groups.agents, [])), var.node)
+    error_message = "Name a host of the group servers or agents, and with --cluster, one of that cluster."
+  }
+
+  validation {
+    condition     = !can(hosts[var.node]) || can(hosts[var.node].vars.vmid)
+    error_message = "The inventory gives it no vars.vmid."
+  }
+
+  validation {
+    condition     = !contains(groups.servers, var.node) || length(local.servers) > 0
+    error_message = "It is its cluster's only server, which takes etcd_snapshot before the rebuild and restore-etcd after it."
+  }
 }
 
 variable "dir" {
@@ -133,4 +148,9 @@ step "runbook" "rejoin" {
 
 step "node_uncordon" "uncordon" {
   on = var.node
+}
+
+output "snapshot" {
+  description = "The etcd snapshot from before the rebuild. The server token is beside it"
+  value       = step.snapshot.local_path
 }

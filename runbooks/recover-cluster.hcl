@@ -60,7 +60,7 @@ step "assert" "survivor" {
 
 step "assert" "quorum" {
   condition = anytrue([for node in local.seen : node.quorum])
-  message   = "etcd has no quorum, so nothing can join. If servers are only stopped: belay run recover-power-loss. If half of them are gone for good, it takes the kind etcd_reset, or restore-etcd."
+  message   = "etcd has no quorum, so nothing can join. If servers are only stopped: belay run recover-power-loss. If half of them are gone for good, see: belay describe restore-etcd, or to keep a survivor's data, belay describe etcd_reset"
 }
 
 step "runbook" "rejoin" {
@@ -86,6 +86,7 @@ check "node_ready" "nodes" {
 
 check "pods_ready" "pods" {
   wait = "5m"
+  fix  = "If an NFS volume does not mount: belay run rejoin-node --var node=NODE,NODE --var nfs_options=OPTION, for all that were rebuilt"
 }
 
 check "longhorn_healthy" "longhorn" {

@@ -33,7 +33,7 @@ step "etcd_restart" "etcd" {
 check "etcd_healthy" "restarted" {
   when = check.quorum.status != "ok"
   wait = "5m"
-  fix  = "Bring up every server that still has its disk. If half of them are gone for good, it takes the kind etcd_reset, or restore-etcd."
+  fix  = "Bring up every server that still has its disk. If half of them are gone for good, see: belay describe restore-etcd, or to keep a survivor's data, belay describe etcd_reset"
 }
 
 check "node_ready" "nodes" {

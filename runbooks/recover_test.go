@@ -166,3 +166,52 @@ func TestALoneServerIsNotRebootedUnasked(t *testing.T) {
 	site, cluster := nodes(t, lab.RKE2Spec{})
 	untouched(t, cluster, func() { site.Run("rolling-reboot").Failed("The Kubernetes API would be down", "--waive") })
 }
+
+func TestNodesAreCheckedBeforeAnythingRuns(t *testing.T) {
+	site := belaytest.NewWith(t, `
+host "pve1" { groups = ["proxmox"] }
+host "cp" {
+  groups  = ["servers"]
+  cluster = "prod"
+  vars    = { vmid = 201 }
+}
+host "worker" {
+  groups  = ["agents"]
+  cluster = "prod"
+}
+host "staging" {
+  groups  = ["servers"]
+  cluster = "staging"
+}
+`)
+	for _, c := range []struct{ cluster, runbook, vars, says string }{
+		{"", "rejoin-node", "node=pve1", "Name hosts of the groups"},
+		{"", "rejoin-node", "node=agents", "Name hosts of the groups"},
+		{"", "rejoin-node", "node=wrker", "Name hosts of the groups"},
+		{"", "rejoin-node", "node=staging,worker", "several clusters"},
+		{"staging", "rejoin-node", "node=worker", "of that cluster"},
+		{"", "add-node", "node=pve1", "Name a host of the group"},
+		{"", "rebuild-node", "node=worker", "no vars.vmid"},
+		{"", "rebuild-node", "node=cp", "only server"},
+		{"staging", "restore-etcd", "server=cp snapshot=/x", "of that cluster"},
+		{"prod", "restore-etcd", "server=worker snapshot=/x", "of the group servers"},
+	} {
+		site.Cluster = c.cluster
+		if out := site.Run(c.runbook, strings.Fields(c.vars)...).Rejected(c.says); strings.Count(out.Screen, "error:") != 1 {
+			t.Errorf("%s %s has more than one error:\n%s", c.runbook, c.vars, out.Screen)
+		}
+	}
+}
+
+func TestAPlanShowsWhatItCanOfARecovery(t *testing.T) {
+	t.Parallel()
+	site, cluster := nodes(t, lab.RKE2Spec{})
+	recreate(t, cluster, "worker")
+	untouched(t, cluster, func() {
+		for _, plan := range []*belaytest.Outcome{site.Plan("recover-cluster"), site.Plan("rejoin-node", "node=worker")} {
+			if plan.Done().Says("trust the key"); strings.Contains(plan.Screen, "intercepting") {
+				t.Errorf("it warns of a key that it has proved:\n%s", plan.Screen)
+			}
+		}
+	})
+}

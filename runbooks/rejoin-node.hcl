@@ -3,6 +3,16 @@ description = "Bring rebuilt nodes back into their RKE2 cluster, under their old
 variable "node" {
   type        = list(string)
   description = "The nodes, all of one cluster. Name all that were rebuilt"
+
+  validation {
+    condition     = length(var.node) > 0 && alltrue([for name in var.node : contains(concat(groups.servers, try(groups.agents, [])), name)])
+    error_message = "Name hosts of the groups servers and agents, and with --cluster, of that cluster."
+  }
+
+  validation {
+    condition     = length(distinct([for name in var.node : hosts[name].cluster if can(hosts[name])])) <= 1
+    error_message = "The nodes are of several clusters. Rejoin one cluster at a time."
+  }
 }
 
 variable "nameservers" {
@@ -36,7 +46,8 @@ variable "labels" {
 }
 
 locals {
-  servers = [for name in groups.servers : name if hosts[name].cluster == hosts[var.node[0]].cluster]
+  # Questions about the cluster go to whichever of this node's servers answers.
+  first = var.node[0]
 }
 
 step "host_key" "key" {
@@ -51,15 +62,6 @@ step "dns" "resolvers" {
   probe       = var.artifacts == null ? "get.rke2.io" : null
 }
 
-check "command" "names" {
-  on       = var.node
-  when     = var.nameservers == null && var.artifacts == null
-  run      = "getent hosts get.rke2.io >/dev/null"
-  severity = "warning"
-  message  = "${host.name} cannot resolve get.rke2.io, so installing may fail."
-  fix      = "Start again with --var nameservers=ADDRESS, or with --var artifacts=FOLDER if it has no internet."
-}
-
 step "swap_off" "swap" {
   on = var.node
 }
@@ -71,16 +73,22 @@ step "nfs_options" "nfs" {
   options       = var.nfs_options
   in            = var.nfs_storage_class == null ? "nfsmount.conf" : "storage_class"
   storage_class = var.nfs_storage_class
+
+  before "command" {
+    when    = var.nameservers == null && var.artifacts == null
+    run     = "getent hosts get.rke2.io >/dev/null"
+    message = "${host.name} cannot resolve get.rke2.io. Run the runbook afresh with --var nameservers=ADDRESS, or with --var artifacts=FOLDER if it has no internet."
+  }
 }
 
 check "longhorn_healthy" "longhorn" {
-  on_any   = local.servers
+  on       = local.first
   severity = "info"
 }
 
 group "iscsi" {
   on   = var.node
-  when = try(one(values(check.longhorn.hosts)).installed, true)
+  when = try(check.longhorn.hosts[local.first].installed, true)
 
   step "command" "package_name" {
     run       = "if command -v dnf >/dev/null; then echo iscsi-initiator-utils; else echo open-iscsi; fi"
@@ -125,29 +133,30 @@ step "rke2_join" "join_agent" {
 step "longhorn_disk" "disk" {
   on      = var.node
   batch   = 1
-  rebuilt = keys(step.key.hosts)
+  rebuilt = var.node
 }
 
 # Pods that waited for these nodes are on none yet. Others may be unwell for reasons of their own.
 check "pods_ready" "placed" {
-  on_any   = local.servers
+  on       = local.first
   wait     = "1m"
   severity = "warning"
+  fix      = "If other nodes were rebuilt too: belay run recover-cluster"
 }
 
 check "pods_ready" "mounts" {
   on      = var.node
   on_node = true
   wait    = "5m"
-  fix     = "If an NFS volume does not mount: belay run rejoin-node --var node=${host.name} --var nfs_options=OPTION"
+  fix     = "If an NFS volume does not mount: belay run rejoin-node --var node=${join(",", var.node)} --var nfs_options=OPTION"
 }
 
 step "pvcs_bound" "claims" {
-  on_any = local.servers
+  on = local.first
 }
 
 step "longhorn_healthy" "replicas" {
-  on_any  = local.servers
+  on      = local.first
   within  = "2h"
   timeout = "2h10m"
 }

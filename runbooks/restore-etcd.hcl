@@ -3,6 +3,11 @@ description = "Restore a cluster from an etcd snapshot on one server, and bring 
 variable "server" {
   type        = string
   description = "The server to restore on. It may be a new, empty machine"
+
+  validation {
+    condition     = contains(groups.servers, var.server)
+    error_message = "Name a host of the group servers, and with --cluster, one of that cluster."
+  }
 }
 
 variable "snapshot" {

@@ -105,7 +105,7 @@ func hostValue(host inventory.Host) cty.Value {
 	})
 }
 
-// site returns the values of hosts and groups.
+// site returns the values of hosts and groups. --cluster narrows the groups.
 func (w *World) site() (hosts, groups cty.Value) {
 	if w.Inventory == nil {
 		return cty.DynamicVal, cty.DynamicVal
@@ -116,7 +116,7 @@ func (w *World) site() (hosts, groups cty.Value) {
 			hosts[host.Name] = hostValue(host)
 		}
 		for name, members := range w.Inventory.Groups() {
-			groups[name] = stringList(members)
+			groups[name] = stringList(w.inCluster(members, w.Cluster))
 		}
 		w.hosts, w.groups = cty.ObjectVal(hosts), cty.ObjectVal(groups)
 	})

@@ -155,7 +155,11 @@ func (w *World) Bind(rb *Runbook, given map[string]Given) (Bound, hcl.Diagnostic
 	}
 	scope := w.NewScope(rb, bound.Values)
 	for _, v := range rb.Variables {
-		all = append(all, scope.checkRules(v, bound.Sources[v.Name])...)
+		diags := scope.checkRules(v, bound.Sources[v.Name])
+		if value := bound.Values[v.Name]; diags.HasErrors() { // so that each use of it is not reported too
+			bound.Values[v.Name] = cty.UnknownVal(value.Type()).WithSameMarks(value)
+		}
+		all = append(all, diags...)
 	}
 	return bound, all
 }

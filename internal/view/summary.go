@@ -42,11 +42,16 @@ func (t *tally) step(e journal.Event, end *journal.StepFinished, reason string) 
 	}
 }
 
+// noted counts the checks that did not hold, and whose severity lets the run succeed.
+const noted journal.Status = "noted"
+
 func (t *tally) check(end *journal.CheckFinished, name, reason string) {
 	if t.checks == nil {
 		return
 	}
-	if end.Role == journal.RoleCheck {
+	if end.Role == journal.RoleCheck && end.Status == journal.Failed && end.Severity != "error" {
+		t.checks[noted]++
+	} else if end.Role == journal.RoleCheck {
 		t.checks[end.Status]++
 	}
 	if end.Status != journal.OK && end.Status != journal.Skipped && end.Severity == "error" && !end.Waived {
@@ -173,7 +178,7 @@ func (p *Printer) runFinished(body *journal.RunFinished) string {
 func count(counts map[journal.Status]int) string {
 	var parts []string
 	for _, status := range []journal.Status{
-		journal.OK, journal.Changed, journal.WouldChange, journal.Skipped,
+		journal.OK, journal.Changed, journal.WouldChange, journal.Skipped, noted,
 		journal.Unknown, journal.Paused, journal.Interrupted, journal.Failed,
 	} {
 		if n := counts[status]; n > 0 {

@@ -131,6 +131,11 @@ func (e restore) Inspect(ctx context.Context, r step.Reader) (step.Finding[resto
 		return found, nil
 	}
 
+	if q, err := readQuorum(ctx, c); err != nil {
+		return found, err
+	} else if q.held() {
+		found.Warn("etcd is working, and has quorum: all that has been written since the snapshot will be lost")
+	}
 	same := func(m *machine) bool { return rke2.TokenPassword(m.Token) == rke2.TokenPassword(token) }
 	if plan.Afresh = self.Token != "" && !same(self); plan.Afresh {
 		found.Warn("%s has another token than the one for the snapshot, so all of %s/server is moved aside", self.name, self.DataDir())

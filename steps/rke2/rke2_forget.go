@@ -9,6 +9,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/etcd"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
 func forgetKind() step.Kind {
@@ -65,8 +66,8 @@ func (f forget) Inspect(ctx context.Context, r step.Reader) (step.Finding[forget
 		found.Summary = s.NodeName + " is a live member"
 		rejected, err := s.rejected()
 		if rejected {
-			found.Warn("%s is live, but the cluster has another password on record for it. Before it next starts: kubectl -n %s delete secret %s",
-				s.NodeName, systemNamespace, secretRef(s.NodeName).Name)
+			found.Warn("%s is live, but the cluster has another password on record for it. Before it next starts, on a server: %s",
+				s.NodeName, step.Quote(s.DataDir()+"/bin/kubectl", "--kubeconfig", rke2.Kubeconfig, "-n", systemNamespace, "delete", "secret", secretRef(s.NodeName).Name))
 		}
 		return found, err
 	}
