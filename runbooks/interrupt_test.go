@@ -52,6 +52,10 @@ func TestRunbooksSurviveInterruption(t *testing.T) {
 			if scenario.Name == "node-upkeep" {
 				earlier = nil // its runs do not need each other
 			}
+			sample := 2
+			if len(scenario.RKE2) > 0 { // these runs are long, and their kinds have trials of their own
+				sample = 1
+			}
 			t.Run(scenario.Name+"/"+run.Runbook, func(t *testing.T) {
 				t.Parallel()
 				labsite.Interrupt(t, labsite.Trial{
@@ -65,7 +69,7 @@ func TestRunbooksSurviveInterruption(t *testing.T) {
 					},
 					Start:  func(site *belaytest.Site) *belaytest.Outcome { return labsite.Play(site, run) },
 					Ends:   labsite.Expected(run),
-					Sample: 2,
+					Sample: sample,
 				})
 			})
 		}
