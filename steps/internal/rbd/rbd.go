@@ -1,0 +1,129 @@
+// Package rbd reaches the Ceph images of a Proxmox storage, the way that Proxmox itself does.
+// A read that fails is an error and never an empty answer.
+package rbd
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+const (
+	// mountTimeout is how many seconds monitors get to answer, in place of Ceph's 300.
+	mountTimeout = "10"
+	// patience bounds a question, which hangs for ever on a placement group that is not active.
+	patience = 2 * time.Minute
+
+	exitTimedOut = 110
+	exitNotFound = 127
+)
+
+// Client runs rbd and ceph on one node, for one storage.
+type Client struct {
+	r       step.Reader
+	storage pve.StorageConfig
+	connect []string
+}
+
+// Open returns a client on the host of r. It does not contact Ceph.
+func Open(ctx context.Context, r step.Reader, storage pve.StorageConfig) (Client, error) {
+	if storage.Type != pve.RBD {
+		return Client{}, fmt.Errorf("the storage %s is of the type %s, not rbd", storage.ID, storage.Type)
+	}
+	// Stat would put a hash of the keyring on record.
+	result, err := r.Query(ctx, step.Sh(`for file in "$@"; do if [ -e "$file" ]; then echo "$file"; fi; done`,
+		private(storage, "keyring"), private(storage, "conf")))
+	if err == nil {
+		err = result.Err("looking for the keyring of " + storage.ID)
+	}
+	return Client{r, storage, connection(storage, strings.Fields(result.Text()))}, err
+}
+
+func private(storage pve.StorageConfig, extension string) string {
+	return "/etc/pve/priv/ceph/" + storage.ID + "." + extension
+}
+
+// connection returns the flags that rbd and ceph share. present lists the storage's private files.
+func connection(storage pve.StorageConfig, present []string) []string {
+	flags := []string{"-c", "/etc/pve/ceph.conf"}
+	if len(storage.Monitors) > 0 {
+		monitors := slices.Clone(storage.Monitors)
+		for i, monitor := range monitors {
+			if address, err := netip.ParseAddr(monitor); err == nil && address.Is6() {
+				monitors[i] = "[" + monitor + "]"
+			}
+		}
+		flags = []string{"-m", strings.Join(monitors, ",")}
+		if conf := private(storage, "conf"); slices.Contains(present, conf) {
+			flags = append(flags, "-c", conf)
+		}
+	}
+	flags = append(flags, "-n", "client."+storage.User, "--client_mount_timeout", mountTimeout)
+	if keyring := private(storage, "keyring"); slices.Contains(present, keyring) {
+		return append(flags, "--keyring", keyring, "--auth_supported", "cephx")
+	}
+	return append(flags, "--auth_supported", "none")
+}
+
+// Place names where the images are: "POOL" or "POOL/NAMESPACE".
+func (c Client) Place() string {
+	return strings.TrimSuffix(c.storage.Pool+"/"+c.storage.Namespace, "/")
+}
+
+// Command returns an rbd command, such as "trash", "mv", NAME, in the storage's pool and namespace.
+func (c Client) Command(words ...string) step.Command {
+	place := []string{"-p", c.storage.Pool}
+	if c.storage.Namespace != "" {
+		place = append(place, "--namespace", c.storage.Namespace)
+	}
+	return step.Exec(slices.Concat([]string{"rbd"}, place, c.connect, words)...)
+}
+
+// ValidName reports whether rbd takes name for an image, and not for a flag, a pool or a snapshot.
+func ValidName(name string) bool {
+	return name != "" && name[0] != '-' && !strings.ContainsAny(name, "/@")
+}
+
+// ask decodes the answer to an rbd command.
+func ask[T any](ctx context.Context, c Client, words ...string) (T, error) {
+	command := c.Command(slices.Concat(words, []string{"--format", "json"})...)
+	return decode[T](ctx, c, "rbd "+strings.Join(words, " ")+" in "+c.Place(), command)
+}
+
+// askAbout is ask for a command that ends with an image.
+func askAbout[T any](ctx context.Context, c Client, image string, words ...string) (T, error) {
+	if !ValidName(image) {
+		return *new(T), fmt.Errorf("rbd would not take %q for the name of an image", image)
+	}
+	return ask[T](ctx, c, append(words, image)...)
+}
+
+func decode[T any](ctx context.Context, c Client, what string, command step.Command) (T, error) {
+	var answer T
+	command.Timeout, command.Large = patience, true
+	result, err := c.r.Query(ctx, command)
+	if err != nil {
+		return answer, fmt.Errorf("%s: %w", what, err)
+	}
+	problem := &step.Problem{Reason: what + " failed", Output: result.Output()}
+	switch result.ExitCode {
+	case 0:
+		// Decoding null would pass for an empty listing.
+		if result.Text() != "null" && json.Unmarshal(result.Stdout, &answer) == nil {
+			return answer, nil
+		}
+		problem.Reason = "the answer to " + what + " cannot be understood"
+	case exitTimedOut:
+		problem.Reason += ": no Ceph monitor answers"
+	case exitNotFound:
+		problem.Fix = "Install ceph-common on " + c.r.Host().Name + "."
+	}
+	return *new(T), problem
+}
