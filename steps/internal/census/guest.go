@@ -1,0 +1,154 @@
+package census
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+// Guest is what the configuration file of a VM or a container says.
+type Guest struct {
+	VMID       int
+	Node       string
+	Container  bool
+	Config     pve.Config // the current options, but for the description and the password
+	Snapshots  []string
+	References []Reference // from every section, in the file's order
+}
+
+// Name is empty for a guest whose making has not come so far.
+func (g Guest) Name() string {
+	if g.Container {
+		return string(g.Config["hostname"])
+	}
+	return string(g.Config["name"])
+}
+
+// Lock is empty for a guest that has none.
+func (g Guest) Lock() string { return string(g.Config["lock"]) }
+
+// String names the guest for people: "VM 201 (worker-1)".
+func (g Guest) String() string {
+	if g.Name() == "" {
+		return label(g.VMID, g.Container)
+	}
+	return label(g.VMID, g.Container) + " (" + g.Name() + ")"
+}
+
+func label(vmid int, container bool) string {
+	if container {
+		return fmt.Sprint("container ", vmid)
+	}
+	return fmt.Sprint("VM ", vmid)
+}
+
+// File returns the path of the guest's configuration, which is the same on every node.
+func (g Guest) File() string {
+	folder := "qemu-server"
+	if g.Container {
+		folder = "lxc"
+	}
+	return fmt.Sprintf("/etc/pve/nodes/%s/%s/%d.conf", g.Node, folder, g.VMID)
+}
+
+// Volumes returns, once each, the volumes that are named for the guest and that its drives have.
+// They are the ones that go when it is destroyed.
+func (g Guest) Volumes() []pve.Volume {
+	var own []pve.Volume
+	for _, r := range g.References {
+		if !r.Indirect && r.Volume.Storage() != "" && r.Volume.Owner() == g.VMID && !slices.Contains(own, r.Volume) {
+			own = append(own, r.Volume)
+		}
+	}
+	return own
+}
+
+// Reference is one mention of a volume in a guest's configuration.
+type Reference struct {
+	VMID      int
+	Container bool
+	Section   string // a snapshot's name, "PENDING" or "special:…"; empty for the current options
+	Key       string // "scsi0"
+	// Volume has no storage where the configuration gives a path, or a bare name.
+	Volume pve.Volume
+	// Indirect marks the base of a linked clone, and a name in an option that is no drive, such as args.
+	Indirect bool
+}
+
+// String says where the reference is: "scsi0 of VM 101 (snapshot monday)".
+func (r Reference) String() string {
+	text := r.Key + " of " + label(r.VMID, r.Container)
+	switch {
+	case r.Section == "":
+		return text
+	case isSnapshot(r.Section):
+		return text + " (snapshot " + r.Section + ")"
+	}
+	return text + " (" + strings.ToLower(strings.TrimPrefix(r.Section, "special:")) + ")"
+}
+
+func isSnapshot(section string) bool {
+	return !strings.EqualFold(section, "PENDING") && !strings.HasPrefix(section, "special:")
+}
+
+var (
+	mountKey = regexp.MustCompile(`^(?:rootfs|mp\d+)$`)
+	// volumeName finds a volume's name in any text, with its storage if that stands before it.
+	volumeName = regexp.MustCompile(`(?:([A-Za-z][\w.-]*):)?((?:vm|base)-\d+-[\w.-]+)`)
+)
+
+// NewGuest reads the text of a configuration file.
+func NewGuest(vmid int, node string, container bool, text string) Guest {
+	g := Guest{VMID: vmid, Node: node, Container: container, Config: pve.Config{}}
+	section := ""
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if heading, ok := strings.CutPrefix(line, "["); ok {
+			if section = strings.TrimSuffix(heading, "]"); isSnapshot(section) {
+				g.Snapshots = append(g.Snapshots, section)
+			}
+			continue
+		}
+		key, value, _ := strings.Cut(line, ":")
+		if value = strings.TrimSpace(value); section == "" && key != "" {
+			g.Config[key] = pve.Text(value)
+		}
+		g.refer(Reference{VMID: vmid, Container: container, Section: section, Key: key}, line, pve.Text(value))
+	}
+	return g
+}
+
+// refer notes the volumes on one line.
+func (g *Guest) refer(at Reference, line string, value pve.Text) {
+	add := func(volume pve.Volume, indirect bool) {
+		at.Volume, at.Indirect = volume, indirect
+		g.References = append(g.References, at)
+	}
+	if at.Key == "name" || at.Key == "hostname" {
+		return
+	}
+	if pve.IsDisk(at.Key) || mountKey.MatchString(at.Key) {
+		volume := pve.Volume(value.Main("file"))
+		if volume == "" {
+			volume = pve.Volume(value.Property("volume"))
+		}
+		if volume.Storage() != "" {
+			add(volume, false)
+			for part := range strings.SplitSeq(path.Dir(strings.TrimPrefix(string(volume), volume.Storage()+":")), "/") {
+				if strings.HasPrefix(part, "base-") {
+					add(pve.Volume(volume.Storage()+":"+part), true)
+				}
+			}
+			return
+		}
+	}
+	for _, match := range volumeName.FindAllStringSubmatch(line, -1) {
+		// A device such as /dev/rbd/POOL/IMAGE-part1 is a partition of the image.
+		name, _, _ := strings.Cut(match[2], "-part")
+		add(pve.Volume(strings.TrimPrefix(match[1]+":"+name, ":")), true)
+	}
+}
