@@ -1,8 +1,70 @@
 package ceph
 
-import "github.com/belay-run/belay/internal/lab/kernel"
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
 
-// Install makes a machine a client of the cluster, and the images a part of its observed state.
+	"github.com/belay-run/belay/internal/lab/kernel"
+)
+
+// Install gives a machine rbd and ceph, and makes the images a part of its observed state.
+// The programs still need a monitor's address, from -m or from mon_host in a ceph.conf.
 func (c *Cluster) Install(m *kernel.Machine) {
 	m.Observe("ceph", c.Digest)
+	m.Install(
+		kernel.Program{Path: "rbd", Flags: connectionFlags + rbdFlags, Run: c.rbd},
+		kernel.Program{Path: "ceph", Flags: connectionFlags + "format,f= connect-timeout= status,s", UsageStatus: int(EINVAL), Run: c.ceph},
+	)
+}
+
+// encode returns the JSON of one of this package's own types.
+func encode[T any](value T, pretty bool) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if pretty {
+		encoder.SetIndent("", "    ")
+	}
+	_ = encoder.Encode(value) // they hold only text and numbers
+	return text.String()
+}
+
+// table lays out rows under a heading, and is empty if there are none.
+func table(heading []string, rows [][]string) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	rows = append([][]string{heading}, rows...)
+	widths := make([]int, len(heading))
+	for _, row := range rows {
+		for n, cell := range row {
+			widths[n] = max(widths[n], len(cell))
+		}
+	}
+	var text strings.Builder
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for n, cell := range row {
+			cells[n] = fmt.Sprintf("%-*s", widths[n], cell)
+		}
+		text.WriteString(strings.Join(cells, "  ") + "\n")
+	}
+	return text.String()
+}
+
+// stamp writes a time as rbd does: in the machine's zone, which is UTC, and without naming it.
+func stamp(t time.Time) string { return t.UTC().Format(time.ANSIC) }
+
+func bytesText(size int64) string {
+	value, unit := float64(size), 0
+	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for ; value >= 1024 && unit < len(units)-1; unit++ {
+		value /= 1024
+	}
+	if value == float64(int64(value)) || value >= 10 {
+		return fmt.Sprintf("%.0f %s", value, units[unit])
+	}
+	return fmt.Sprintf("%.1f %s", value, units[unit])
 }
