@@ -120,6 +120,7 @@ var untranscribed = []string{
 	"dhclient-script",                                           // only dhclient does
 	"update-rc.d",                                               // it is modelled for hosts without systemd, and the real tier has none
 	"qm", "pvesh", "pvesm", "pvecm", "pveversion", "ha-manager", // the real tier has no Proxmox
+	"rbd", "ceph", // their transcript is in their own package
 }
 
 func TestEveryProgramIsInATranscript(t *testing.T) {

@@ -136,7 +136,7 @@ func (c *Cluster) AddUser(user string) (keyring string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.keys[user] == "" {
-		c.keys[user] = newKey()
+		c.keys[user] = newKey(user)
 	}
 	return fmt.Sprintf("[client.%s]\n\tkey = %s\n", user, c.keys[user])
 }

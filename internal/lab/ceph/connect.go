@@ -2,7 +2,7 @@ package ceph
 
 import (
 	"cmp"
-	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
 	"strconv"
@@ -19,9 +19,11 @@ const connectionFlags = "conf,c= mon_host,mon-host,m= name,n= id,user= keyring,k
 const noMonitors = "unable to get monitor info from DNS SRV with service name: ceph-mon"
 
 // newKey returns a key as Ceph encodes one: a type, a time, a length, and the secret.
-func newKey() string {
+// That depends on the user alone, so that two clusters which were set up alike are alike.
+func newKey(user string) string {
+	secret := sha256.Sum256([]byte(user))
 	key := binary.LittleEndian.AppendUint16([]byte{1, 0, 0, 0, 0, 0, 0, 0, 0, 0}, 16)
-	return base64.StdEncoding.EncodeToString(append(key, rand.Text()[:16]...))
+	return base64.StdEncoding.EncodeToString(append(key, secret[:16]...))
 }
 
 // setting returns a value of a ceph.conf or a keyring, from the first of the sections that has it.

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 	"path"
 	"regexp"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/belay-run/belay/internal/lab/vfs"
 )
@@ -16,7 +19,7 @@ var filePrograms = []program{
 	{Path: "mkdir", Flags: "p,parents m,mode=", Run: mkdir},
 	{Path: "rmdir", Flags: "ignore-fail-on-non-empty", Run: rmdir},
 	{Path: "rm", Flags: "f,force r,R,recursive d,dir", Run: rm},
-	{Path: "touch", Flags: "c,no-create", Run: touch},
+	{Path: "touch", Flags: "c,no-create d,date=", Run: touch},
 	{Path: "mktemp", Flags: "d,directory p,tmpdir= t q,quiet u,dry-run", Run: mktemp},
 	{Path: "truncate", Flags: "s,size=", Run: allocate},
 	{Path: "fallocate", Flags: "s,l,length=", Run: allocate},
@@ -77,17 +80,32 @@ func rm(p *proc, o options) int {
 }
 
 func touch(p *proc, o options) int {
-	return each(p, o.Args, "cannot touch '%s': %v", func(name string) error {
-		if p.Access(name, 0) == nil {
-			if err := p.Touch(name, p.Machine.Clock.Now()); err != nil {
-				return cmp.Or(p.Access(name, vfs.Write), err)
+	when := p.Machine.Clock.Now()
+	if o.Has("d") {
+		text, isEpoch := strings.CutPrefix(o.Value("d", ""), "@")
+		seconds, err := strconv.ParseInt(text, 10, 64)
+		if !isEpoch || err != nil {
+			return p.Failf(1, "invalid date format '%s'", o.Value("d", ""))
+		}
+		when = time.Unix(seconds, 0)
+	}
+	return each(p, o.Args, "%[2]v", func(name string) error {
+		if p.Access(name, 0) != nil {
+			if o.Has("c") {
+				return nil
 			}
-			return nil
+			if err := p.WriteFile(name, "", 0o666); err != nil {
+				return fmt.Errorf("cannot touch '%s': %w", name, err)
+			}
 		}
-		if o.Has("c") {
+		switch err := p.Touch(name, when); {
+		case err == nil:
 			return nil
+		case o.Has("c") || p.IsDir(name): // it was not opened
+			return fmt.Errorf("setting times of '%s': %w", name, err)
+		default:
+			return fmt.Errorf("cannot touch '%s': %w", name, cmp.Or(p.Access(name, vfs.Write), err))
 		}
-		return p.WriteFile(name, "", 0o666)
 	})
 }
 

@@ -120,6 +120,7 @@ func describeProcess(p *proc) map[string]string {
 	return map[string]string{
 		"pid": strconv.Itoa(p.PID), "ppid": strconv.Itoa(p.PPID), "pgid": strconv.Itoa(p.PGID), "stat": "S",
 		"user": p.Machine.NameOf("passwd", p.UID), "uid": strconv.Itoa(p.UID), "comm": p.Name(), "args": args, "cmd": args,
+		"etimes": strconv.Itoa(int(p.Machine.Clock.Now().Sub(p.Started).Seconds())),
 	}
 }
 

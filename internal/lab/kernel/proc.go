@@ -18,6 +18,7 @@ type Proc struct {
 	vfs.View
 	Machine         *Machine
 	PID, PPID, PGID int
+	Started         time.Time
 	Env             map[string]string
 	// Build is what Binary was told of the program that is running.
 	Build string
@@ -77,7 +78,7 @@ const maxProcs = 2000
 // Fork starts a child that runs main and exits with its result.
 func (p *Proc) Fork(attr Attr, main func(*Proc) int) *Proc {
 	c := &Proc{
-		View: p.View, Machine: p.Machine, PPID: p.PID, PGID: p.PGID, Env: maps.Clone(p.Env),
+		View: p.View, Machine: p.Machine, PPID: p.PID, PGID: p.PGID, Started: p.Machine.Clock.Now(), Env: maps.Clone(p.Env),
 		streams: map[int]*Stream{}, awaited: p.awaited, hurry: func() {}, done: make(chan struct{}),
 		args: p.Args(), handlers: p.ignoredSignals(), caught: make(chan struct{}, 1),
 	}

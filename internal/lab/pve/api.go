@@ -61,7 +61,7 @@ func (a API) Create(spec GuestSpec) error {
 		if err != nil {
 			return nil, err
 		}
-		if err := cmp.Or(reachable(n), c.needQuorum()); err != nil {
+		if err := cmp.Or(reachable(n), c.needQuorum(), c.vacant(spec.VMID)); err != nil {
 			return nil, err
 		}
 		return c.begin(n, pick(spec.Container, "vzcreate", "qmcreate"), strconv.Itoa(spec.VMID), a.user, func(*task) error {

@@ -181,7 +181,9 @@ func (c *Cluster) resize(g *guest, key, size string) error {
 	case !c.quorate():
 		return c.writable(g)
 	}
-	c.volumes[slices.Index(c.volumes, v)].Bytes = bytes
+	if err := c.grow(v, bytes); err != nil {
+		return err
+	}
 	g.config[key] = d.sized(bytes).String()
 	c.changed(g.node, "resize %s", d.volume)
 	return nil

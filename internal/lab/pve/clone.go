@@ -66,7 +66,7 @@ func (c *Cluster) clone(source *guest, user string, o CloneOptions) (*task, erro
 	for _, key := range final.keys(netKey) {
 		final[key] = macAddress.ReplaceAllString(final[key], c.mac(g, key))
 	}
-	g.config, c.guests[g.id] = config{"lock": "clone"}, g
+	g.config, c.guests[g.id] = config{"lock": "clone", "description": " qmclone temporary file"}, g
 	c.changed(g.node, "create guest %d", g.id)
 
 	return c.work(source, "qmclone", user, func(t *task) error {
@@ -109,10 +109,23 @@ func (c *Cluster) cloneDrive(t *task, g *guest, d drive, o CloneOptions) (id str
 		return "", die("volume '%s' does not exist", d.volume)
 	case !full && s.Type == LVM:
 		return "", die("Linked clone feature is not supported for drive '%s'", d.key)
-	case full || s.Type == LVMThin: // a thin snapshot does not name its base
+	case full:
 		return c.allocate(cmp.Or(o.Storage, s.ID), g.node, g.id, pick(d.cloudInit(), cloudInitName(g.id), ""), v.Bytes)
 	}
-	id = d.volume + "/" + strings.TrimPrefix(s.volumeID(g.id, c.freeName(s, g.node, g.id), "qcow2"), s.ID+":")
-	c.keep(s, g.node, id, v.Bytes)
-	return id, nil
+	if id, err = c.link(s, g, v); err == nil && s.Type == RBD {
+		t.say("clone %s: %[1]s snapname %s to %s", v.image(), baseSnapshot, Volume{ID: id}.image())
+	}
+	return id, err
+}
+
+// link gives a guest a linked clone of a template's volume.
+func (c *Cluster) link(s *Storage, g *guest, base Volume) (id string, err error) {
+	if s.Type == LVMThin { // a thin snapshot does not name its base
+		return c.allocate(s.ID, g.node, g.id, "", base.Bytes)
+	}
+	if err := c.lockStorage(s); err != nil {
+		return "", err
+	}
+	id = base.ID + "/" + strings.TrimPrefix(s.volumeID(g.id, c.freeName(s, g.node, g.id), "qcow2"), s.ID+":")
+	return id, c.keep(s, g.node, id, base.Bytes)
 }

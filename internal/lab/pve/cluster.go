@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/belay-run/belay/internal/lab/ceph"
 	"github.com/belay-run/belay/internal/lab/kernel"
 )
 
@@ -34,11 +35,14 @@ type Cluster struct {
 	name      string
 	clock     *kernel.Clock
 	published atomic.Pointer[map[*node]folders]
+	locks     *lockFolder
+	ceph      *ceph.Cluster
 
 	mu       sync.Mutex
 	nodes    []*node
 	storages []*Storage
-	volumes  []Volume
+	volumes  []Volume          // but those that Ceph holds
+	watchers map[client]func() // what ends each
 	guests   map[int]*guest
 	tasks    []*task
 	bodies   map[int]Body // the guests that are hosts of the lab
@@ -75,7 +79,8 @@ func die(format string, a ...any) error { return failure(fmt.Sprintf(format, a..
 // New returns a cluster with no nodes. Join and Embody come next, and then Populate.
 func New(clock *kernel.Clock) *Cluster {
 	return &Cluster{
-		clock: clock, guests: map[int]*guest{}, bodies: map[int]Body{}, lives: map[int]int{},
+		clock: clock, locks: &lockFolder{clock: clock, entries: map[string]*cfsLock{}}, ceph: ceph.New(clock), watchers: map[client]func(){},
+		guests: map[int]*guest{}, bodies: map[int]Body{}, lives: map[int]int{},
 		stats: map[int]guestStats{}, sampled: clock.Now(), faults: map[Phase]bool{}, hooks: map[Phase]func(){},
 	}
 }
@@ -101,6 +106,7 @@ func (c *Cluster) Join(m *kernel.Machine, spec NodeSpec) error {
 	m.OnPowerOn(func() { c.do(func() { c.nodeUp(n) }) })
 	m.Observe("proxmox", func() string { return read(c, func() string { return c.describe(n) }) })
 	c.install(n)
+	c.ceph.Install(m)
 	return nil
 }
 
@@ -133,6 +139,7 @@ func (c *Cluster) Populate(spec Spec) error {
 	return read(c, func() error {
 		c.name = cmp.Or(spec.Name, "lab")
 		c.publish()
+		c.takeHALocks()
 		for _, n := range c.nodes {
 			c.mountFiles(n)
 		}
@@ -150,7 +157,10 @@ func (c *Cluster) Populate(spec Spec) error {
 				return fmt.Errorf("guest %d: %w", s.VMID, err)
 			}
 			if !s.Stopped && !s.Template {
+				pending := g.pending
+				g.pending = nil
 				c.launch(g)
+				g.pending = pending
 			}
 		}
 		c.effects = nil // the machines are on already
@@ -171,8 +181,10 @@ func (c *Cluster) do(work func()) {
 	c.mu.Lock()
 	c.catchUp()
 	work()
+	c.locks.readOnly.Store(!c.quorate())
 	if c.dirty {
 		c.publish()
+		c.watch()
 	}
 	effects := c.effects
 	c.effects, c.dirty = nil, false

@@ -16,7 +16,7 @@ import (
 type config map[string]string
 
 var (
-	driveKey     = regexp.MustCompile(`^((ide|sata|scsi|virtio|efidisk|tpmstate|unused|mp)\d+|rootfs)$`)
+	driveKey     = regexp.MustCompile(`^((ide|sata|scsi|virtio|efidisk|tpmstate|unused|mp)\d+|rootfs|vmstate)$`)
 	netKey       = regexp.MustCompile(`^net\d+$`)
 	cloudInitKey = regexp.MustCompile(`^(nameserver|searchdomain|ciuser|cipassword|cicustom|citype|ciupgrade|sshkeys|ipconfig\d+)$`)
 	numberKey    = regexp.MustCompile(`^(cores|sockets|vcpus|balloon|cpuunits|onboot|protection|template|numa|tablet|kvm|acpi|ciupgrade|swap|unprivileged)$`)

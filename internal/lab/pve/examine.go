@@ -92,7 +92,14 @@ func (c *Cluster) Nodes() (all []Node) {
 // Volumes returns the volumes on a node's own storages in order of id or, for "", the shared ones.
 func (c *Cluster) Volumes(node string) []Volume {
 	return read(c, func() []Volume {
-		return slices.DeleteFunc(slices.Clone(c.volumes), func(v Volume) bool { return v.Node != node })
+		all := slices.Clone(c.volumes)
+		for _, s := range c.storages {
+			if s.Type == RBD {
+				all = append(all, c.images(s)...)
+			}
+		}
+		slices.SortFunc(all, byID)
+		return slices.DeleteFunc(all, func(v Volume) bool { return v.Node != node })
 	})
 }
 

@@ -38,7 +38,7 @@ func (c *Cluster) mountFiles(n *node) {
 	disk.PutLink(etc+"local", "nodes/"+n.name)
 	disk.PutLink(etc+"qemu-server", "nodes/"+n.name+"/qemu-server")
 	disk.PutLink(etc+"lxc", "nodes/"+n.name+"/lxc")
-	disk.PutDir(etc + "priv/lock")
+	disk.Share(etc+"priv/lock", c.locks)
 }
 
 // entry is all that storage.cfg says of a storage.
@@ -47,6 +47,11 @@ func (s *Storage) entry() config {
 	entry["content"] = strings.Join(s.Content, ",")
 	if s.Nodes != nil {
 		entry["nodes"] = strings.Join(s.Nodes, ",")
+	}
+	for key, value := range map[string]string{"namespace": s.Namespace, "username": s.Username, "monhost": strings.Join(s.MonHosts, " ")} {
+		if value != "" {
+			entry[key] = value
+		}
 	}
 	return entry
 }

@@ -130,7 +130,8 @@ func TestStorageListings(t *testing.T) {
 	w.has(w.row("/nodes/pve2/storage", "storage", "ceph"), object{"active": 1.0, "used": 65.0 * gib})
 	w.run("cat /etc/pve/storage.cfg", 0, "rbd: ceph\n\tcontent images,rootdir\n\tpool vms\n\n", "lvmthin: off\n\tdisable\n", "\tnodes pve1\n")
 
-	w.run("pvesm free ceph:vm-201-disk-0", 0, "Removed volume 'ceph:vm-201-disk-0'")
+	w.run("pvesm free ceph:vm-201-disk-0", 0, "image still has watchers")
+	w.run("qm stop 201; pvesm free ceph:vm-201-disk-0", 0, "Removed volume 'ceph:vm-201-disk-0'")
 	w.run("pvesm free ceph:vm-201-disk-0", 0, "no such volume")
 	w.ok(w.SetStorageOnline("pve1", "ceph", false))
 	w.run("pvesm list ceph", 255, "not online")

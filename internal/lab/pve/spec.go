@@ -46,6 +46,10 @@ type Storage struct {
 	SizeGiB  int         // 1024 by default. A volume uses its whole size.
 	Pool     string      // of RBD or ZFS; the ID by default
 	Disabled bool
+	// The rest is for RBD. Storages with one pool and namespace hold the same images.
+	Namespace string
+	Username  string   // admin by default
+	MonHosts  []string // by default the nodes run Ceph themselves
 }
 
 // GuestSpec describes a new guest.
@@ -66,6 +70,11 @@ type GuestSpec struct {
 	// Config adds to the configuration or overrides it, as in "hostpci0", "lock",
 	// "onboot", or "ide0": "local:iso/a.iso,media=cdrom". Volumes that it names are made.
 	Config map[string]string
+	// Pending holds the lines of [PENDING], and SnapshotOnly those that each of Snapshots has
+	// and the guest has no longer, as in "scsi1" or "vmstate". Volumes that they name are made.
+	Pending, SnapshotOnly map[string]string
+	// LinkedTo is a template, listed earlier, whose disks the guest has as linked clones, in place of Disks.
+	LinkedTo int
 
 	Stopped      bool
 	Template     bool

@@ -25,6 +25,9 @@ func (c *Cluster) addStorages(storages []Storage) error {
 			return fmt.Errorf("storage %q has no id of its own, or an unknown type", s.ID)
 		}
 		c.storages = append(c.storages, &s)
+		if s.Type == RBD {
+			c.connectCeph(&s)
+		}
 	}
 	return nil
 }
@@ -99,6 +102,9 @@ func (c *Cluster) activate(id string, n *node) (*Storage, error) {
 	if err == nil && n.broken[id] {
 		return nil, die("storage '%s' is not online", id)
 	}
+	if err == nil && s.Type == RBD && !c.ceph.Reachable() {
+		return nil, die("rbd error: rbd: couldn't connect to the cluster!")
+	}
 	return s, err
 }
 
@@ -145,6 +151,9 @@ func (v Volume) content() string {
 }
 
 func (c *Cluster) volumesOn(s *Storage, n *node) []Volume {
+	if s.Type == RBD {
+		return c.images(s)
+	}
 	var all []Volume
 	for _, v := range c.volumes {
 		if v.Node == s.place(n) && v.storage() == s.ID {
@@ -156,6 +165,10 @@ func (c *Cluster) volumesOn(s *Storage, n *node) []Volume {
 
 // volume finds what an id means on a node.
 func (c *Cluster) volume(id string, n *node) (Volume, bool) {
+	if ref, isRBD := c.image(id); isRBD {
+		image, err := c.ceph.Open(ref)
+		return Volume{ID: id, Bytes: image.Size}, err == nil
+	}
 	i := slices.IndexFunc(c.volumes, func(v Volume) bool { return v.ID == id && (v.Node == "" || v.Node == n.name) })
 	if i < 0 {
 		return Volume{ID: id}, false
@@ -185,18 +198,36 @@ func (c *Cluster) addVolume(v Volume) error {
 	if _, exists := c.volume(v.ID, n); exists {
 		return die("volume '%s' already exists", v.ID)
 	}
-	c.keep(s, n, v.ID, v.Bytes)
+	return c.keep(s, n, v.ID, v.Bytes)
+}
+
+func byID(a, b Volume) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Node, b.Node)) }
+
+// keep makes a volume. On RBD, one whose id names a base is a clone of that.
+func (c *Cluster) keep(s *Storage, n *node, id string, bytes int64) error {
+	v := Volume{id, s.place(n), bytes}
+	var err error
+	switch ref, isRBD := c.image(id); {
+	case !isRBD:
+		i, _ := slices.BinarySearchFunc(c.volumes, v, byID)
+		c.volumes = slices.Insert(c.volumes, i, v)
+	case v.base() != "":
+		err = c.ceph.Clone(ref.Image(v.base()), baseSnapshot, ref)
+	default:
+		err = c.ceph.Create(ref, bytes)
+	}
+	if err != nil {
+		return die("rbd create '%s' error: rbd: create error: %v", v.image(), err)
+	}
+	c.changed(n, "allocate %s", id)
 	return nil
 }
 
-func (c *Cluster) keep(s *Storage, n *node, id string, bytes int64) {
-	v := Volume{id, s.place(n), bytes}
-	i, _ := slices.BinarySearchFunc(c.volumes, v, func(a, b Volume) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Node, b.Node)) })
-	c.volumes = slices.Insert(c.volumes, i, v)
-	c.changed(n, "allocate %s", id)
-}
-
 func (c *Cluster) hasImage(s *Storage, n *node, name string) bool {
+	if s.Type == RBD {
+		_, exists := c.volume(s.ID+":"+name, n)
+		return exists
+	}
 	return slices.ContainsFunc(c.volumesOn(s, n), func(v Volume) bool { return v.image() == name })
 }
 
@@ -219,25 +250,29 @@ func (c *Cluster) allocateAs(format, storage string, n *node, vmid int, name str
 	if err != nil {
 		return "", err
 	}
+	if err := c.lockStorage(s); err != nil {
+		return "", err
+	}
 	name = cmp.Or(name, c.freeName(s, n, vmid))
 	switch taken := c.hasImage(s, n, name); {
 	case !s.holds("images") && !s.holds("rootdir"):
 		return "", die("storage '%s' does not support vm images", s.ID)
-	case taken && s.Type == RBD:
-		return "", die("rbd create '%s' error: rbd: create error: (17) File exists", name)
-	case taken:
+	case taken && s.Type != RBD:
 		return "", die("volume '%s' already exists", s.volumeID(vmid, name, format))
 	case c.usedBytes(s, n)+bytes > s.bytes():
 		return "", die("unable to create image '%s' on storage '%s': No space left on device", name, s.ID)
 	}
 	id = s.volumeID(vmid, name, format)
-	c.keep(s, n, id, bytes)
-	return id, nil
+	return id, c.keep(s, n, id, bytes)
 }
 
 func cloudInitName(vmid int) string { return fmt.Sprintf("vm-%d-cloudinit", vmid) }
 
 func (c *Cluster) hasClones(v Volume) bool {
+	if ref, isRBD := c.image(v.ID); isRBD {
+		clones, _ := c.ceph.Children(ref, baseSnapshot) // an image that is gone has none
+		return len(clones) > 0
+	}
 	return slices.ContainsFunc(c.volumes, func(other Volume) bool {
 		return other.Node == v.Node && other.storage()+":"+other.base() == v.ID
 	})
@@ -246,7 +281,11 @@ func (c *Cluster) hasClones(v Volume) bool {
 // free removes a volume, whatever refers to it.
 func (c *Cluster) free(id string, n *node) error {
 	v, exists := c.volume(id, n)
-	switch _, err := c.activate(v.storage(), n); {
+	s, err := c.activate(v.storage(), n)
+	if err == nil {
+		err = c.lockStorage(s)
+	}
+	switch {
 	case err != nil:
 		return err
 	case !exists:
@@ -254,11 +293,31 @@ func (c *Cluster) free(id string, n *node) error {
 	case c.hasClones(v):
 		return die("base volume '%s' is still in use by linked clones", v.image())
 	}
-	c.drop(v)
 	c.changed(n, "free %s", id)
+	return c.drop(v)
+}
+
+func (c *Cluster) drop(v Volume) error {
+	if ref, isRBD := c.image(v.ID); isRBD {
+		return c.removeImage(ref)
+	}
+	c.volumes = slices.DeleteFunc(c.volumes, func(other Volume) bool { return other == v })
 	return nil
 }
 
-func (c *Cluster) drop(v Volume) {
-	c.volumes = slices.DeleteFunc(c.volumes, func(other Volume) bool { return other == v })
+func (c *Cluster) grow(v Volume, bytes int64) error {
+	if ref, isRBD := c.image(v.ID); isRBD {
+		return c.ceph.Resize(ref, bytes)
+	}
+	c.volumes[slices.Index(c.volumes, v)].Bytes = bytes
+	return nil
+}
+
+// makeBase turns a volume into one that can have linked clones, under a new id.
+func (c *Cluster) makeBase(s *Storage, n *node, v Volume, id string) error {
+	if from, isRBD := c.image(v.ID); isRBD {
+		to, _ := c.image(id)
+		return cmp.Or(c.ceph.Rename(from, to.Name), c.ceph.Snap(to, baseSnapshot), c.ceph.Protect(to, baseSnapshot))
+	}
+	return cmp.Or(c.drop(v), c.keep(s, n, id, v.Bytes))
 }

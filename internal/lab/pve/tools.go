@@ -59,6 +59,9 @@ func (c *call) volumesAsked(storage string, n *node) ([]Volume, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.listable(s); err != nil {
+		return nil, err
+	}
 	return slices.DeleteFunc(c.volumesOn(s, n), func(v Volume) bool {
 		content := c.contentOf(v)
 		return !s.holds(content) || cmp.Or(c.options["content"], content) != content || c.options.number("vmid", v.owner()) != v.owner() ||
@@ -86,14 +89,13 @@ func (c *call) pvesmFree() (*task, error) {
 		return nil, err
 	}
 	return c.begin(c.here, "imgdel", pick(v.owner() == 0, "", fmt.Sprint(v.owner(), "@"))+s.ID, rootUser, func(t *task) error {
-		if s.shared() && !c.quorate() {
-			return die("cfs-lock 'storage-%s' error: no quorum!", s.ID)
-		}
-		if err := c.free(v.ID, c.here); err != nil {
-			return err
-		}
-		t.say("Removed volume '%s'", v.ID)
-		return nil
+		return t.awaitLock(s, func() error {
+			if err := c.free(v.ID, c.here); err != nil {
+				return err
+			}
+			t.say("Removed volume '%s'", v.ID)
+			return nil
+		})
 	}), nil
 }
 

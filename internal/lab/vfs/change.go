@@ -15,6 +15,9 @@ func (v View) attach(at place, n *node, verb string) error {
 	if err := v.access(at.parent, Write); err != nil {
 		return err
 	}
+	if keeper := at.parent.keeper; keeper != nil {
+		return v.fs.delegated(verb+" "+at.path, keeper.Make(path.Base(at.path), n.Type))
+	}
 	at.parent.children[path.Base(at.path)] = n
 	v.fs.changed(verb + " " + at.path)
 	return nil
@@ -112,6 +115,9 @@ func (v View) Remove(name string) error {
 	if len(at.node.children) > 0 {
 		return ENOTEMPTY
 	}
+	if keeper := at.parent.keeper; keeper != nil {
+		return v.fs.delegated("remove "+at.path, keeper.Remove(path.Base(at.path)))
+	}
 	delete(at.parent.children, path.Base(at.path))
 	at.node.Links--
 	v.fs.changed("remove " + at.path)
@@ -144,6 +150,8 @@ func (v View) Rename(existing, name string) error {
 			}
 		}
 		switch {
+		case from.parent.keeper != nil || to.parent.keeper != nil:
+			return EACCES
 		case from.node == to.node:
 			return nil
 		case strings.HasPrefix(to.path, from.path+"/"):
@@ -216,13 +224,20 @@ func (v View) Chown(name string, uid, gid int, follow bool) error {
 
 // Touch sets a file's modification time.
 func (v View) Touch(name string, when time.Time) error {
-	return v.setAttribute("touch", name, true, func(n *node) bool {
-		if !v.controls(n) && v.access(n, Write) != nil {
-			return false
-		}
-		n.Modified = when
-		return true
-	})
+	v.fs.mu.Lock()
+	defer v.fs.mu.Unlock()
+	at, err := v.find(name, true)
+	switch {
+	case err != nil:
+		return err
+	case !v.controls(at.node) && v.access(at.node, Write) != nil:
+		return EPERM
+	case at.parent.keeper != nil:
+		return v.fs.delegated("touch "+at.path, at.parent.keeper.Touch(path.Base(at.path), when))
+	}
+	at.node.Modified = when
+	v.fs.changed("touch " + at.path)
+	return nil
 }
 
 // SetImmutable sets or clears the attribute that keeps even root from changing a file.

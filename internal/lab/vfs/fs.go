@@ -81,6 +81,7 @@ type node struct {
 	children map[string]*node
 	generate func() string
 	table    Table
+	keeper   Keeper
 }
 
 // Table supplies folders of read-only files that come and go by themselves, as

@@ -50,6 +50,9 @@ func (v View) may(n *node, want Perm) bool {
 
 // entries returns a folder's children, those of its table included.
 func (n *node) entries() map[string]*node {
+	if n.keeper != nil {
+		return n.kept()
+	}
 	if n.table == nil {
 		return n.children
 	}

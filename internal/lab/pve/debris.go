@@ -1,0 +1,83 @@
+package pve
+
+import (
+	"strconv"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
+)
+
+// AbandonCreate is Create with a worker that is killed once it has made the volumes. The
+// configuration then holds the lock "create" and nothing else, so no line refers to them.
+func (a API) AbandonCreate(spec GuestSpec) error {
+	c := a.cluster
+	return read(c, func() error {
+		g, err := c.create(spec)
+		if err != nil {
+			return err
+		}
+		g.config = config{"lock": "create"}
+		c.begin(g.node, pick(g.container, "vzcreate", "qmcreate"), strconv.Itoa(g.id), a.user, nil).end(errVanished)
+		return nil
+	})
+}
+
+// BeginClone is Clone, but for the copying of the data, which lasts until finish is called.
+// Meanwhile the task runs, the volumes exist, and the new configuration holds only the lock "clone".
+func (a API) BeginClone(source int, o CloneOptions) (finish func(), err error) {
+	t, err := a.beginClone(source, o)
+	if err != nil {
+		return nil, err
+	}
+	return func() { a.cluster.do(t.step) }, nil
+}
+
+// AbandonClone is BeginClone with a worker that is then killed.
+func (a API) AbandonClone(source int, o CloneOptions) error {
+	t, err := a.beginClone(source, o)
+	if err == nil {
+		a.cluster.do(func() { t.end(errVanished) })
+	}
+	return err
+}
+
+func (a API) beginClone(source int, o CloneOptions) (t *task, err error) {
+	c := a.cluster
+	c.do(func() {
+		var g *guest
+		if g, err = c.find(source); err != nil {
+			return
+		}
+		if err = reachable(g.node); err != nil {
+			return
+		}
+		if t, err = c.clone(g, a.user, o); err == nil {
+			t.step()
+			err = t.err
+		}
+	})
+	return t, err
+}
+
+// Hang starts a process of root's on a node, which has a command line and does nothing until end
+// is called.
+func (c *Cluster) Hang(nodeName string, args ...string) (end func(), err error) {
+	var n *node
+	if c.do(func() { n, err = c.node(nodeName) }); err != nil {
+		return nil, err
+	}
+	var stuck *kernel.Proc
+	n.machine.System(func(p *kernel.Proc) int {
+		stuck = p.Fork(kernel.Attr{Args: args, NewGroup: true}, func(p *kernel.Proc) int {
+			<-p.Ctx.Done()
+			return 0
+		})
+		return 0
+	})
+	if stuck == nil {
+		return nil, die("node '%s' is off", nodeName)
+	}
+	return func() {
+		stuck.Signal(kernel.SIGKILL)
+		stuck.Wait()
+	}, nil
+}

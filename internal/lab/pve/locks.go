@@ -1,0 +1,195 @@
+package pve
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
+	"github.com/belay-run/belay/internal/lab/vfs"
+)
+
+const (
+	// lockLifetime is how long pmxcfs must have seen a lock unchanged before it expires it.
+	lockLifetime = 120 * time.Second
+	// lockPatience is how long a waiter tries.
+	lockPatience = 10 * time.Second
+	// expiryDelay is how long the nodes take to agree that a lock has expired.
+	expiryDelay = time.Second
+	// A busy storage's lock has a new holder every holderTurn, and HA renews its own every haRenewal.
+	holderTurn = 30 * time.Second
+	haRenewal  = 10 * time.Second
+)
+
+// cfsLock is an entry of /etc/pve/priv/lock. Only a directory is a lock to pmxcfs; a file
+// merely has its name, for good.
+type cfsLock struct {
+	kind     vfs.Type
+	modified time.Time
+	seen     time.Time     // when pmxcfs's own timer started
+	renewal  time.Duration // zero unless its holders are alive
+	expires  time.Time     // zero until an expiry has been granted
+}
+
+// lockFolder is /etc/pve/priv/lock, which all nodes share. It has a mutex of its own because
+// the file systems use it while they are locked themselves.
+type lockFolder struct {
+	clock    *kernel.Clock
+	readOnly atomic.Bool // there is no quorum
+
+	mu      sync.Mutex
+	entries map[string]*cfsLock
+}
+
+// do runs work with the folder locked and up to date.
+func (f *lockFolder) do(work func(now time.Time)) {
+	now := f.clock.Now()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name, l := range f.entries {
+		if age := now.Sub(l.modified); l.renewal > 0 && age >= l.renewal {
+			l.modified = l.modified.Add(age.Truncate(l.renewal))
+			l.seen = l.modified
+		}
+		if !l.expires.IsZero() && !now.Before(l.expires) {
+			delete(f.entries, name)
+		}
+	}
+	work(now)
+}
+
+// write is do for a change, which needs quorum.
+func (f *lockFolder) write(work func(now time.Time) error) (err error) {
+	if f.readOnly.Load() {
+		return vfs.EACCES
+	}
+	f.do(func(now time.Time) { err = work(now) })
+	return err
+}
+
+func (l *cfsLock) expired(now time.Time) bool {
+	return l.kind == vfs.Directory && now.Sub(l.seen) > lockLifetime
+}
+
+func (f *lockFolder) Entries() (all []vfs.Info) {
+	f.do(func(time.Time) {
+		for name, l := range f.entries {
+			all = append(all, vfs.Info{Name: name, Type: l.kind, Perm: pick[vfs.Perm](l.kind == vfs.Directory, 0o700, 0o600), Modified: l.modified, Links: 1})
+		}
+	})
+	return all
+}
+
+func (f *lockFolder) Make(name string, t vfs.Type) error {
+	return f.write(func(now time.Time) error {
+		if f.entries[name] != nil {
+			return vfs.EEXIST
+		}
+		f.entries[name] = &cfsLock{kind: t, modified: now, seen: now}
+		return nil
+	})
+}
+
+// Remove takes no notice of a holder.
+func (f *lockFolder) Remove(name string) error {
+	return f.write(func(time.Time) error {
+		delete(f.entries, name)
+		return nil
+	})
+}
+
+// Touch renews a lock or, with the time zero, asks for its expiry. A lock's time cannot go
+// back, so that request is answered with an error even when it is granted.
+func (f *lockFolder) Touch(name string, when time.Time) error {
+	return f.write(func(now time.Time) error {
+		l := f.entries[name]
+		switch {
+		case l == nil:
+			return vfs.ENOENT
+		case l.kind != vfs.Directory || !when.Before(l.modified):
+			l.modified, l.seen, l.expires = when, now, time.Time{}
+			return nil
+		case when.Unix() == 0 && l.expired(now) && l.expires.IsZero():
+			l.expires = now.Add(expiryDelay)
+		}
+		return vfs.EACCES
+	})
+}
+
+// put makes a lock, in place of any other of that name.
+func (f *lockFolder) put(name string, renewal time.Duration) {
+	f.do(func(now time.Time) {
+		f.entries[name] = &cfsLock{kind: vfs.Directory, modified: now, seen: now, renewal: renewal}
+	})
+}
+
+// pass takes a lock and gives it back, if it is free. Like every waiter, it asks for the expiry
+// of one that is there.
+func (f *lockFolder) pass(name string) (free bool) {
+	f.do(func(now time.Time) {
+		if l := f.entries[name]; l == nil || l.expired(now) {
+			delete(f.entries, name)
+			free = true
+		}
+	})
+	return free
+}
+
+func storageLock(id string) string { return "storage-" + id }
+
+func (c *Cluster) takeHALocks() {
+	if len(c.nodes) < 2 {
+		return
+	}
+	c.locks.put("ha_manager_lock", haRenewal)
+	for _, n := range c.nodes {
+		c.locks.put("ha_agent_"+n.name+"_lock", haRenewal)
+	}
+}
+
+// lockStorage is what allocating, freeing and linking do first on shared storage.
+func (c *Cluster) lockStorage(s *Storage) error {
+	switch name := storageLock(s.ID); {
+	case !s.shared():
+	case !c.quorate():
+		return die("cfs-lock '%s' error: no quorum!", name)
+	case !c.locks.pass(name):
+		return die("cfs-lock '%s' error: got lock request timeout", name)
+	}
+	return nil
+}
+
+// awaitLock goes on with a task at once if a storage's lock is free, and else after a waiter's time.
+func (t *task) awaitLock(s *Storage, next func() error) error {
+	if t.cluster.lockStorage(s) == nil {
+		return next()
+	}
+	t.say("trying to acquire cfs lock '%s' ...", storageLock(s.ID))
+	return t.then(lockPatience, next)
+}
+
+// LeaveLock leaves a storage's lock as a holder does that is killed at this moment.
+func (c *Cluster) LeaveLock(storage string) { c.locks.put(storageLock(storage), 0) }
+
+// HoldLock has one live holder after another take a storage's lock, until release is called.
+func (c *Cluster) HoldLock(storage string) (release func()) {
+	c.locks.put(storageLock(storage), holderTurn)
+	return func() { c.locks.do(func(time.Time) { delete(c.locks.entries, storageLock(storage)) }) }
+}
+
+// Locks returns the names in /etc/pve/priv/lock, in order. Those of HA are among them.
+func (c *Cluster) Locks() (names []string) {
+	c.locks.do(func(time.Time) { names = slices.Sorted(maps.Keys(c.locks.entries)) })
+	return names
+}
+
+// RestartFileSystem restarts pmxcfs, which then times every lock afresh, whatever its age.
+func (c *Cluster) RestartFileSystem() {
+	c.locks.do(func(now time.Time) {
+		for _, l := range c.locks.entries {
+			l.seen = now
+		}
+	})
+}
