@@ -11,7 +11,9 @@ import (
 
 // Kinds returns the kinds of this package.
 func Kinds() []step.Kind {
-	return []step.Kind{}
+	return []step.Kind{
+		cephHealthyKind(), destroyKind(), orphansKind(), rbdRemoveKind(), storageUnlockKind(), vmUnlockKind(),
+	}
 }
 
 // mistakes gathers what a Validate method finds.

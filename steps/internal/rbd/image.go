@@ -83,6 +83,8 @@ type Snapshot struct {
 	Name string `json:"name"`
 }
 
+func (s Snapshot) String() string { return s.Name }
+
 // Snapshots lists the snapshots that users have made of an image.
 func (c Client) Snapshots(ctx context.Context, image string) ([]Snapshot, error) {
 	return askAbout[[]Snapshot](ctx, c, image, "snap", "ls")

@@ -1,0 +1,258 @@
+package debris
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/census"
+	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/rbd"
+)
+
+func rbdRemoveKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "rbd_remove",
+		Summary: "Move a Ceph image that nothing uses to the trash",
+		Details: `Ceph moves an image to the trash even while it is being written, so the step checks for itself, when it inspects and again just before it acts. It refuses an image that any guest's configuration names, under any storage id for the same pool; one whose guest is locked or has a task; and one with a watcher, a snapshot or a clone. It refuses while a node is offline, and takes only the names that Proxmox gives, so no Kubernetes volume. It cannot see the guests of another Proxmox cluster that shares the pool and namespace.
+
+Pool, namespace, monitors and keyring come from storage.cfg. The trash frees the image's name and keeps its space, until somebody runs rbd trash purge after the grace period. Undo restores it.
+
+It needs --approve rbd_remove:STORAGE:NAME. With permanent it needs --approve rbd_remove:STORAGE:NAME:permanent, and there is no undo.`,
+		Example: `step "rbd_remove" "leftover" {
+  volume = "vmdisks:vm-203-disk-0"
+}`,
+		Group: pve.Group, Serves: pve.Serves,
+	}, rbdRemove{Grace: 7 * 24 * time.Hour})
+}
+
+type rbdRemove struct {
+	Volume    string        `arg:"volume,required" doc:"The image as Proxmox names it: STORAGE:NAME."`
+	Grace     time.Duration `arg:"grace" doc:"For how long Ceph refuses to purge it from the trash."`
+	Permanent bool          `arg:"permanent" doc:"Delete it for good, in place of moving it to the trash."`
+}
+
+type imagePlan struct {
+	Store imageStore `json:"store"`
+	Name  string     `json:"name"`
+	ID    string     `json:"id"`
+}
+
+type imageOutputs struct {
+	ID string `json:"id" doc:"The id of the image that was removed, which rbd trash restore takes. Empty if there was none."`
+}
+
+var (
+	// imageVolume allows the base with which Proxmox lists a linked clone.
+	imageVolume = regexp.MustCompile(`^[a-zA-Z][\w.-]*:(?:base-\d+-[\w.-]+/)?\w[\w.-]*$`)
+	// imageOfProxmox matches the names that Proxmox gives. Other images have users that no configuration shows.
+	imageOfProxmox = regexp.MustCompile(`^(?:vm|base)-\d+-(?:(?:disk|fleece)-\d+|cloudinit|state-[\w-]+)$`)
+)
+
+func (m rbdRemove) Validate() []step.Mistake {
+	var found mistakes
+	if !imageVolume.MatchString(m.Volume) {
+		found.add("volume", `Give a storage and an image, such as "vmdisks:vm-203-disk-0".`)
+	}
+	if m.Grace < time.Minute {
+		found.add("grace", `Give a minute or more, such as "168h". To delete at once, set permanent = true.`)
+	}
+	return found
+}
+
+func (m rbdRemove) Inspect(ctx context.Context, r step.Reader) (found step.Finding[imagePlan, imageOutputs], err error) {
+	cluster, err := pve.On(r).Quorate(ctx)
+	if err != nil {
+		return found, err
+	}
+	volume := pve.Volume(m.Volume)
+	store, err := findImageStore(ctx, r, cluster, volume.Storage())
+	if err != nil {
+		return found, err
+	}
+	client, err := store.open(ctx, r)
+	if err != nil {
+		return found, err
+	}
+	name := census.Name(volume)
+	image, err := imageNamed(ctx, client, name)
+	if err != nil {
+		return found, err
+	} else if image == nil {
+		return found, m.describeAbsence(ctx, client, name, &found.Report)
+	}
+	found.Plan = imagePlan{Store: store, Name: name, ID: image.ID}
+	if err := m.refuseUse(ctx, r, client, name, *image, &found.Report); err != nil || len(found.Refusals) > 0 {
+		return found, err
+	}
+
+	found.Summary = "no configuration names it, and it has no watcher, snapshot or clone"
+	found.Risk, found.Target = step.DataLoss, store.Storage.ID+":"+name
+	what := fmt.Sprintf("%s/%s (%s, id %s)", client.Place(), name, size(image.Size), image.ID)
+	if m.Permanent {
+		found.Target += ":permanent"
+		found.Change("delete %s for good", what)
+	} else {
+		found.Change("move %s to the trash, where it cannot be purged for %s", what, graceText(m.Grace))
+	}
+	return found, nil
+}
+
+func graceText(grace time.Duration) string {
+	const day = 24 * time.Hour
+	if grace%day == 0 {
+		return count(int(grace/day), "day")
+	}
+	return grace.String()
+}
+
+func (m rbdRemove) describeAbsence(ctx context.Context, client rbd.Client, name string, report *step.Report) error {
+	report.Summary = client.Place() + " has no image " + name
+	trash, err := client.Trash(ctx)
+	for _, entry := range trash {
+		if entry.Name != name {
+			continue
+		}
+		report.Summary += fmt.Sprintf("; its trash has one with the id %s, %s", entry.ID, entry.Status)
+		if m.Permanent {
+			report.Warn("the %s in the trash stays there; to delete it: rbd trash rm --force %s", name, step.Quote(client.Place()+"/"+entry.ID))
+		}
+	}
+	return err
+}
+
+// refuseUse adds a refusal for each reason to keep an image.
+func (m rbdRemove) refuseUse(ctx context.Context, r step.Reader, client rbd.Client, name string, image rbd.Info, report *step.Report) error {
+	if !imageOfProxmox.MatchString(name) {
+		report.Refuse(name+" is no name that Proxmox gives, so its user is unknown", "It may be a Kubernetes volume. Remove it through whatever made it.")
+		return nil
+	}
+	if err := m.refuseUseInProxmox(ctx, r, name, report); err != nil {
+		return err
+	}
+
+	watchers, err := client.Watchers(ctx, name)
+	if err != nil {
+		return err
+	}
+	for _, watcher := range watchers {
+		report.Refuse(name+" is open: it has a watcher at "+watcher.Address, "See what runs there. A client that has crashed is dropped after 30 seconds.")
+	}
+	snapshots, err := client.Snapshots(ctx, name)
+	if err != nil {
+		return err
+	}
+	if len(snapshots) > 0 || image.SnapshotCount > 0 {
+		report.Refuse(fmt.Sprintf("%s has %s: %s", name, count(max(len(snapshots), image.SnapshotCount), "snapshot"), cmp.Or(list(snapshots), "hidden")),
+			"Somebody may mean to keep them. List them: rbd snap ls --all "+client.Place()+"/"+name)
+	}
+	clones, err := client.Children(ctx, name)
+	if len(clones) > 0 {
+		report.Refuse(fmt.Sprintf("%s is the base of %s: %s", name, count(len(clones), "clone"), list(clones)), "They need it until they are flattened or deleted.")
+	}
+	return err
+}
+
+// refuseUseInProxmox reads tasks before configurations: a task that ends in between has by then
+// written its disks into one.
+func (m rbdRemove) refuseUseInProxmox(ctx context.Context, r step.Reader, name string, report *step.Report) error {
+	api, volume := pve.On(r), pve.Volume(m.Volume)
+	cluster, err := api.Quorate(ctx)
+	if err != nil {
+		return err
+	}
+	refuseUnseenActivity(report, cluster)
+	tasks, err := activityTasks(ctx, api, cluster)
+	if err != nil {
+		return err
+	}
+	for _, task := range tasks {
+		if activityNames(task, volume.Owner()) {
+			refuseActivity(report, task, "may be using "+name)
+		}
+	}
+
+	storages, err := pve.ReadStorages(ctx, r)
+	if err != nil {
+		return err
+	}
+	guests, err := census.Take(ctx, r, storages)
+	if err != nil {
+		return err
+	}
+	users := guests.Users(volume)
+	switch owner, exists := guests.Guest(volume.Owner()); {
+	case len(users) > 0:
+		report.Refuse(name+" is in use as "+list(users), "If it can go, remove it from the guest in Proxmox.")
+	case exists && owner.Lock() != "":
+		// A clone, a restore or a backup makes images before any configuration names them.
+		report.Refuse(fmt.Sprintf("%s is named for %s, which is locked (%s)", name, owner, owner.Lock()),
+			"Wait for the task. If there is none, see to the guest first, with vm_unlock or vm_destroy.")
+	case exists:
+		report.Warn("%s is named for %s, which exists and does not use it", name, owner)
+	}
+	return nil
+}
+
+func (m rbdRemove) Apply(ctx context.Context, w step.Writer, plan imagePlan) (imageOutputs, error) {
+	outputs := imageOutputs{ID: plan.ID}
+	client, err := plan.Store.open(ctx, w)
+	if err != nil {
+		return outputs, err
+	}
+	image, err := imageNamed(ctx, client, plan.Name)
+	if err != nil {
+		return outputs, err
+	} else if image == nil || image.ID != plan.ID {
+		// The write was made before an interruption, or somebody else has been at work.
+		return outputs, m.confirm(ctx, client, plan)
+	}
+	var report step.Report
+	if err := m.refuseUse(ctx, w, client, plan.Name, *image, &report); err != nil {
+		return outputs, err
+	} else if err := activityProblem(report); err != nil {
+		return outputs, err
+	}
+
+	what, words := "move "+plan.Name+" to the trash", []string{"trash", "mv", plan.Name, "--expires-at", fmt.Sprintf("+%d seconds", m.Grace/time.Second)}
+	if m.Permanent {
+		what, words = "delete "+plan.Name, []string{"rm", "--no-progress", plan.Name}
+	}
+	result, err := w.To(plan.Store.Host).Run(ctx, what, client.Command(words...))
+	if errors.Is(err, step.ErrOutcomeUnknown) && m.confirm(ctx, client, plan) == nil {
+		return outputs, nil
+	} else if err = cmp.Or(err, result.Err("rbd "+strings.Join(words, " "))); err != nil {
+		return outputs, err
+	}
+	return outputs, m.confirm(ctx, client, plan)
+}
+
+// confirm proves that the very image which was approved has gone where it should.
+func (m rbdRemove) confirm(ctx context.Context, client rbd.Client, plan imagePlan) error {
+	trashed, err := imageInTrash(ctx, client, plan.ID)
+	if err != nil || trashed && !m.Permanent {
+		return err
+	}
+	image, err := imageNamed(ctx, client, plan.Name)
+	problem := &step.Problem{Fix: "See what became of it: rbd trash ls --all --long " + client.Place()}
+	switch {
+	case err != nil:
+		return err
+	case trashed:
+		problem.Reason = fmt.Sprintf("%s (id %s) is in the trash, and not deleted", plan.Name, plan.ID)
+	case image != nil && image.ID == plan.ID:
+		problem.Reason = plan.Name + " is still there"
+	case image != nil:
+		problem.Reason = fmt.Sprintf("%s is no longer the image that was approved: its id was %s and is %s", plan.Name, plan.ID, image.ID)
+	case !m.Permanent:
+		problem.Reason = fmt.Sprintf("%s (id %s) is gone, and is not in the trash", plan.Name, plan.ID)
+	default:
+		return nil
+	}
+	return problem
+}
