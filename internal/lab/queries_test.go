@@ -71,7 +71,7 @@ func TestOnlyNamedWritesChangeAHost(t *testing.T) {
 		fmt.Fprintf(&runbook, "step %q \"%[1]s_%d\" {\non = \"a\"\n%s\n}\n", s.kind, i, s.args)
 		used = append(used, s.kind)
 	}
-	for _, s := range slices.Concat(everyProxmoxKind, everyKubernetesKind, everyRKE2Kind, everyTerraformKind) {
+	for _, s := range slices.Concat(everyProxmoxKind, everyRepairKind, everyOrphanKind, everyKubernetesKind, everyRKE2Kind, everyTerraformKind) {
 		used = append(used, s.kind)
 	}
 	for _, kind := range steps.Kinds() {

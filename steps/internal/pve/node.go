@@ -83,13 +83,22 @@ func (c Client) Storages(ctx context.Context, node string) (map[string]Storage, 
 
 // Volumes lists, in order, the VM disks on a node's storage, whether anything refers to them or not.
 func (c Client) Volumes(ctx context.Context, node, storage string) ([]Volume, error) {
+	return c.volumes(ctx, node, storage, "images")
+}
+
+// GuestVolumes is [Client.Volumes] with those of containers.
+func (c Client) GuestVolumes(ctx context.Context, node, storage string) ([]Volume, error) {
+	return c.volumes(ctx, node, storage, "images", "rootdir")
+}
+
+func (c Client) volumes(ctx context.Context, node, storage string, contents ...string) ([]Volume, error) {
 	rows, err := get[[]struct {
 		ID      Volume `json:"volid"`
 		Content string `json:"content"`
 	}](ctx, c, "/nodes/"+node+"/storage/"+storage+"/content")
 	var volumes []Volume
 	for _, row := range rows {
-		if row.Content == "images" {
+		if slices.Contains(contents, row.Content) {
 			volumes = append(volumes, row.ID)
 		}
 	}

@@ -1,0 +1,143 @@
+package debris
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+const (
+	cloneTask   = "qmclone"
+	createTask  = "qmcreate"
+	destroyTask = "qmdestroy"
+
+	// cloneLogsRead bounds the round trips for clones that have ended.
+	cloneLogsRead = 30
+	// unrotated is a number of tasks that a node's list holds before it loses any.
+	unrotated = 300
+)
+
+// deed is a task, with the guests that it concerns.
+type deed struct {
+	pve.Task
+	// made is the guest that a clone makes, or 0 if that is not known. Its task bears the source's id.
+	made int
+	// unread marks a clone whose log was not looked at.
+	unread bool
+}
+
+func (d deed) subject() int {
+	id, _, _ := strings.Cut(string(d.ID), "@") // a volume's task has "101@ceph"
+	vmid, _ := strconv.Atoi(id)
+	return vmid
+}
+
+func (d deed) started() time.Time { return time.Unix(int64(d.Start), 0).UTC() }
+
+func (d deed) String() string {
+	return fmt.Sprintf("%s by %s on %s at %s", d.Type, d.Who(), d.Node, d.started().Format("2006-01-02 15:04Z"))
+}
+
+// history is the tasks of all nodes, the latest first.
+type history []deed
+
+// readHistory returns what it could read beside an error. It learns what running clones make.
+func readHistory(ctx context.Context, api pve.Client, cluster pve.Cluster, filter pve.TaskFilter) (history, error) {
+	var h history
+	var unread error
+	for _, node := range cluster.Names(true) {
+		tasks, err := api.Tasks(ctx, node, filter)
+		unread = errors.Join(unread, err)
+		for _, task := range tasks {
+			h = append(h, deed{Task: task, unread: task.Type == cloneTask})
+		}
+	}
+	slices.SortStableFunc(h, func(a, b deed) int { return cmp.Compare(b.Start, a.Start) })
+	return h, errors.Join(unread, h.readClones(ctx, api, 0))
+}
+
+// cloneTarget finds the new id in a clone's log. Before Proxmox 9 only some storages print it.
+var cloneTarget = regexp.MustCompile(`(?:with ID |\bvm-)(\d+)`)
+
+// readClones reads the logs of the clones that run, and of so many that have ended.
+func (h history) readClones(ctx context.Context, api pve.Client, ended int) error {
+	for i, d := range h {
+		if !d.unread || !d.Running() && ended == 0 {
+			continue
+		} else if !d.Running() {
+			ended--
+		}
+		log, err := api.Log(ctx, d.Task, 0)
+		if err != nil {
+			return err
+		}
+		h[i].unread = false
+		for _, line := range log {
+			match := cloneTarget.FindStringSubmatch(line)
+			// "create full clone of drive …" names the source's volume, which may bear any id.
+			if match != nil && match[1] != string(d.ID) && !strings.HasPrefix(line, "create ") {
+				h[i].made, _ = strconv.Atoi(match[1])
+				break
+			}
+		}
+	}
+	return nil
+}
+
+// about returns the tasks that concern an id. For a guest that is locked by a clone, those
+// include the clones that do not say what they make, unless they succeeded.
+func (h history) about(vmid int, lock string) history {
+	var found history
+	for _, d := range h {
+		if d.subject() == vmid || d.made == vmid || lock == "clone" && d.Type == cloneTask && d.made == 0 && !d.Succeeded() {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+func (h history) find(wanted func(deed) bool) (deed, bool) {
+	if i := slices.IndexFunc(h, wanted); i >= 0 {
+		return h[i], true
+	}
+	return deed{}, false
+}
+
+func (h history) running() (deed, bool) { return h.find(deed.Running) }
+
+// birth returns the latest task that made a guest. h is about that guest.
+func (h history) birth(vmid int) (deed, bool) {
+	return h.find(func(d deed) bool {
+		return d.Type == createTask || d.Type == "qmrestore" || d.Type == cloneTask && d.subject() != vmid && !d.unread
+	})
+}
+
+// useSince returns a task after which a guest may hold somebody's data. h is about that guest.
+func (h history) useSince(birth deed) (deed, bool) {
+	return h.find(func(d deed) bool {
+		harmless := d.UPID == birth.UPID || d.Type == cloneTask && !d.Succeeded() || strings.Contains(d.Status, "is locked") ||
+			slices.Contains([]string{"qmconfig", "resize", "qmstop", "imgdel", "vzdump", destroyTask}, d.Type)
+		return d.Start >= birth.Start && !harmless
+	})
+}
+
+// reaches reports whether a node's list is whole from the time of a task on.
+func (h history) reaches(node string, since deed) bool {
+	listed := 0
+	for _, d := range h {
+		if d.Node == node {
+			if listed++; d.Start <= since.Start {
+				return true
+			}
+		}
+	}
+	return listed < unrotated
+}
