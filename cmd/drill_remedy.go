@@ -23,6 +23,9 @@ import (
 // remedy runs the scenario's runbooks, as far as they succeed.
 func (d *drill) remedy(ctx context.Context) error {
 	for _, run := range d.Runs {
+		if run.Before != nil {
+			run.Before(d.cluster)
+		}
 		d.heading(commandLine(run))
 		err := ended(d.runOnCluster(ctx, run))
 		if !d.json {

@@ -60,6 +60,9 @@ func TestRunbooksSurviveInterruption(t *testing.T) {
 						for _, before := range earlier {
 							labsite.Play(site, before).Is(labsite.Expected(before))
 						}
+						if run.Before != nil {
+							run.Before(cluster)
+						}
 						site.Control.Approve = run.Approve // for the resume too
 						return site, cluster
 					},

@@ -13,6 +13,9 @@ func drill(t *testing.T, scenario lab.Scenario, omitted int) []lab.Verdict {
 	t.Helper()
 	site, c := labsite.Break(t, scenario)
 	for i, run := range scenario.Runs {
+		if run.Before != nil {
+			run.Before(c)
+		}
 		switch {
 		case i == omitted && run.Instead != nil:
 			if err := run.Instead(c); err != nil {

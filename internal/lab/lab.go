@@ -54,6 +54,7 @@ type Cluster struct {
 	guests      []pve.GuestSpec    // as they were first made
 	before      map[int]pve.Guest  // the guests as a drill found them
 	histories   map[string]history // and the machines
+	aftermath   aftermath
 	cloud       tofu.Cloud
 	roots       []*Terraform
 

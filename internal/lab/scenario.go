@@ -28,6 +28,8 @@ func (s Scenario) Options() Options { return Options{Hosts: s.Hosts, Proxmox: s.
 
 // Run is one run of a built-in runbook.
 type Run struct {
+	// Before, if set, is what other people do just before the run.
+	Before  func(*Cluster)
 	Runbook string
 	Cluster string   // as for --cluster
 	Vars    []string // as for --var: "name=value", with lists in HCL syntax
@@ -49,7 +51,8 @@ type Verdict struct {
 // Scenarios returns the drills. The first is the default.
 func Scenarios() []Scenario {
 	return []Scenario{
-		recreatedNodes(), lostControlPlane(), powerLoss(), nodeUpkeep(), swapAndDNS(), driftedVM(), crowdedHost(), imageRebuild(),
+		recreatedNodes(), lostControlPlane(), powerLoss(), nodeUpkeep(), swapAndDNS(), driftedVM(), crowdedHost(),
+		interruptedApply(), imageRebuild(),
 	}
 }
 
