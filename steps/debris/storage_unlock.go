@@ -85,8 +85,12 @@ func (u storageUnlock) read(ctx context.Context, r step.Reader) (lockState, erro
 func (u storageUnlock) watch(ctx context.Context, r step.Reader, lock lockState, within time.Duration) (lockState, error) {
 	began, latest := r.Now(), lock
 	_, err := r.Poll(ctx, lockEvery, within+lockEvery, func() (_ bool, err error) {
+		watched := r.Now().Sub(began)
+		if watched > 0 {
+			r.Progress("watching the lock", min(1, watched.Seconds()/within.Seconds()))
+		}
 		latest, err = u.read(ctx, r)
-		return !latest.same(lock) || r.Now().Sub(began) > within, err
+		return !latest.same(lock) || watched > within, err
 	})
 	if latest.same(lock) { // the node that took it may have a clock that is ahead
 		latest.age = max(latest.age, r.Now().Sub(began).Truncate(time.Second))
