@@ -86,10 +86,9 @@ func (u storageUnlock) watch(ctx context.Context, r step.Reader, lock lockState,
 	began, latest := r.Now(), lock
 	_, err := r.Poll(ctx, lockEvery, within+lockEvery, func() (_ bool, err error) {
 		watched := r.Now().Sub(began)
-		if watched > 0 {
+		if latest, err = u.read(ctx, r); latest.same(lock) && watched >= lockEvery {
 			r.Progress("watching the lock", min(1, watched.Seconds()/within.Seconds()))
 		}
-		latest, err = u.read(ctx, r)
 		return !latest.same(lock) || watched > within, err
 	})
 	if latest.same(lock) { // the node that took it may have a clock that is ahead
