@@ -122,10 +122,15 @@ func (h history) birth(vmid int) (deed, bool) {
 
 // useSince returns a task after which a guest may hold somebody's data. h is about that guest.
 func (h history) useSince(birth deed) (deed, bool) {
+	since := birth.Start
+	if birth.Type == cloneTask && birth.made == 0 { // it may have made another, and this guest be older
+		predecessor, _ := h.find(func(d deed) bool { return d.Type == destroyTask && d.Succeeded() })
+		since = predecessor.Start
+	}
 	return h.find(func(d deed) bool {
 		harmless := d.UPID == birth.UPID || d.Type == cloneTask && !d.Succeeded() || strings.Contains(d.Status, "is locked") ||
 			slices.Contains([]string{"qmconfig", "resize", "qmstop", "imgdel", "vzdump", destroyTask}, d.Type)
-		return d.Start >= birth.Start && !harmless
+		return d.Start >= since && !harmless
 	})
 }
 

@@ -19,7 +19,7 @@ const tableRows = 60
 func tableOf(all []*dossier) string {
 	shown := all
 	if len(all) > tableRows {
-		shown = slices.DeleteFunc(slices.Clone(all), func(d *dossier) bool { return d.verdict == isManaged && len(d.evidence) == 0 })
+		shown = slices.DeleteFunc(slices.Clone(all), func(d *dossier) bool { return len(d.evidence) == 0 || slices.Equal(d.evidence, []string{notInState}) })
 	}
 	var aligned strings.Builder
 	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
@@ -38,11 +38,13 @@ func tableOf(all []*dossier) string {
 	for i, d := range shown {
 		lines = append(lines, rows[i+1])
 		for _, evidence := range d.evidence {
-			lines = append(lines, indent+evidence)
+			if evidence != notInState { // which the row itself shows
+				lines = append(lines, indent+evidence)
+			}
 		}
 	}
 	if hidden := len(all) - len(shown); hidden > 0 {
-		lines = append(lines, "and "+count(hidden, "managed guest"))
+		lines = append(lines, "and "+count(hidden, "other guest")+", managed or unmanaged")
 	}
 	return strings.Join(lines, "\n")
 }
@@ -79,7 +81,7 @@ func proxmoxCell(d *dossier) string {
 		parts = append(parts, "template")
 	case d.guest.Lock() != "":
 		parts = append(parts, "lock "+d.guest.Lock())
-	case d.listed != nil && d.listed.Status != pve.Running:
+	case d.listed != nil && d.listed.Status != pve.Running && d.listed.Status != pve.Unknown:
 		parts = append(parts, d.listed.Status)
 	}
 	return strings.Join(parts, ", ")

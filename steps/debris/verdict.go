@@ -26,6 +26,9 @@ const (
 	isUnknown   verdict = "unknown"
 )
 
+// notInState is the evidence for a guest of which nothing else can be said.
+const notInState = "no state has it, which proves nothing"
+
 // recordingTime is how long an apply that is under way may take to record a guest that it has made.
 const recordingTime = 15 * time.Minute
 
@@ -118,7 +121,7 @@ func (s *scene) decide(d *dossier) {
 		lock = d.guest.Lock()
 	}
 	past := s.history.about(d.vmid, lock)
-	if task, found := past.running(); found {
+	if task, found := past.running(); found && (d.guest == nil || lock != "" || len(d.declared) > 0) {
 		d.say(isBusy, "a task runs: %s", task)
 	} else if d.guest != nil {
 		s.decideGuest(d, past)
@@ -182,7 +185,7 @@ func (s *scene) unfinished(d *dossier, past history) (evidence string, proven bo
 	case !brokenOff && lock != "":
 		return "it has the lock " + lock + ", and no task shows that it was left half made", false
 	case !brokenOff && !wanted:
-		return "no state has it, which proves nothing", false
+		return notInState, false
 	case brokenOff && used:
 		return fmt.Sprintf("it has the lock %s, but has been used (%s)", lock, use), false
 	case brokenOff:

@@ -239,6 +239,20 @@ const destroyScript = `cmp -s "$1" "$2" || { echo "$1 has changed since it was s
 shift 2
 qm destroy "$@"`
 
+// confirm is the last look before the VM goes. One that is gone passes, as it is when a run is resumed.
+func (d destroy) confirm(all *census.Census, plan destroyPlan) error {
+	guest, exists := all.Guest(d.VMID)
+	if exists && fingerprint(guest) != plan.Fingerprint {
+		return &step.Problem{Reason: guest.String() + " is no longer the VM that was approved, and stays", Fix: lookAgain}
+	}
+	for _, volume := range guest.Volumes() {
+		if others := usersBesides(all, volume, d.VMID); len(others) > 0 {
+			return &step.Problem{Reason: fmt.Sprintf("%s stays: its disk %s is now used by %s", guest, volume, list(others))}
+		}
+	}
+	return nil
+}
+
 func (d destroy) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (destroyOutputs, error) {
 	node := w.To(plan.Host)
 	keep, err := node.Keep(ctx)
@@ -256,8 +270,8 @@ func (d destroy) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (de
 	if err != nil {
 		return out, err
 	}
-	if guest, exists := all.Guest(d.VMID); exists && fingerprint(guest) != plan.Fingerprint {
-		return out, &step.Problem{Reason: guest.String() + " is no longer the VM that was approved, and stays", Fix: lookAgain}
+	if err := d.confirm(all, plan); err != nil {
+		return out, err
 	}
 	args := []string{plan.File, out.Saved, strconv.Itoa(d.VMID)}
 	if plan.Locked {
