@@ -121,13 +121,14 @@ func (s *scene) decide(d *dossier) {
 		lock = d.guest.Lock()
 	}
 	past := s.history.about(d.vmid, lock)
-	if task, found := past.running(); found && (d.guest == nil || lock != "" || len(d.declared) > 0) {
+	switch task, running := past.running(); {
+	case running && (d.guest == nil || lock != "" || len(d.declared) > 0): // nothing can be proven against another guest
 		d.say(isBusy, "a task runs: %s", task)
-	} else if d.guest != nil {
+	case d.guest != nil:
 		s.decideGuest(d, past)
-	} else if len(d.entries) > 0 {
+	case len(d.entries) > 0:
 		s.decideEntries(d, past)
-	} else {
+	default:
 		s.decideVolumes(d, past)
 	}
 }

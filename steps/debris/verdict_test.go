@@ -111,6 +111,29 @@ func randomScene(t *rapid.T) (*scene, truth) {
 	return s, is
 }
 
+func (is truth) allows(t *rapid.T, s *scene, out orphansOutputs) {
+	if is.unread && len(out.Guests)+len(out.Images)+len(out.Dead) > 0 {
+		t.Fatalf("a read failed, and it proposes %+v", out)
+	}
+	for _, guest := range out.Guests {
+		doomed, _ := s.census.Guest(guest.VMID)
+		if is.managed[guest.VMID] || is.wanted[guest.VMID] || is.shared[guest.VMID] && len(doomed.Volumes()) > 0 {
+			t.Fatalf("it proposes the guest %d", guest.VMID)
+		}
+	}
+	for _, volume := range out.Images {
+		_, goes := out.Guests[fmt.Sprint(volume.Owner())]
+		if is.needed[census.Name(volume)] || is.exists[volume.Owner()] && !goes {
+			t.Fatalf("it proposes the image %s", volume)
+		}
+	}
+	for _, entry := range out.Dead {
+		if is.exists[entry.VMID] {
+			t.Fatalf("it proposes the entry %s", entry.Address)
+		}
+	}
+}
+
 func TestNothingReferencedOrUnknownIsProposedForRemoval(t *testing.T) {
 	var guests, images, entries int
 	seeded.Check(t, func(t *rapid.T) {
@@ -118,26 +141,7 @@ func TestNothingReferencedOrUnknownIsProposedForRemoval(t *testing.T) {
 			s, is := randomScene(t)
 			out := outputsOf(s, s.judge())
 			guests, images, entries = guests+len(out.Guests), images+len(out.Images), entries+len(out.Dead)
-			if is.unread && len(out.Guests)+len(out.Images)+len(out.Dead) > 0 {
-				t.Fatalf("a read failed, and it proposes %+v", out)
-			}
-			for _, guest := range out.Guests {
-				doomed, _ := s.census.Guest(guest.VMID)
-				if is.managed[guest.VMID] || is.wanted[guest.VMID] || is.shared[guest.VMID] && len(doomed.Volumes()) > 0 {
-					t.Fatalf("it proposes the guest %d", guest.VMID)
-				}
-			}
-			for _, volume := range out.Images {
-				_, goes := out.Guests[fmt.Sprint(volume.Owner())]
-				if is.needed[census.Name(volume)] || is.exists[volume.Owner()] && !goes {
-					t.Fatalf("it proposes the image %s", volume)
-				}
-			}
-			for _, entry := range out.Dead {
-				if is.exists[entry.VMID] {
-					t.Fatalf("it proposes the entry %s", entry.Address)
-				}
-			}
+			is.allows(t, s, out)
 		}
 	})
 	if guests == 0 || images == 0 || entries == 0 {

@@ -64,7 +64,7 @@ func TestVMDestroyRefuses(t *testing.T) {
 	e.Control.Approve = []string{"vm_destroy:106"}
 	e.must(e.root.Do("rm terraform.tfstate"))
 	e.untouched(e.Run(yardStep("vm_destroy", "vmid = 106")).Failed(), "whether Terraform manages VM 106 (guest-106) is unknown")
-	e.powerOff("pve3")
+	e.powerOff("pve2")
 	e.untouched(e.Run(yardStep("vm_destroy", "vmid = 106")).Failed(), "since it is down")
 }
 
