@@ -177,7 +177,7 @@ func TestRBDRemoveLooksTwice(t *testing.T) {
 		}, "in use as scsi1 of VM 300"},
 		"it cannot be opened": {func(y yard) { y.must(y.pve.Ceph().Break(strayImage)) }, "is listed but cannot be opened"},
 		"no monitor answers":  {func(y yard) { y.pve.Ceph().SetReachable(false) }, "no Ceph monitor answers"},
-		"a node is off":       {func(y yard) { y.powerOff("pve3") }, "pve3 is offline"},
+		"a node is off":       {func(y yard) { y.powerOff("pve2") }, "pve2 is offline"},
 		"no quorum":           {func(y yard) { y.pve.LoseQuorum() }, "has no quorum"},
 	} {
 		t.Run(name, func(t *testing.T) {
