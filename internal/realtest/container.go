@@ -19,7 +19,10 @@ import (
 // An Option changes how a container is made.
 type Option func(*options)
 
-type options struct{ network *network }
+type options struct {
+	network *network
+	layers  []string // folders to lay over the image
+}
 
 // Beside puts a container on the network of other, so that each reaches the other's [Host.IP].
 func Beside(other *Host) Option { return func(o *options) { o.network = other.network } }
@@ -37,6 +40,7 @@ func Container(t testing.TB, with ...Option) *Host {
 	}
 	h := newHost(t, o.network)
 	c := &container{host: h, namespace: newNamespace(t), folder: t.TempDir(), gone: make(chan struct{})}
+	c.layers = strings.Join(append(o.layers, h.image.path("rootfs")), ":")
 	h.machine = c
 	h.network.ip(t,
 		fmt.Sprintf("link add %s type veth peer name eth0 address %s netns %s", h.seat.port(), h.seat.mac(), c.namespace.path()),
@@ -66,10 +70,10 @@ sed "s|^Address=.*|Address=$3/24|" "$2/$link" >"upper/$link"
 // boot runs in a mount namespace of its own, so its mounts end with it. The network namespace
 // outlives a reboot, so it loses its addresses here, as a machine would.
 const boot = `
-folder=$1 image=$2 network=$3
+folder=$1 layers=$2 network=$3
 shift 3
 for cgroup; do echo $$ >"$cgroup/cgroup.procs"; done
-mount -t overlay -o "lowerdir=$image,upperdir=upper,workdir=work" overlay root
+mount -t overlay -o "lowerdir=$layers,upperdir=upper,workdir=work" overlay root
 mount -t tmpfs tmpfs /run
 nsenter --net="$network" ip address flush dev eth0
 exec systemd-nspawn --quiet --boot --directory="$folder/root" --machine=real --register=no --keep-unit \
@@ -84,6 +88,7 @@ type container struct {
 	host      *Host
 	namespace namespace
 	folder    string
+	layers    string // the read-only part of its root file system
 
 	gone chan struct{} // closed when the last boot has ended
 	err  error         // set before gone is closed
@@ -126,7 +131,7 @@ func (c *container) start(groups cgroups) (*daemon, error) {
 		return nil, err
 	}
 	defer func() { _ = console.Close() }()
-	args := []string{"--mount", "sh", "-ec", boot, "sh", c.folder, c.host.image.path("rootfs"), c.namespace.path()}
+	args := []string{"--mount", "sh", "-ec", boot, "sh", c.folder, c.layers, c.namespace.path()}
 	cmd := exec.Command("unshare", append(args, groups...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = c.folder, console, console
 	nspawn, err := startDaemon(cmd)
