@@ -138,7 +138,7 @@ func (c *Cluster) ceph(p *kernel.Proc, o kernel.Options) int {
 		return p.Errorf(int(EINVAL), "Error EINVAL: invalid command\nThe practice cluster models only ceph status and ceph health.")
 	}
 	if strings.HasPrefix(format, "json") {
-		plain = "\n" + data
+		plain = "\n" + strings.TrimSuffix(data, "\n")
 	}
 	p.Print(plain)
 	return 0

@@ -113,5 +113,5 @@ func (c *Cluster) connect(from client) error {
 		return nil
 	}
 	from.log("auth: unable to find a keyring on %s: %v", files, ENOENT)
-	return ENOENT
+	return EACCES
 }

@@ -35,6 +35,7 @@ type parentRow struct {
 	ID        string `json:"id,omitempty"`
 	Snapshot  string `json:"snapshot"`
 	Trash     *bool  `json:"trash,omitempty"`
+	Overlap   int64  `json:"overlap,omitempty"`
 }
 
 func (p *Parent) row() *parentRow {
@@ -48,7 +49,7 @@ func (p *Parent) spec() string {
 	if p == nil {
 		return ""
 	}
-	return p.Ref.String() + "@" + p.Snapshot
+	return p.String() + "@" + p.Snapshot
 }
 
 func (r *call) list() int {
@@ -135,7 +136,7 @@ func (r *call) info() int {
 			i.Name, bytesText(row.Size), row.Objects, order, row.Snapshots, i.ID, row.Prefix, strings.Join(features, ", "),
 			row.Created, row.Accessed, row.Modified)
 		if p := i.Parent; p != nil {
-			row.Parent.ID, row.Parent.Trash = p.ID, &p.InTrash
+			row.Parent.ID, row.Parent.Trash, row.Parent.Overlap = p.ID, &p.InTrash, row.Size
 			plain += fmt.Sprintf("\tparent: %s\n\toverlap: %s\n", p.spec(), bytesText(row.Size))
 		}
 		return show(r, row, plain)
@@ -172,7 +173,7 @@ func (r *call) children() int {
 	}
 	return r.withImage(func(i Image) int {
 		if r.snapshot != "" && i.snapshotIndex(r.snapshot) < 0 {
-			return r.fail(ENOENT, "error setting snapshot context")
+			return r.Failf(int(ENOENT), "snapshot does not exist.")
 		}
 		clones, _ := r.cluster.Children(r.ref, r.snapshot)
 		rows, names := []row{}, []string{}

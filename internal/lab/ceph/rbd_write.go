@@ -46,14 +46,14 @@ func (r *call) trashRemove() int {
 
 // removed reports how the removal of an image ended.
 func (r *call) removed(err error, otherwise string) int {
-	r.progress("Removing image", err)
+	defer r.progress("Removing image", err)
 	switch {
 	case errors.Is(err, ENOTEMPTY):
 		return r.Failf(exit(err), "image has snapshots - these must be deleted with 'rbd snap purge' before the image can be removed.")
 	case errors.Is(err, EBUSY):
 		return r.Failf(exit(err), stillWatched)
 	case errors.Is(err, EPERM):
-		return r.Errorf(exit(err), "Deferment time has not expired, please use --force if you really want to remove the image")
+		return r.Errorf(exit(err), "\nDeferment time has not expired, please use --force if you really want to remove the image")
 	}
 	return r.fail(err, otherwise)
 }
@@ -142,12 +142,9 @@ func expiry(text string, now time.Time) (time.Time, bool) {
 func (r *call) trashMove() int {
 	text, now := r.options.Value("expires-at", "now"), r.Machine.Clock.Now()
 	expires, ok := expiry(text, now)
-	switch {
-	case !ok:
+	if !ok {
 		r.Errorf(0, "/bin/date: invalid date '%s'", text)
 		return r.fail(EINVAL, "error calling /bin/date")
-	case expires.Before(now):
-		return r.Failf(int(EPERM), "cannot use a date in the past as an expiration date")
 	}
 	return r.fail(r.cluster.Trash(r.ref, expires), "deferred delete error")
 }

@@ -6,10 +6,13 @@ import (
 )
 
 // Trash moves an image to the trash, which frees its name and protects it until expires.
-// Watchers, snapshots and clones do not prevent that.
+// Watchers, snapshots and clones do not prevent that, and nor does being broken.
 func (c *Cluster) Trash(ref Ref, expires time.Time) error {
-	return c.open(ref, func(i *image) error {
-		s := c.places[ref.Place]
+	return c.in(ref.Place, func(s *shelf) error {
+		i := s.live[ref.Name]
+		if i == nil {
+			return ENOENT
+		}
 		delete(s.live, i.Name)
 		i.Deleted, i.Expires, s.trash[i.ID] = c.clock.Now(), expires, i
 		return nil
