@@ -9,6 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -44,7 +45,7 @@ func tableOf(all []*dossier) string {
 		}
 	}
 	if hidden := len(all) - len(shown); hidden > 0 {
-		lines = append(lines, "and "+count(hidden, "other guest")+", managed or unmanaged")
+		lines = append(lines, "and "+phrase.Count(hidden, "other guest")+", managed or unmanaged")
 	}
 	return strings.Join(lines, "\n")
 }

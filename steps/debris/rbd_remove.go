@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/census"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 	"github.com/belay-run/belay/steps/internal/rbd"
 )
@@ -93,7 +94,7 @@ func (m rbdRemove) Inspect(ctx context.Context, r step.Reader) (found step.Findi
 
 	found.Summary = "no configuration names it, and it has no watcher, snapshot or clone"
 	found.Risk, found.Target = step.DataLoss, store.Storage.ID+":"+name
-	what := fmt.Sprintf("%s/%s (%s, id %s)", client.Place(), name, size(image.Size), image.ID)
+	what := fmt.Sprintf("%s/%s (%s, id %s)", client.Place(), name, phrase.Size(image.Size), image.ID)
 	if m.Permanent {
 		found.Target += ":permanent"
 		found.Change("delete %s for good", what)
@@ -106,7 +107,7 @@ func (m rbdRemove) Inspect(ctx context.Context, r step.Reader) (found step.Findi
 func graceText(grace time.Duration) string {
 	const day = 24 * time.Hour
 	if grace%day == 0 {
-		return count(int(grace/day), "day")
+		return phrase.Count(int(grace/day), "day")
 	}
 	return grace.String()
 }
@@ -148,12 +149,12 @@ func (m rbdRemove) refuseUse(ctx context.Context, r step.Reader, client rbd.Clie
 		return err
 	}
 	if len(snapshots) > 0 || image.SnapshotCount > 0 {
-		report.Refuse(fmt.Sprintf("%s has %s: %s", name, count(max(len(snapshots), image.SnapshotCount), "snapshot"), cmp.Or(list(snapshots), "hidden")),
+		report.Refuse(fmt.Sprintf("%s has %s: %s", name, phrase.Count(max(len(snapshots), image.SnapshotCount), "snapshot"), cmp.Or(phrase.List(snapshots), "hidden")),
 			"Somebody may mean to keep them. List them: rbd snap ls --all "+client.Place()+"/"+name)
 	}
 	clones, err := client.Children(ctx, name)
 	if len(clones) > 0 {
-		report.Refuse(fmt.Sprintf("%s is the base of %s: %s", name, count(len(clones), "clone"), list(clones)), "They need it until they are flattened or deleted.")
+		report.Refuse(fmt.Sprintf("%s is the base of %s: %s", name, phrase.Count(len(clones), "clone"), phrase.List(clones)), "They need it until they are flattened or deleted.")
 	}
 	return err
 }
@@ -188,7 +189,7 @@ func (m rbdRemove) refuseUseInProxmox(ctx context.Context, r step.Reader, name s
 	users := guests.Users(volume)
 	switch owner, exists := guests.Guest(volume.Owner()); {
 	case len(users) > 0:
-		report.Refuse(name+" is in use as "+list(users), "If it can go, remove it from the guest in Proxmox.")
+		report.Refuse(name+" is in use as "+phrase.List(users), "If it can go, remove it from the guest in Proxmox.")
 	case exists && owner.Lock() != "":
 		// A clone, a restore or a backup makes images before any configuration names them.
 		report.Refuse(fmt.Sprintf("%s is named for %s, which is locked (%s)", name, owner, owner.Lock()),

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/steps/internal/census"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -234,7 +235,7 @@ func cherished(guest census.Guest, listed pve.Guest, all *census.Census, replica
 	}
 	for _, volume := range guest.Volumes() {
 		if others := usersBesides(all, volume, guest.VMID); len(others) > 0 {
-			reasons = append(reasons, fmt.Sprintf("its disk %s is used by %s", volume, list(others)))
+			reasons = append(reasons, fmt.Sprintf("its disk %s is used by %s", volume, phrase.List(others)))
 		}
 	}
 	return reasons
@@ -337,7 +338,7 @@ func (s *scene) sift(d *dossier) {
 		}
 	}
 	if d.removable() && len(d.images) > 0 {
-		d.note("nothing refers to, or has open, %s", list(d.images))
+		d.note("nothing refers to, or has open, %s", phrase.List(d.images))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/census"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 	"github.com/belay-run/belay/steps/internal/rbd"
 )
@@ -89,7 +90,7 @@ func (d destroy) Inspect(ctx context.Context, r step.Reader) (destroyFinding, er
 		found.Summary = fmt.Sprintf("no node has a guest %d", d.VMID)
 		return found, nil
 	} else if down := cluster.Names(false); len(down) > 0 {
-		return found, &step.Problem{Reason: fmt.Sprintf("what %s is doing with %s is unknown, since it is down", list(down), guest), Fix: "Bring it back first."}
+		return found, &step.Problem{Reason: fmt.Sprintf("what %s is doing with %s is unknown, since it is down", phrase.List(down), guest), Fix: "Bring it back first."}
 	}
 
 	d.requireSame(&found.Report, guest)
@@ -105,11 +106,11 @@ func (d destroy) Inspect(ctx context.Context, r step.Reader) (destroyFinding, er
 	found.Plan = destroyPlan{Node: guest.Node, File: guest.File(), Fingerprint: fingerprint(guest), Locked: guest.Lock() != "", Volumes: guest.Volumes()}
 	disks := "which has no disk"
 	if len(found.Plan.Volumes) > 0 {
-		disks = "with " + list(found.Plan.Volumes)
+		disks = "with " + phrase.List(found.Plan.Volumes)
 	}
 	found.Change("destroy %s on %s, %s (fingerprint %s)", guest, guest.Node, disks, found.Plan.Fingerprint)
 	if len(guest.Snapshots) > 0 {
-		found.Change("destroy its snapshots %s", list(guest.Snapshots))
+		found.Change("destroy its snapshots %s", phrase.List(guest.Snapshots))
 	}
 	found.Risk, found.Target = step.DataLoss, strconv.Itoa(d.VMID)
 	found.Plan.Host, err = api.HostOf(ctx, cluster, guest.Node)
@@ -205,7 +206,7 @@ func requireClosed(ctx context.Context, r step.Reader, report *step.Report, stor
 		if err != nil {
 			return err
 		} else if len(clones) > 0 {
-			report.Refuse(fmt.Sprintf("%s has the clones %s", volume, list(clones)), "")
+			report.Refuse(fmt.Sprintf("%s has the clones %s", volume, phrase.List(clones)), "")
 		}
 	}
 	return nil
@@ -247,7 +248,7 @@ func (d destroy) confirm(all *census.Census, plan destroyPlan) error {
 	}
 	for _, volume := range guest.Volumes() {
 		if others := usersBesides(all, volume, d.VMID); len(others) > 0 {
-			return &step.Problem{Reason: fmt.Sprintf("%s stays: its disk %s is now used by %s", guest, volume, list(others))}
+			return &step.Problem{Reason: fmt.Sprintf("%s stays: its disk %s is now used by %s", guest, volume, phrase.List(others))}
 		}
 	}
 	return nil
@@ -288,7 +289,7 @@ func (d destroy) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (de
 		return out, fmt.Errorf("VM %d is destroyed, but whether its disks are gone is unknown: %w", d.VMID, err)
 	} else if len(left) > 0 {
 		return out, &step.Problem{
-			Reason: fmt.Sprintf("VM %d is destroyed, but it left %s", d.VMID, list(left)),
+			Reason: fmt.Sprintf("VM %d is destroyed, but it left %s", d.VMID, phrase.List(left)),
 			Output: result.Output(), Fix: "A new run of reconcile offers to remove RBD images. For others, on " + plan.Node + ": pvesm free VOLUME",
 		}
 	}

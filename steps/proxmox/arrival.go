@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -63,7 +64,7 @@ func (a *arrival) checkBridges(bridges []string) {
 	for _, card := range slices.Sorted(maps.Keys(cards)) {
 		if !slices.Contains(bridges, cards[card]) {
 			a.report.Refuse(fmt.Sprintf("%s has no bridge %s, which %s of %s is plugged into", a.target, cards[card], card, a),
-				"Create it there. The node has: "+list(bridges))
+				"Create it there. The node has: "+phrase.List(bridges))
 		}
 	}
 }
@@ -101,7 +102,7 @@ func (a *arrival) checkCPU() {
 			missing = append(missing[:8], "and more")
 		}
 		a.ignore.refuse(a.report, cpuLimit,
-			fmt.Sprintf("%s has the CPU type %s, and the processor of %s (%s) lacks %s", a, model, a.target, a.to.CPU.Model, list(missing)),
+			fmt.Sprintf("%s has the CPU type %s, and the processor of %s (%s) lacks %s", a, model, a.target, a.to.CPU.Model, phrase.List(missing)),
 			"The guest could crash there. Give it a CPU type that both nodes have, and restart it.")
 	case a.status.Live() && a.from.CPU.Model != a.to.CPU.Model && levelFlags[model] == "" && model != "kvm64" && model != "qemu64":
 		a.report.Warn("%s has the CPU type %s, and the processors differ: %s on %s, %s on %s", a, model, a.from.CPU.Model, a.Node, a.to.CPU.Model, a.target)
@@ -164,7 +165,7 @@ func (a *arrival) mappingAdvice(from string) string {
 	if len(names) == 0 {
 		return "The node has no storage for VM disks: pvesm status"
 	}
-	return fmt.Sprintf(`Say where the disks go, with target_storage = "%s:STORAGE". The node has: %s`, from, list(names))
+	return fmt.Sprintf(`Say where the disks go, with target_storage = "%s:STORAGE". The node has: %s`, from, phrase.List(names))
 }
 
 func (a *arrival) checkSnapshots() {
@@ -181,17 +182,17 @@ func (a *arrival) checkSnapshots() {
 			}
 			fix = "Move the VM while it is off. Or else: " + fix
 		}
-		a.report.Refuse(fmt.Sprintf("the local disk %s of %s has snapshots: %s", disk.Key, a, list(snapshots)), fix)
+		a.report.Refuse(fmt.Sprintf("the local disk %s of %s has snapshots: %s", disk.Key, a, phrase.List(snapshots)), fix)
 	}
 }
 
 func (a *arrival) checkRules() {
 	if a.status.Live() && len(a.replicas) > 0 && !slices.Contains(a.replicas, a.target) {
-		a.report.Refuse(fmt.Sprintf("%s is replicated to %s, and not to %s", a, list(a.replicas), a.target), "Add a replication job for that node, or remove the others: pvesr list")
+		a.report.Refuse(fmt.Sprintf("%s is replicated to %s, and not to %s", a, phrase.List(a.replicas), a.target), "Add a replication job for that node, or remove the others: pvesr list")
 	}
 	verdict := a.proxmox.Nodes[a.target]
 	if len(verdict.MissingDevices) > 0 {
-		a.report.Refuse(fmt.Sprintf("%s lacks the mapped devices of %s: %s", a.target, a, list(verdict.MissingDevices)), "Add the node to their resource mappings.")
+		a.report.Refuse(fmt.Sprintf("%s lacks the mapped devices of %s: %s", a.target, a, phrase.List(verdict.MissingDevices)), "Add the node to their resource mappings.")
 	}
 	for _, blocker := range verdict.Blockers {
 		a.report.Refuse(fmt.Sprintf("an HA rule (%s, %s) keeps %s from %s", blocker.Cause, blocker.ID, a, a.target), "See the rules: ha-manager rules config")
@@ -222,7 +223,7 @@ func requireSpace(report *step.Report, node string, storages map[string]pve.Stor
 	for _, name := range slices.Sorted(maps.Keys(needs)) {
 		if free := int64(storages[name].Free); needs[name] > free {
 			ignore.refuse(report, spaceLimit,
-				fmt.Sprintf("the storage %s on %s has %s free, and the disks need %s", name, node, size(free), size(needs[name])), "Make room, or choose another storage.")
+				fmt.Sprintf("the storage %s on %s has %s free, and the disks need %s", name, node, phrase.Size(free), phrase.Size(needs[name])), "Make room, or choose another storage.")
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -64,7 +65,7 @@ func (t *traveller) checkDevices(report *step.Report) {
 		}
 	}
 	if slices.Sort(bound); len(bound) > 0 {
-		report.Refuse(fmt.Sprintf("%s uses devices of %s by passthrough: %s", t, t.Node, list(slices.Compact(bound))),
+		report.Refuse(fmt.Sprintf("%s uses devices of %s by passthrough: %s", t, t.Node, phrase.List(slices.Compact(bound))),
 			"Shut the VM down, and remove them or give them by a resource mapping.")
 	}
 }
@@ -77,7 +78,7 @@ func (t *traveller) checkHA(report *step.Report) {
 		report.Refuse(fmt.Sprintf("the HA manager has %s in the state %q", t, state), "Wait for it, or clear the error: ha-manager status")
 	}
 	if len(t.proxmox.Companions) > 0 {
-		report.Warn("an HA rule moves %s along with %s, and belay neither checks nor records that", list(t.proxmox.Companions), t)
+		report.Warn("an HA rule moves %s along with %s, and belay neither checks nor records that", phrase.List(t.proxmox.Companions), t)
 	}
 }
 

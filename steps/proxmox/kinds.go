@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/belay-run/belay/engine/step"
 )
@@ -65,29 +64,4 @@ func (i ignored) refuse(report *step.Report, l limit, reason, fix string) {
 	} else {
 		report.Refuse(reason, fmt.Sprintf("%s To go ahead all the same, set ignore = [%q].", fix, l))
 	}
-}
-
-func size(bytes int64) string {
-	if bytes < 1<<30 {
-		return fmt.Sprintf("%d MiB", max(bytes, 0)>>20)
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(bytes)/(1<<30)), ".0") + " GiB"
-}
-
-func list[T ~string](items []T) string {
-	var text strings.Builder
-	for i, item := range items {
-		if i > 0 {
-			text.WriteString(", ")
-		}
-		text.WriteString(string(item))
-	}
-	return text.String()
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

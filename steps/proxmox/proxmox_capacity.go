@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -74,10 +75,10 @@ func (c capacity) Inspect(ctx context.Context, r step.Reader) (step.Finding[step
 		percents = append(percents, fmt.Sprintf("%s %d%%", node, l.percent()))
 		if l.excess(c.MaxMemory) > 0 {
 			found.Outputs.Crowded = append(found.Outputs.Crowded, node)
-			found.Refuse(fmt.Sprintf("%s is short of memory: of %s it uses %s, and its running guests are allowed %s", node, size(l.total), size(l.used), size(l.committed)), useSpread)
+			found.Refuse(fmt.Sprintf("%s is short of memory: of %s it uses %s, and its running guests are allowed %s", node, phrase.Size(l.total), phrase.Size(l.used), phrase.Size(l.committed)), useSpread)
 		}
 	}
-	found.Summary = "memory load: " + list(percents)
+	found.Summary = "memory load: " + phrase.List(percents)
 
 	servers, err := s.servers(ctx, &found.Report, r.Site())
 	for _, group := range s.together(servers) {
@@ -182,7 +183,7 @@ func (s *survey) servers(ctx context.Context, report *step.Report, site step.Sit
 		if len(ids) == 1 {
 			servers[ids[0]] = server{host.Name, host.Cluster}
 		} else {
-			report.Warn("the server %s matches %s, so where it runs is unknown; if it is a VM here, set its vars.vmid", host.Name, count(len(ids), "guest"))
+			report.Warn("the server %s matches %s, so where it runs is unknown; if it is a VM here, set its vars.vmid", host.Name, phrase.Count(len(ids), "guest"))
 		}
 	}
 	return servers, nil
@@ -196,7 +197,7 @@ type huddle struct {
 }
 
 func (h huddle) String() string {
-	return fmt.Sprintf("%s carries %s%s: %s", h.node, count(len(h.servers), "server"), ofCluster(h.cluster), list(h.servers))
+	return fmt.Sprintf("%s carries %s%s: %s", h.node, phrase.Count(len(h.servers), "server"), ofCluster(h.cluster), phrase.List(h.servers))
 }
 
 func ofCluster(name string) string {

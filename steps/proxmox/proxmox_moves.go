@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 	"github.com/belay-run/belay/steps/proxmox/internal/placement"
 )
@@ -185,7 +186,7 @@ func (b *board) blocked(id int, report step.Report) bool {
 
 func (b *board) show(found *movesFinding, planned placement.Moves) {
 	found.Outputs.Moves = map[string]moveOutput{}
-	if found.Summary = count(len(planned), "move"); len(planned) == 0 {
+	if found.Summary = phrase.Count(len(planned), "move"); len(planned) == 0 {
 		found.Summary = "nothing to move"
 	}
 	for _, move := range planned {
@@ -225,7 +226,7 @@ func (b *board) showRest(found *movesFinding, planned placement.Moves) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(after.Nodes)) {
 		if excess := after.Nodes[name].Excess; excess > 0 {
-			found.Warn("%s stays %s above its limit of %d%%", name, size(excess), b.MaxMemory)
+			found.Warn("%s stays %s above its limit of %d%%", name, phrase.Size(excess), b.MaxMemory)
 		}
 	}
 	if len(after.Spread()) > 0 {
@@ -236,7 +237,7 @@ func (b *board) showRest(found *movesFinding, planned placement.Moves) {
 func (b *board) whyStuck(guest placement.Guest) string {
 	reasons := slices.Clone(b.obstacles[guest.ID])
 	if len(guest.Targets) > 0 {
-		reason := fmt.Sprintf("there is no room for it, in memory (up to %d%%) or on storage, on %s", b.MaxMemory, list(slices.Sorted(maps.Keys(guest.Targets))))
+		reason := fmt.Sprintf("there is no room for it, in memory (up to %d%%) or on storage, on %s", b.MaxMemory, phrase.List(slices.Sorted(maps.Keys(guest.Targets))))
 		if guest.Family != "" && b.Evacuate == "" {
 			reason += ", apart from " + guest.Family
 		}

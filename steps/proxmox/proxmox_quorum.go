@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -47,9 +48,9 @@ func (q quorum) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.N
 	case cluster.Name == "":
 		found.Summary = cluster.Local() + " stands alone"
 	case len(offline) > 0 && q.AllOnline:
-		found.Refuse("offline: "+list(offline), "Look at the cluster's links: corosync-cfgtool -s")
+		found.Refuse("offline: "+phrase.List(offline), "Look at the cluster's links: corosync-cfgtool -s")
 	case len(offline) > 0:
-		found.Warn("offline: %s", list(offline))
+		found.Warn("offline: %s", phrase.List(offline))
 	}
 	return found, nil
 }

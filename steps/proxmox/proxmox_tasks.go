@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -91,7 +92,7 @@ func (t tasks) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.No
 
 	all := found.Outputs.Tasks
 	slices.SortFunc(all, func(a, b taskOutput) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.UPID, b.UPID)) })
-	found.Summary = count(len(all), "task") + " since " + time.Unix(since, 0).UTC().Format(time.RFC3339)
+	found.Summary = phrase.Count(len(all), "task") + " since " + time.Unix(since, 0).UTC().Format(time.RFC3339)
 	if len(all) > tasksShown {
 		found.Summary += fmt.Sprintf(", of which the last %d", tasksShown)
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -96,9 +97,9 @@ func (s *survey) volumesOf(ctx context.Context, vmid int, at place) ([]pve.Volum
 func (s *survey) requireOnline(report *step.Report, name string) bool {
 	node, exists := s.cluster.Node(name)
 	if !exists {
-		report.Refuse("the cluster has no node "+name, "The nodes that are online: "+list(s.cluster.Names(true)))
+		report.Refuse("the cluster has no node "+name, "The nodes that are online: "+phrase.List(s.cluster.Names(true)))
 	} else if !node.Online {
-		report.Refuse(name+" is offline", "Bring it back, or choose one of "+list(s.cluster.Names(true)))
+		report.Refuse(name+" is offline", "Bring it back, or choose one of "+phrase.List(s.cluster.Names(true)))
 	}
 	return bool(node.Online)
 }
@@ -227,7 +228,7 @@ func (s *survey) requireMemory(ctx context.Context, report *step.Report, v *vm, 
 	status, err := s.statuses(ctx, node)
 	if err == nil && need > spare(status) {
 		ignore.refuse(report, memoryLimit,
-			fmt.Sprintf("%s has %s of memory to spare, and %s needs %s", node, size(spare(status)), v, size(need)), "Make room there.")
+			fmt.Sprintf("%s has %s of memory to spare, and %s needs %s", node, phrase.Size(spare(status)), v, phrase.Size(need)), "Make room there.")
 	}
 	return err
 }

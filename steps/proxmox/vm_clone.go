@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -150,7 +151,7 @@ func (c clone) refuse(ctx context.Context, report *step.Report, s *survey, sourc
 		}
 	}
 	if maps.DeleteFunc(local, func(_ string, is bool) bool { return !is }); elsewhere && len(local) > 0 {
-		report.Refuse(fmt.Sprintf("a clone can be made on another node only with shared storage, which %s is not", list(slices.Sorted(maps.Keys(local)))),
+		report.Refuse(fmt.Sprintf("a clone can be made on another node only with shared storage, which %s is not", phrase.List(slices.Sorted(maps.Keys(local)))),
 			"Leave out target, and move the clone with vm_migrate.")
 	}
 	for _, name := range slices.Sorted(maps.Keys(needs)) {

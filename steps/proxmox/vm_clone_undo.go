@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -64,7 +65,7 @@ func (u cloneUndo) Inspect(ctx context.Context, r step.Reader) (step.Finding[des
 			found.Plan.Volumes = append(found.Plan.Volumes, disk.Volume)
 		}
 	}
-	found.Change("destroy %s on %s, with %s", v, v.Node, list(found.Plan.Volumes))
+	found.Change("destroy %s on %s, with %s", v, v.Node, phrase.List(found.Plan.Volumes))
 	found.Risk, found.Target = step.DataLoss, strconv.Itoa(v.id)
 	found.Plan.Host, err = s.api.HostOf(ctx, s.cluster, v.Node)
 	return found, err
@@ -95,7 +96,7 @@ func (u cloneUndo) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (
 	}
 	if len(left) > 0 {
 		return step.None{}, &step.Problem{
-			Reason: fmt.Sprintf("VM %d is destroyed, but it left %s", u.vmid, list(left)),
+			Reason: fmt.Sprintf("VM %d is destroyed, but it left %s", u.vmid, phrase.List(left)),
 			Output: result.Output(), Fix: "Remove each, on " + plan.Node + ": pvesm free VOLUME",
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -182,7 +183,7 @@ func (s *survey) planOptions(ctx context.Context, found *configFinding, v *vm, w
 	}
 	found.Summary, found.Outputs = v.whereabouts(), configOutputs{Node: v.Node, Pending: pendingOf(v.file, want)}
 	if len(found.Outputs.Pending) > 0 {
-		found.Warn("%s gets its new %s only at its next start; a reboot from inside is not enough", v, list(found.Outputs.Pending))
+		found.Warn("%s gets its new %s only at its next start; a reboot from inside is not enough", v, phrase.List(found.Outputs.Pending))
 	}
 	plan := &found.Plan
 	*plan = configPlan{Node: v.Node, UUID: now.UUID(), Digest: string(now["digest"]), Was: options{}, Want: options{}}

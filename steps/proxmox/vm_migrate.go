@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -158,7 +159,7 @@ func (m migrate) describe(found *migrateFinding, a *arrival) {
 			found.Plan.Copied = append(found.Plan.Copied, disk.Volume)
 			what := string(disk.Volume)
 			if disk.Size > 0 {
-				what += ", " + size(disk.Size)
+				what += ", " + phrase.Size(disk.Size)
 			}
 			found.Change("copy %s (%s) to %s", disk.Key, what, a.mapping.of(disk.Volume.Storage()))
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -120,7 +121,7 @@ func (m migration) judge(ctx context.Context, end ending) (migrateOutputs, error
 	}
 	problem := &step.Problem{Reason: what + ": " + v.whereabouts(), Output: end.lastWords(), Fix: m.advice(v, end, left)}
 	if len(left) > 0 {
-		problem.Reason += fmt.Sprintf("; left on %s: %s", m.other(v), list(left))
+		problem.Reason += fmt.Sprintf("; left on %s: %s", m.other(v), phrase.List(left))
 	} else if unread != nil {
 		problem.Reason += fmt.Sprintf("; what is left on %s is unknown", m.other(v))
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
@@ -164,7 +165,7 @@ func (c *cluster) rancher() bool {
 func (c *cluster) noSurvivor() *step.Problem {
 	if len(c.silent) > 0 {
 		return &step.Problem{
-			Reason: fmt.Sprintf("%s cannot be asked, and no other server holds the cluster's data", list(c.silent)),
+			Reason: fmt.Sprintf("%s cannot be asked, and no other server holds the cluster's data", phrase.List(c.silent)),
 			Output: strings.Join(c.why, "\n"),
 			Fix:    "A server that does not answer may still hold the cluster. Bring one back, or put right how belay reaches it.",
 		}
@@ -174,7 +175,7 @@ func (c *cluster) noSurvivor() *step.Problem {
 		Fix:    "The runbook restore-etcd brings it back from two things: an etcd snapshot, and the server token that was in force when it was taken.",
 	}
 	if strangers := names(c.where(c.disowns)); len(strangers) > 0 {
-		problem.Reason += fmt.Sprintf(": %s is in another cluster than the agents", list(strangers))
+		problem.Reason += fmt.Sprintf(": %s is in another cluster than the agents", phrase.List(strangers))
 		problem.Fix += fmt.Sprintf(" If the new cluster is the one that you want, set survivor = %q.", strangers[0])
 	}
 	return problem

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
@@ -68,7 +69,7 @@ func (h healthy) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.
 		what  string
 		names []string
 	}{{"down", out.Down}, {"still joining", out.Learners}, {"in another cluster", names(c.where(c.disowns))}} {
-		if text := flaw.what + ": " + list(flaw.names); len(flaw.names) > 0 && h.AllHealthy {
+		if text := flaw.what + ": " + phrase.List(flaw.names); len(flaw.names) > 0 && h.AllHealthy {
 			found.Refuse(text, "The runbook recover-cluster brings back servers that were rebuilt, and recover-power-loss those that are stopped.")
 		} else if len(flaw.names) > 0 {
 			found.Warn("%s", text)

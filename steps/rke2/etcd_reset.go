@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 )
 
 func resetKind() step.Kind {
@@ -49,7 +50,7 @@ func (e reset) Inspect(ctx context.Context, r step.Reader) (step.Finding[revival
 	case len(c.survivors()) == 0:
 		return found, refuse(&found.Report, c.noSurvivor())
 	case !self.EtcdData || c.disowns(self):
-		found.Refuse(self.name+" does not hold the cluster's data", "Reset on a server that does: "+list(names(c.survivors())))
+		found.Refuse(self.name+" does not hold the cluster's data", "Reset on a server that does: "+phrase.List(names(c.survivors())))
 		return found, nil
 	}
 	if self.JustReset {
@@ -57,7 +58,7 @@ func (e reset) Inspect(ctx context.Context, r step.Reader) (step.Finding[revival
 			"Start it with rke2_start. To reset it again all the same, remove "+self.DataDir()+"/server/db/reset-flag")
 	}
 	if holders := names(c.survivors()); len(holders) > 1 {
-		found.Warn("%s all have their data: starting them may bring quorum back, with nothing lost", list(holders))
+		found.Warn("%s all have their data: starting them may bring quorum back, with nothing lost", phrase.List(holders))
 	}
 	found.Plan = planRevival(&found.Report, self, c, e.Gone, fmt.Sprintf("keep a copy of the etcd data of %s, and make it the only member", self.name))
 	return found, nil

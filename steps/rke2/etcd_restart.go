@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 )
 
 func restartKind() step.Kind {
@@ -74,7 +75,7 @@ func (restart) Inspect(ctx context.Context, r step.Reader) (step.Finding[restart
 	}
 	if own := q.memberOf(self); q.held() && own != nil && own.up && !own.Learner && q.tolerates() == 0 {
 		if down := q.down(); len(down) > 0 {
-			found.Refuse(fmt.Sprintf("etcd would lose quorum without %s, as %s is down", self.name, list(down)), "Bring that member back first.")
+			found.Refuse(fmt.Sprintf("etcd would lose quorum without %s, as %s is down", self.name, phrase.List(down)), "Bring that member back first.")
 		} else {
 			found.Warn("the Kubernetes API is down until the member is back")
 		}

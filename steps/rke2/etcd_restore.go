@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
@@ -90,7 +91,7 @@ func (e restore) findToken(ctx context.Context, r step.Reader, c *cluster) (stri
 		tried = append(tried, place.Path+" on "+place.Host)
 	}
 	return "", step.FileSource{}, &step.Problem{
-		Reason: "there is no token in " + list(tried),
+		Reason: "there is no token in " + phrase.List(tried),
 		Fix:    "A snapshot opens only with the server token of its time: /var/lib/rancher/rke2/server/token on any server, or token in their config.yaml. Give it as token or token_file.",
 	}
 }

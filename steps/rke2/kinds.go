@@ -4,7 +4,6 @@ package rke2
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
@@ -47,8 +46,6 @@ func refuse(report *step.Report, err error) error {
 	}
 	return err
 }
-
-func list(names []string) string { return strings.Join(names, ", ") }
 
 func checkPatience(patience time.Duration) []step.Mistake {
 	if patience < time.Second {

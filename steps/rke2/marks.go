@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/phrase"
 )
 
 // marks is what people have put on a Node, and what is lost with it. Between rke2_forget and
@@ -85,7 +86,7 @@ func (m marks) String() string {
 	if m.Cordoned {
 		all = append(all, "a cordon")
 	}
-	return list(all)
+	return phrase.List(all)
 }
 
 type configMap struct {

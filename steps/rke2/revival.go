@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/etcd"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
@@ -75,10 +76,10 @@ func planRevival(report *step.Report, self *machine, c *cluster, gone []string, 
 		return plan
 	}
 	report.Risk = step.DataLoss
-	report.Change("stop RKE2 and all its containers on %s", list(stopped))
+	report.Change("stop RKE2 and all its containers on %s", phrase.List(stopped))
 	report.Change("%s", change)
 	if len(rejoined) > 0 {
-		report.Change("move aside server/db on %s, and have each join %s in turn", list(rejoined), self.name)
+		report.Change("move aside server/db on %s, and have each join %s in turn", phrase.List(rejoined), self.name)
 	}
 	return plan
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/phrase"
 )
 
 func joinKind() step.Kind {
@@ -141,7 +142,7 @@ func (j join) planFounding(found *joinFinding, s *standing) {
 	servers := kubectl.Servers(s.r)
 	switch {
 	case len(alive) > 0:
-		found.Refuse("a second cluster would be founded beside that of "+list(alive), fix)
+		found.Refuse("a second cluster would be founded beside that of "+phrase.List(alive), fix)
 	case len(s.cluster.silent) > 0:
 		found.Refusals = append(found.Refusals, *s.cluster.noSurvivor())
 	case len(servers) == 0 || servers[0].Name != s.name || !s.runsEtcd():
@@ -194,7 +195,7 @@ func (j join) planJoining(ctx context.Context, found *joinFinding, s *standing) 
 		}
 		wanted := j.settings(s.machine, source, plan.URL)
 		wanted.refuseClashes(&found.Report, s.machine)
-		found.Change("point %s at %s, and set in %s: %s", s.name, plan.URL, joinFile, list(wanted.keys()))
+		found.Change("point %s at %s, and set in %s: %s", s.name, plan.URL, joinFile, phrase.List(wanted.keys()))
 	} else {
 		settings{}.refuseClashes(&found.Report, s.machine)
 	}
@@ -217,11 +218,11 @@ func refuseJoining(ctx context.Context, report *step.Report, s *standing) error 
 	if err != nil {
 		return err
 	} else if stale := left.describe(s.NodeName); len(stale) > 0 {
-		report.Refuse(fmt.Sprintf("the cluster remembers another %s: %s", s.NodeName, list(stale)), forgetFirst)
+		report.Refuse(fmt.Sprintf("the cluster remembers another %s: %s", s.NodeName, phrase.List(stale)), forgetFirst)
 	}
 	dead := s.quorum.named(func(m member) bool { return !m.Learner && !m.up && m.Node() != s.NodeName })
 	if s.runsEtcd() && s.member() == nil && len(dead) > 0 {
-		report.Refuse("etcd takes no new member while one is down: "+list(dead), "Start that server first, or if it was rebuilt too, run rke2_forget on it.")
+		report.Refuse("etcd takes no new member while one is down: "+phrase.List(dead), "Start that server first, or if it was rebuilt too, run rke2_forget on it.")
 	}
 	version, err := s.cluster.version(ctx, &s.api, s.name)
 	refuseSkew(report, s.role, s.Version, version)
