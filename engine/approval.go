@@ -28,6 +28,10 @@ func (w *work) approve(ctx context.Context, report step.Report, again bool) (ask
 	flag, given := "--yes", r.Answers.Yes
 	if report.Risk == step.DataLoss {
 		flag, given = "--approve "+step.Quote(w.approval(report)), slices.Contains(r.Answers.Approve, w.approval(report))
+		// A flag that follows a pause answers for what was shown then.
+		if given && r.history.DiffersFromPause(w.key) {
+			given, again = false, true
+		}
 	} else if report.Risk == step.NoRisk && !confirms {
 		flag, given = "", true
 	}
@@ -45,7 +49,7 @@ func (w *work) approve(ctx context.Context, report step.Report, again bool) (ask
 		var err error
 		how = journal.HowPrompt
 		if answer, err = r.World.Ask(ctx, w.question(report, again, given)); errors.Is(err, prompt.ErrNobody) {
-			return true, w.pause(report, flag, given)
+			return true, w.pause(report, flag, given, again)
 		} else if err != nil {
 			return true, interrupted()
 		}
@@ -76,11 +80,14 @@ func (w *work) recordAnswer(answer, how string) {
 	w.engine.record(w.lane, &journal.Answer{Question: journal.AskApproval, Answer: answer, By: w.engine.World.Operator, How: how})
 }
 
-func (w *work) pause(report step.Report, flag string, given bool) *halt {
+func (w *work) pause(report step.Report, flag string, given, again bool) *halt {
 	if given {
 		flag = "" // only --step wanted to ask
 	}
 	reason := strings.TrimSpace("this needs approval, and there is no terminal to ask at. " + w.stakes(report))
+	if again {
+		reason = "what was approved has changed in the meantime, so " + reason
+	}
 	return &halt{status: journal.Paused, flag: flag, problems: recordProblems([]step.Problem{{Reason: reason}})}
 }
 

@@ -40,13 +40,15 @@ step "vm_destroy" "guest" {
     gate      = false
     table     = false
     condition = contains(keys(self.guests), each.key)
-    message   = "The guest is no longer proven to be debris."
+    message   = "The guest is no longer proven to be debris. Do not waive this: skip it, or begin a new run."
   }
 }
 
 step "rbd_remove" "image" {
   for_each = step.survey.images
   volume   = each.key
+  # A guest that you keep keeps its images.
+  when = try(step.guest.each[regex(":vm-(\\d+)-", each.key)[0]].status, "") != "skipped"
 }
 
 step "terraform_forget" "forget" {
@@ -60,7 +62,7 @@ step "terraform_forget" "forget" {
     gate      = false
     table     = false
     condition = contains(keys(self.dead), each.key)
-    message   = "The entry's guest is no longer proven to be gone."
+    message   = "A guest ${each.value.vmid} may exist again. Do not waive this: skip it, or begin a new run."
   }
 }
 
@@ -79,4 +81,13 @@ step "terraform_plan" "plan" {
   for_each    = step.survey.roots
   root        = each.key
   gate        = false
+}
+
+output "approvals" {
+  description = "The flags that a run with no terminal needs for what was found"
+  value = join(" ", formatlist("--approve %s", concat(
+    formatlist("storage_unlock:%s", step.survey.locked),
+    formatlist("vm_destroy:%s", keys(step.survey.guests)),
+    formatlist("rbd_remove:%s", step.survey.images),
+  )))
 }

@@ -19,6 +19,7 @@ type History struct {
 	begun    map[string]bool   // by Key.Step
 	tickets  map[string]Ticket // one for each host that was written to
 	dangers  map[Key]Text
+	shown    map[Key][]Change // at the last pause
 }
 
 type choiceKey struct {
@@ -45,7 +46,8 @@ type Attempt struct {
 	Finished      *StepFinished // nil while it is under way, or if belay was killed
 	OutputsMasked bool
 
-	began bool // a write may have changed something
+	found []Change // by its latest inspection
+	began bool     // a write may have changed something
 }
 
 // Write is a named write of an [Attempt].
@@ -88,7 +90,7 @@ func (h *History) Add(e Event) {
 	if h.attempts == nil {
 		h.attempts, h.checks, h.tickets = map[Key]*Attempt{}, map[Key]CheckRecord{}, map[string]Ticket{}
 		h.choices, h.answered, h.begun = map[choiceKey][]Choice{}, map[answerKey]bool{}, map[string]bool{}
-		h.dangers = map[Key]Text{}
+		h.dangers, h.shown = map[Key]Text{}, map[Key][]Change{}
 	}
 	switch body := e.Body.(type) {
 	case *Choice:
@@ -118,6 +120,9 @@ func (h *History) Add(e Event) {
 		a = &Attempt{Key: e.Key, Number: e.Attempt}
 		h.attempts[e.Key] = a
 	}
+	if end, ok := e.Body.(*StepFinished); ok && end.Status == Paused && len(a.found) > 0 {
+		h.shown[e.Key] = a.found
+	}
 	began := a.began
 	defer func() { h.begun[e.Step] = h.begun[e.Step] || a.began || a.Done() }()
 	if a.add(e); a.began && !began {
@@ -131,6 +136,8 @@ func (a *Attempt) add(e Event) {
 	switch body := e.Body.(type) {
 	case *StepStarted:
 		a.Kind, a.Finished = body.Kind, nil
+	case *Found:
+		a.found = body.Changes
 	case *Intent:
 		a.Intent, a.PlanMasked, a.Writes = body, e.Masked, map[Text]Write{}
 	case *WriteStarted:
@@ -182,6 +189,14 @@ func (a *Attempt) snapshot() Attempt {
 	duplicate := *a
 	duplicate.Writes = maps.Clone(a.Writes)
 	return duplicate
+}
+
+// DiffersFromPause reports whether a step now has other changes to make than it showed when it last paused.
+func (h *History) DiffersFromPause(key Key) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	shown, paused := h.shown[key]
+	return paused && !slices.Equal(shown, h.attempts[key].found)
 }
 
 // Attempts returns the latest attempt of every step on every host, in no order.

@@ -34,6 +34,9 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 			continue
 		case o.Check != "":
 			waive = appendNew(waive, "--waive "+o.Check)
+			if strings.HasPrefix(o.Check, o.Step+".before.") {
+				skip = appendNew(skip, skipFlag(o))
+			}
 		case o.Cause == journal.CauseOutcomeUnknown:
 			done = append(done, "--outcome "+o.Step+"@"+o.Host+"="+journal.OutcomeDone)
 			redo = append(redo, "--outcome "+o.Step+"@"+o.Host+"="+journal.OutcomeRedo)
@@ -41,7 +44,7 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 			flags = appendNew(flags, "--wait-lock 30m")
 			continue
 		case o.Step != "":
-			skip = appendNew(skip, "--skip "+step.Quote(strings.TrimSuffix(strings.TrimSuffix(o.Exact+"@"+o.Host, "@"+step.Local), "@")))
+			skip = appendNew(skip, skipFlag(o))
 		}
 		plain = true
 	}
@@ -78,6 +81,10 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 		add("undo what was changed", []string{"belay rollback " + p.started.ID})
 	}
 	return next
+}
+
+func skipFlag(o engine.Obstacle) string {
+	return "--skip " + step.Quote(strings.TrimSuffix(strings.TrimSuffix(o.Exact+"@"+o.Host, "@"+step.Local), "@"))
 }
 
 // secretsNeeded names the secrets that a resume cannot fetch by itself.

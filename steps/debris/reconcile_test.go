@@ -39,7 +39,7 @@ func TestReconcileKeepsAnEntryWhoseGuestHasComeBack(t *testing.T) {
 	e := newEstate(t, pve.Spec{}, 201, 202)
 	e.destroy(202)
 	onEvent[journal.Intent](e.yard, func() { e.create(202, "w202") }) // at the backup, which follows the survey
-	e.says(e.Run("reconcile").Failed(), "no longer proven to be gone")
+	e.says(e.Run("reconcile").Failed(), "A guest 202 may exist again", "--skip")
 	if !e.stateHas("w202") {
 		t.Error("the entry of a live guest was forgotten")
 	}
@@ -51,4 +51,20 @@ func TestReconcileStopsWhileSomethingCannotBeRead(t *testing.T) {
 	e.Control.Approve = slices.Clone(clearings)
 	e.powerOff("pve3")
 	e.untouched(e.Run("reconcile").Failed(), "the node pve3 is down", "Nothing is removed")
+}
+
+func TestAGuestThatIsSkippedKeepsItsImages(t *testing.T) {
+	t.Parallel()
+	e := wreckedEstate(t)
+	e.says(e.Plan("reconcile").Done(), "--approve "+strings.Join(clearings, " --approve "))
+	run := e.Run("reconcile").Is(journal.RunPaused)
+	e.Control.Approve, e.Control.Skip, e.Control.Reason = clearings, []string{"guest[203]"}, "it may be wanted"
+	e.Resume(run).Done()
+	e.says(e.Plan("reconcile"), "has open, vmdisks:vm-203-disk-0")
+}
+
+func TestAVMThatIsGoneIsNotTakenToHaveNoImages(t *testing.T) {
+	t.Parallel()
+	e := wreckedEstate(t)
+	e.says(e.Run(yardStep("vm_destroy", "vmid = 202")).Done(), "still bear its id", "vmdisks:vm-202-disk-0")
 }

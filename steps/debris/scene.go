@@ -84,7 +84,8 @@ func gather(ctx context.Context, r step.Reader, report *step.Report) (*scene, er
 	s.entries, s.gaps = managed.entries, append(s.gaps, managed.gaps...)
 
 	s.listVolumes(ctx, r)
-	s.listLocks(ctx, r)
+	s.locked, err = lockedStorages(ctx, r, s.storages)
+	s.miss(err)
 	if s.census, err = census.Take(ctx, r, s.storages); err != nil {
 		return nil, err
 	}
@@ -163,14 +164,14 @@ func volumesOn(ctx context.Context, r step.Reader, storage pve.StorageConfig, no
 	return volumes, err
 }
 
-func (s *scene) listLocks(ctx context.Context, r step.Reader) {
+// lockedStorages returns the ids of the storages that have a cluster lock.
+func lockedStorages(ctx context.Context, r step.Reader, storages pve.StorageConfigs) ([]string, error) {
 	result, err := r.Query(ctx, step.Sh(`[ ! -e "$1" ] || ls -1 "$1"`, "/etc/pve/priv/lock"))
 	if err == nil {
 		err = result.Err("listing the cluster's locks")
 	}
-	s.miss(err)
 	names := strings.Fields(result.Text())
-	s.locked = slices.DeleteFunc(s.storages.IDs(), func(id string) bool { return !slices.Contains(names, "storage-"+id) })
+	return slices.DeleteFunc(storages.IDs(), func(id string) bool { return !slices.Contains(names, "storage-"+id) }), err
 }
 
 // open looks into an image.

@@ -140,6 +140,8 @@ func (s *scene) decideManaged(d *dossier) {
 		uuid := d.guest.Config.UUID()
 		if entry.container != d.guest.Container || entry.uuid != "" && uuid != "" && !strings.EqualFold(entry.uuid, uuid) {
 			d.say(isUnknown, "%s is not the guest that %s made: the id has been used again", d.guest, entry.address)
+		} else if entry.name != "" && entry.name != d.guest.Name() {
+			d.note("the state calls it %q: it was renamed, or the id has been used again", entry.name)
 		}
 	}
 	s.noteUnreferenced(d)

@@ -21,7 +21,7 @@ func destroyKind() step.Kind {
 	return step.Action(step.Spec{
 		Name:    "vm_destroy",
 		Summary: "Destroy a stopped VM that nothing manages or needs, with its disks",
-		Details: `It refuses a VM that runs, is protected, is a template, is under HA or replicated, or has a task; one that a state of the inventory has, in any workspace; and one whose disk another guest uses, or Ceph has open or cloned. A node that is down, or a state that is empty or cannot be read, stops it too. The locks that a broken-off create, clone or destroy leaves are no obstacle.
+		Details: `It refuses a VM that runs, is protected, is a template, is under HA or replicated, or has a task or a disk on a locked storage; one that a state of the inventory has, in any workspace; and one whose disk another guest uses, or Ceph has open or cloned. A node that is down, or a state that is empty or cannot be read, stops it too. The locks that a broken-off create, clone or destroy leaves are no obstacle.
 
 It needs --approve vm_destroy:VMID, and cannot be undone. It saves the configuration on the VM's node, makes sure that the VM is still the one that was approved, and afterwards that its disks are gone.`,
 		Example: `step "vm_destroy" "leftover" {
@@ -88,6 +88,7 @@ func (d destroy) Inspect(ctx context.Context, r step.Reader) (destroyFinding, er
 	guest, exists := all.Guest(d.VMID)
 	if !exists {
 		found.Summary = fmt.Sprintf("no node has a guest %d", d.VMID)
+		d.warnOfImages(ctx, r, &found.Report, storages)
 		return found, nil
 	} else if down := cluster.Names(false); len(down) > 0 {
 		return found, &step.Problem{Reason: fmt.Sprintf("what %s is doing with %s is unknown, since it is down", phrase.List(down), guest), Fix: "Bring it back first."}
@@ -99,18 +100,22 @@ func (d destroy) Inspect(ctx context.Context, r step.Reader) (destroyFinding, er
 		d.requireIdle(ctx, api, &found.Report, cluster, guest),
 		d.requireUnmanaged(ctx, r, &found.Report, guest),
 		requireClosed(ctx, r, &found.Report, storages, guest),
+		requireUnlocked(ctx, r, &found.Report, storages, guest),
 	); err != nil || len(found.Refusals) > 0 {
 		return found, err
 	}
 
 	found.Plan = destroyPlan{Node: guest.Node, File: guest.File(), Fingerprint: fingerprint(guest), Locked: guest.Lock() != "", Volumes: guest.Volumes()}
-	disks := "which has no disk"
+	disks := "which has no disk attached"
 	if len(found.Plan.Volumes) > 0 {
 		disks = "with " + phrase.List(found.Plan.Volumes)
 	}
 	found.Change("destroy %s on %s, %s (fingerprint %s)", guest, guest.Node, disks, found.Plan.Fingerprint)
 	if len(guest.Snapshots) > 0 {
 		found.Change("destroy its snapshots %s", phrase.List(guest.Snapshots))
+	}
+	if d.Fingerprint == "" {
+		found.Warn("no state has %s, which does not make it debris: it may have been built by hand", guest)
 	}
 	found.Risk, found.Target = step.DataLoss, strconv.Itoa(d.VMID)
 	found.Plan.Host, err = api.HostOf(ctx, cluster, guest.Node)
@@ -210,6 +215,35 @@ func requireClosed(ctx context.Context, r step.Reader, report *step.Report, stor
 		}
 	}
 	return nil
+}
+
+// requireUnlocked refuses while qm could not free a disk, since it would destroy the VM all the same.
+func requireUnlocked(ctx context.Context, r step.Reader, report *step.Report, storages pve.StorageConfigs, guest census.Guest) error {
+	locked, err := lockedStorages(ctx, r, storages)
+	for _, id := range locked {
+		if slices.ContainsFunc(guest.Volumes(), func(v pve.Volume) bool { return v.Storage() == id }) {
+			report.Refuse(fmt.Sprintf("the storage %s is locked, so the disks of %s could be left behind", id, guest),
+				"Try again. If the lock stays: belay run clear-stale-lock --var storage="+id)
+		}
+	}
+	return err
+}
+
+// warnOfImages names the RBD images of an id that has no guest, as a destroy that failed leaves them.
+func (d destroy) warnOfImages(ctx context.Context, r step.Reader, report *step.Report, storages pve.StorageConfigs) {
+	for _, id := range storages.IDs() {
+		storage, _ := storages.Find(id)
+		if storage.Type != pve.RBD || storage.Disabled {
+			continue
+		}
+		images, err := volumesOn(ctx, r, storage, "")
+		images = slices.DeleteFunc(images, func(v pve.Volume) bool { return v.Owner() != d.VMID })
+		if err != nil {
+			report.Warn("whether %s has images of VM %d is unknown: %s", id, d.VMID, firstLine(err))
+		} else if len(images) > 0 {
+			report.Warn("these still bear its id, and reconcile can remove them: %s", phrase.List(images))
+		}
+	}
 }
 
 // remaining returns those of a node's volumes that their storages list.

@@ -116,3 +116,28 @@ func TestVMDestroySurvivesInterruption(t *testing.T) {
 		Sample: 2,
 	})
 }
+
+func TestAnApprovalIsForTheVMThatWasShown(t *testing.T) {
+	t.Parallel()
+	y := yardWithSpare(t)
+	approve := y.Control.Approve
+	y.Control.Approve = nil
+	paused := y.Run(destroy101).Is(journal.RunPaused).Says("may have been built by hand")
+	y.must(y.lab.Host("pve2").Do("qm set 101 --name payroll"))
+	y.Control.Approve = approve
+	y.Resume(paused).Is(journal.RunPaused).Says("has changed in the meantime", "payroll")
+	if len(y.pve.Guests()) != 1 {
+		t.Fatal("the VM is gone")
+	}
+	y.Resume(paused).Done().Steps("it pve1 changed")
+}
+
+func TestVMDestroyWaitsForTheStorageLock(t *testing.T) {
+	t.Parallel()
+	y := yardWithSpare(t)
+	defer y.pve.HoldLock("vmdisks")()
+	y.Run(destroy101).Failed("the storage vmdisks is locked", "clear-stale-lock")
+	if len(y.pve.Guests()) != 1 {
+		t.Error("the VM is gone")
+	}
+}
