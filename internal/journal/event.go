@@ -116,6 +116,7 @@ var bodies = []Body{
 	&RunStarted{}, &Setup{}, &RunResumed{}, &RunFinished{}, &Input{}, &Choice{}, &Notice{},
 	&StepStarted{}, &Found{}, &CheckStarted{}, &CheckFinished{}, &Answer{}, &Intent{},
 	&WriteStarted{}, &Output{}, &Call{}, &Applied{}, &StepFinished{}, &Progress{}, &Danger{}, &Waiting{},
+	&Note{}, &Steering{}, &Stopping{},
 }
 
 var bodyTypes = func() map[string]reflect.Type {

@@ -127,6 +127,24 @@ type Notice struct {
 	Text Text `json:"text"`
 }
 
+// Note is an operator's remark on a run.
+type Note struct {
+	Text Text   `json:"text"`
+	By   string `json:"by"`
+}
+
+// Steering is what the operator's flags said to one process of a run.
+type Steering struct {
+	Yes      bool     `json:"yes,omitempty"`
+	Approve  []Text   `json:"approve,omitempty"`
+	Step     bool     `json:"step,omitempty"`
+	Outcomes []string `json:"outcomes,omitempty"`  // each STEP@HOST=OUTCOME
+	WaitLock string   `json:"wait_lock,omitempty"` // a duration
+}
+
+// Stopping says that the operator's Ctrl-C has been noticed: only always steps follow.
+type Stopping struct{}
+
 // Danger says what is unsafe until a group has ended, or with Over that it has.
 type Danger struct {
 	Text Text `json:"text,omitempty"`
@@ -176,3 +194,6 @@ func (*Choice) eventType() string      { return "choice" }
 func (*Notice) eventType() string      { return "notice" }
 func (*Danger) eventType() string      { return "danger" }
 func (*Answer) eventType() string      { return "answer" }
+func (*Note) eventType() string        { return "note" }
+func (*Steering) eventType() string    { return "steering" }
+func (*Stopping) eventType() string    { return "stopping" }
