@@ -37,6 +37,9 @@ var causes = map[journal.Cause]string{
 	journal.CauseRunbook:        "a mistake in the runbook",
 }
 
+// Cause returns the words for a cause, or "" if a step's problems say all there is to say.
+func Cause(cause journal.Cause) string { return causes[cause] }
+
 func (p *Printer) stepStarted(e journal.Event, body *journal.StepStarted) string {
 	p.end(e.Key, "") // one that a killed process left
 	p.active = append(p.active, &activity{key: e.Key, since: e.Time})
@@ -82,7 +85,7 @@ func (p *Printer) stepFinished(e journal.Event, body *journal.StepFinished) stri
 	}
 	out.WriteString(p.problems(problems))
 	if !body.Retry {
-		p.tally.step(e, body, firstReason(body.Problems, summary))
+		p.tally.step(e, body, FirstReason(body.Problems, summary))
 	}
 	return out.String()
 }
@@ -117,12 +120,13 @@ func (p *Printer) checkFinished(e journal.Event, body *journal.CheckFinished) st
 	if summary != "" {
 		text += ": " + summary
 	}
-	p.tally.check(body, name, firstReason(body.Problems, summary))
+	p.tally.check(body, name, FirstReason(body.Problems, summary))
 	a.key = journal.Key{Step: body.Name, Host: body.On}
 	return p.line(l.paint, l.word, text) + p.problems(body.Problems) + p.warnings(a, body.Warnings)
 }
 
-func firstReason(problems []journal.Problem, otherwise string) string {
+// FirstReason returns the first line of the first problem, or else of otherwise.
+func FirstReason(problems []journal.Problem, otherwise string) string {
 	if len(problems) > 0 {
 		otherwise = string(problems[0].Reason)
 	}
@@ -173,7 +177,7 @@ func (p *Printer) problems(problems []journal.Problem) string {
 				lines = append([]string{"…"}, lines[len(lines)-lastLines:]...)
 			}
 			for _, line := range lines {
-				out.WriteString(p.indent() + p.style.Paint(Dim, "| ") + visible(line) + "\n")
+				out.WriteString(p.indent() + p.style.Paint(Dim, "| ") + Visible(line) + "\n")
 			}
 		}
 		field("fix:      ", Bold, problem.Fix)
@@ -207,7 +211,7 @@ func (p *Printer) output(a *activity, body *journal.Output) string {
 		out.WriteString(p.outputLine(a, line))
 	}
 	if last := lines[max(len(lines)-2, 0)]; rest != "" || a.lines > p.MaxLines {
-		a.doing = visible(cmp.Or(rest, last))
+		a.doing = Visible(cmp.Or(rest, last))
 	}
 	return out.String()
 }
@@ -216,15 +220,15 @@ func (p *Printer) outputLine(a *activity, line string) string {
 	lead := p.indent() + p.style.Paint(Dim, oneLine(a.key.Host)+" | ")
 	switch a.lines++; {
 	case p.MaxLines == 0 || a.lines <= p.MaxLines:
-		return lead + visible(line) + "\n"
+		return lead + Visible(line) + "\n"
 	case a.lines == p.MaxLines+1:
 		return lead + p.style.Paint(Dim, "… belay show has the rest") + "\n"
 	}
 	return ""
 }
 
-// visible returns what a terminal would end up showing of a line of output, made harmless.
-func visible(line string) string {
+// Visible returns what a terminal would end up showing of a line of output, made harmless.
+func Visible(line string) string {
 	line = strings.TrimRight(line, "\r")
 	line = line[strings.LastIndexByte(line, '\r')+1:]
 	if len(line) > maxLineLength {

@@ -110,16 +110,20 @@ func (s Style) Diff(indent, diff string) string {
 	var out strings.Builder
 	for line := range strings.Lines(Harmless(diff)) {
 		line = strings.TrimSuffix(line, "\n")
-		paint := Plain
-		switch {
-		case strings.HasPrefix(line, "+++ "), strings.HasPrefix(line, "--- "), strings.HasPrefix(line, "@@"):
-			paint = Dim
-		case strings.HasPrefix(line, "+"):
-			paint = Green
-		case strings.HasPrefix(line, "-"):
-			paint = "31"
-		}
-		out.WriteString(indent + s.Paint(paint, line) + "\n")
+		out.WriteString(indent + s.Paint(DiffPaint(line), line) + "\n")
 	}
 	return out.String()
+}
+
+// DiffPaint returns the colour of a line of a unified diff.
+func DiffPaint(line string) Paint {
+	switch {
+	case strings.HasPrefix(line, "+++ "), strings.HasPrefix(line, "--- "), strings.HasPrefix(line, "@@"):
+		return Dim
+	case strings.HasPrefix(line, "+"):
+		return Green
+	case strings.HasPrefix(line, "-"):
+		return "31"
+	}
+	return Plain
 }
