@@ -1,13 +1,73 @@
 package cmd
 
-import "github.com/belay-run/belay/internal/journal"
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
 
-// openRun returns the run that the first of args names, or else the latest.
+	"github.com/belay-run/belay/internal/export"
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// openRun returns the run or the export that the first of args names, or else the latest run.
 func (a *app) openRun(args []string) (journal.Record, error) {
-	store, err := a.store()
+	if len(args) > 0 && a.isExport(args[0]) {
+		return export.Open(args[0])
+	}
+	store, id, err := a.storedRun(args)
 	if err != nil {
 		return nil, err
 	}
-	id, err := chooseRun(store, args)
-	return store.Record(id), err
+	return store.Record(id), nil
+}
+
+// isExport reports whether ref is a path and not an id. A stray file cannot stand in for a run.
+func (a *app) isExport(ref string) bool {
+	if strings.ContainsAny(ref, "./") {
+		return true
+	} else if _, err := os.Stat(ref); err != nil {
+		return false
+	}
+	_, _, err := a.storedRun([]string{ref})
+	return err != nil
+}
+
+// storedRun returns the run on this machine that the first of args names, or else the latest.
+func (a *app) storedRun(args []string) (store journal.Store, id string, err error) {
+	if store, err = a.store(); err == nil {
+		id, err = chooseRun(store, args)
+	}
+	return store, id, err
+}
+
+// chooseRun returns the run that args name, or else the latest.
+func chooseRun(store journal.Store, args []string) (string, error) {
+	if len(args) > 0 {
+		return store.Find(args[0])
+	}
+	runs, err := store.List()
+	if err != nil {
+		return "", err
+	} else if len(runs) == 0 {
+		return "", errors.New("there are no runs yet")
+	}
+	return runs[len(runs)-1].ID, nil
+}
+
+// nameRun says enough of a run for the operator to see whether it is the one that was meant.
+func nameRun(run journal.Summary) string {
+	if run.Mode == "" {
+		return fmt.Sprintf("run %s (%s)", run.ID, run.Status)
+	}
+	return fmt.Sprintf("%s %s (%s, %s)", run.Mode, run.ID, run.Runbook, run.Status)
+}
+
+// tell prints what a command did: as a sentence, or with --json as value.
+func tell[T any](a *app, value T, sentence string) {
+	if a.json {
+		printJSON(a, value)
+	} else {
+		fmt.Fprint(a.stdout, styleOf(a.stdout).Wrap("", sentence))
+	}
 }

@@ -16,7 +16,7 @@ const Format = 1
 
 // Event is one line of a journal. In JSON the fields of its Lane and Body stand beside its own.
 type Event struct {
-	Seq  int // from 1, without gaps
+	Seq  int // from 1, without gaps; 0 in a [Note], which is kept beside the journal
 	Time time.Time
 	Lane
 	// Masked says that secrets were taken out of Body.
@@ -70,7 +70,7 @@ type Text string
 type Data = json.RawMessage
 
 type envelope struct {
-	Seq  int       `json:"seq"`
+	Seq  int       `json:"seq,omitempty"`
 	Time time.Time `json:"time"`
 	Type string    `json:"type"`
 	Lane
@@ -100,7 +100,7 @@ func (e *Event) UnmarshalJSON(line []byte) error {
 	if err := json.Unmarshal(line, &head); err != nil {
 		return err
 	}
-	if head.Seq < 1 || head.Type == "" {
+	if isNote := head.Seq == 0 && head.Type == new(Note).eventType(); !isNote && (head.Seq < 1 || head.Type == "") {
 		return errors.New("it has no seq or no type")
 	}
 	*e = Event{Seq: head.Seq, Time: head.Time, Lane: head.Lane, Masked: head.Masked}

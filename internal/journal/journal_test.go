@@ -32,8 +32,8 @@ func options() Options {
 	}
 }
 
-// stored returns a store with one run, and that run's journal.
-func stored(t *testing.T) (Store, []byte) {
+// storedRun returns a store with one run, and that run's journal.
+func storedRun(t *testing.T) (Store, []byte) {
 	store := NewStore(t.TempDir() + "/home")
 	file, err := store.Create(id)
 	if err != nil {
@@ -60,7 +60,7 @@ func overwrite(t *testing.T, store Store, data []byte) {
 }
 
 func TestEventsComeBackMasked(t *testing.T) {
-	store, _ := stored(t)
+	store, _ := storedRun(t)
 	var got []Event
 	if _, err := store.Read(id, func(e Event) { got = append(got, e) }); err != nil || len(got) != len(sample) {
 		t.Fatalf("read %d events: %v", len(got), err)
@@ -72,7 +72,7 @@ func TestEventsComeBackMasked(t *testing.T) {
 }
 
 func TestARunIsPrivate(t *testing.T) {
-	store, _ := stored(t)
+	store, _ := storedRun(t)
 	for _, path := range []string{store.dir + "/..", store.Dir(id), store.Path(id)} {
 		if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s: %v, %v", path, info.Mode(), err)
@@ -81,7 +81,7 @@ func TestARunIsPrivate(t *testing.T) {
 }
 
 func TestAJournalCutAnywhereGoesOn(t *testing.T) {
-	store, data := stored(t)
+	store, data := storedRun(t)
 	for length := range data {
 		overwrite(t, store, data[:length])
 		file, extent, err := store.Reopen(id, func(Event) {})
@@ -105,7 +105,7 @@ type unsynced struct{ io.WriteCloser }
 func (unsynced) Sync() error { return nil }
 
 func TestDamageIsReportedWithItsLine(t *testing.T) {
-	store, data := stored(t)
+	store, data := storedRun(t)
 	lines := strings.SplitAfter(string(data), "\n")
 	for name, second := range map[string]string{"garbled": "{\"seq\":2,\x00\x00\n", "missing": "", "empty": "\n"} {
 		overwrite(t, store, []byte(lines[0]+second+lines[2]+lines[3]))
@@ -121,7 +121,7 @@ func TestDamageIsReportedWithItsLine(t *testing.T) {
 }
 
 func TestWhatALaterVersionWrites(t *testing.T) {
-	_, data := stored(t)
+	_, data := storedRun(t)
 	later := strings.NewReplacer(`"type":"step_started"`, `"type":"invented"`, `"op":`, `"new":[1],"op":`).Replace(string(data))
 	events := 0
 	if extent, err := Read(strings.NewReader(later), func(Event) { events++ }); err != nil || extent.Damage != nil || events != 3 {
@@ -134,7 +134,7 @@ func TestWhatALaterVersionWrites(t *testing.T) {
 }
 
 func TestTheStatusOfARunThatDidNotSay(t *testing.T) {
-	store, data := stored(t)
+	store, data := storedRun(t)
 	if got := store.Summary(id).Status; got != RunDone {
 		t.Errorf("the run is %s", got)
 	}
@@ -155,7 +155,7 @@ func TestTheStatusOfARunThatDidNotSay(t *testing.T) {
 }
 
 func TestFind(t *testing.T) {
-	store, _ := stored(t)
+	store, _ := storedRun(t)
 	if err := os.Mkdir(store.Dir("20260101-000001-wxyz"), 0o700); err != nil {
 		t.Fatal(err)
 	}

@@ -12,6 +12,9 @@ import (
 // journal from filling the memory.
 const maxLine = 256 << 20
 
+// maxDamage does the same for a file of many short lines.
+const maxDamage = 1000
+
 // Damage is a line that cannot be trusted.
 type Damage struct {
 	Line   int
@@ -40,6 +43,9 @@ func Read(r io.Reader, visit func(Event)) (Extent, error) {
 	lines.Split(linesWithNewline)
 	intact := true // the line before was
 	for number := 1; lines.Scan(); number++ {
+		if len(extent.Damage) > maxDamage {
+			return extent, fmt.Errorf("more than %d lines are damaged: this is not a journal", maxDamage)
+		}
 		line := lines.Bytes()
 		terminated := bytes.HasSuffix(line, []byte("\n"))
 		var event Event
@@ -54,6 +60,11 @@ func Read(r io.Reader, visit func(Event)) (Extent, error) {
 		}
 		if err != nil {
 			extent.Damage = append(extent.Damage, Damage{number, err.Error()})
+			intact = false
+			continue
+		}
+		if event.Seq == 0 {
+			extent.Damage = append(extent.Damage, Damage{number, "it has no seq"})
 			intact = false
 			continue
 		}

@@ -2,7 +2,7 @@ package journal
 
 // Record is the events of one run, wherever they are kept.
 type Record interface {
-	// Read hands each event to visit, in order. It may be called again.
+	// Read hands each event to visit, in order, with each [Note] at its time. It may be called again.
 	Read(visit func(Event)) (Extent, error)
 	Summary() Summary
 	// Where names the file, for messages.
@@ -17,6 +17,9 @@ type stored struct {
 	id    string
 }
 
-func (r stored) Read(visit func(Event)) (Extent, error) { return r.store.Read(r.id, visit) }
-func (r stored) Summary() Summary                       { return r.store.Summary(r.id) }
-func (r stored) Where() string                          { return r.store.Path(r.id) }
+func (r stored) Read(visit func(Event)) (Extent, error) {
+	return r.store.notes(r.id).Among(func(visit func(Event)) (Extent, error) { return r.store.Read(r.id, visit) }, visit)
+}
+
+func (r stored) Summary() Summary { return r.store.Summary(r.id) }
+func (r stored) Where() string    { return r.store.Path(r.id) }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -36,7 +35,7 @@ func NewID(now time.Time) string {
 }
 
 // Create makes the folder and the empty journal of a new run, locked until the file is closed.
-func (s Store) Create(id string) (*os.File, error) {
+func (s Store) Create(id string) (File, error) {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -56,7 +55,7 @@ func (s Store) Create(id string) (*os.File, error) {
 
 // Reopen locks a run's journal, reads it, and returns it ready for the next event. A damaged
 // journal is refused: a lost line could be the only trace of a change.
-func (s Store) Reopen(id string, visit func(Event)) (*os.File, Extent, error) {
+func (s Store) Reopen(id string, visit func(Event)) (File, Extent, error) {
 	file, err := openLocked(s.Path(id), 0)
 	if err != nil {
 		return nil, Extent{}, err
@@ -77,7 +76,7 @@ func (s Store) Reopen(id string, visit func(Event)) (*os.File, Extent, error) {
 	return file, extent, nil
 }
 
-// Read reads a run's journal, which may be growing.
+// Read reads a run's journal, which may be growing. [Store.Record] has its notes too.
 func (s Store) Read(id string, visit func(Event)) (Extent, error) {
 	file, err := os.Open(s.Path(id))
 	if err != nil {
@@ -103,6 +102,9 @@ func (s Store) Find(ref string) (string, error) {
 		}
 	}
 	switch {
+	case len(matches) == 0 && isFile(ref):
+		return "", fmt.Errorf("%s is a file, and this needs the id of a run on this machine. An export is a copy, which show, replay, "+
+			"report and run --from can read; only where the run is kept can it be resumed, rolled back, noted on or exported", ref)
 	case len(matches) == 0 || ref == "":
 		return "", fmt.Errorf("there is no run %q in %s; `belay runs` lists them", ref, s.dir)
 	case len(matches) > 1:
@@ -110,6 +112,11 @@ func (s Store) Find(ref string) (string, error) {
 			len(matches), ref, matches[0], matches[len(matches)-1])
 	}
 	return matches[0], nil
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
 }
 
 func (s Store) ids() ([]string, error) {
@@ -124,32 +131,6 @@ func (s Store) ids() ([]string, error) {
 		}
 	}
 	return ids, err
-}
-
-// ErrDriven reports that another process has a run open.
-var ErrDriven = errors.New("another belay process is driving this run; wait for it, or stop it first")
-
-// openLocked takes a lock that the kernel frees when the process dies, so it cannot go stale.
-func openLocked(path string, flags int) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|flags, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	// Listing the runs holds a shared lock for an instant, and so does a child of a dead
-	// belay between its fork and its exec.
-	for range 10 {
-		if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
-			break
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
-	switch {
-	case errors.Is(err, syscall.EWOULDBLOCK):
-		return nil, errors.Join(ErrDriven, file.Close())
-	case err != nil:
-		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), file.Close())
-	}
-	return file, nil
 }
 
 func syncDir(path string) error {

@@ -4,11 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"errors"
 	"io"
 	"os"
+	"runtime"
 	"slices"
-	"syscall"
+	"sync"
 	"time"
 )
 
@@ -21,7 +21,26 @@ type Summary struct {
 	Started  time.Time `json:"started,omitzero"`
 	Last     time.Time `json:"last,omitzero"` // of the last event
 	Status   RunStatus `json:"status"`
-	Changes  bool      `json:"changes,omitempty"` // known only of a run that said how it ended
+	Changes  bool      `json:"changes,omitempty"`  // known only of a run that said how it ended
+	Undoes   string    `json:"undoes,omitempty"`   // of a rollback
+	Rollback string    `json:"rollback,omitempty"` // of a run that was rolled back
+}
+
+// Summarise returns the summary of a journal with these two ends. A run that did not say how it
+// ended is taken for killed.
+func Summarise(first, last Event) Summary {
+	started, ok := first.Body.(*RunStarted)
+	if !ok || started.Format > Format {
+		return Summary{Status: RunUnreadable}
+	}
+	summary := Summary{
+		ID: started.ID, Mode: started.Mode, Runbook: started.Runbook, Operator: started.Operator, Undoes: started.Undoes,
+		Started: first.Time, Last: last.Time, Status: RunKilled,
+	}
+	if finished, ok := last.Body.(*RunFinished); ok {
+		summary.Status, summary.Changes, summary.Rollback = finished.Status, finished.Changes, finished.Rollback
+	}
+	return summary
 }
 
 // Unfinished reports whether there is something to resume.
@@ -36,11 +55,23 @@ func (s Store) List() ([]Summary, error) {
 		return nil, err
 	}
 	runs := make([]Summary, len(ids))
-	for i, id := range ids {
-		runs[i] = s.Summary(id)
-	}
+	inParallel(len(ids), func(i int) { runs[i] = s.Summary(ids[i]) })
 	slices.SortStableFunc(runs, func(a, b Summary) int { return cmp.Compare(a.order(), b.order()) })
 	return runs, nil
+}
+
+// inParallel calls do with each number below n, on all processors.
+func inParallel(n int, do func(int)) {
+	var group sync.WaitGroup
+	workers := min(n, runtime.GOMAXPROCS(0))
+	for worker := range workers {
+		group.Go(func() {
+			for i := worker; i < n; i += workers {
+				do(i)
+			}
+		})
+	}
+	group.Wait()
 }
 
 // order puts runs of one second in the order in which they started.
@@ -53,37 +84,35 @@ func (s Summary) order() int64 {
 
 // Summary reads only the two ends of a run's journal.
 func (s Store) Summary(id string) Summary {
-	summary := Summary{ID: id, Status: RunUnreadable}
 	file, err := os.Open(s.Path(id))
 	if err != nil {
-		return summary
+		return Summary{ID: id, Status: RunUnreadable}
 	}
 	defer file.Close() //nolint:errcheck // it was only read
 
-	var first Event
-	line, _ := bufio.NewReader(io.LimitReader(file, 1<<20)).ReadBytes('\n')
-	if first.UnmarshalJSON(line) != nil {
-		return summary
-	}
-	started, ok := first.Body.(*RunStarted)
-	if !ok || started.Format > Format {
-		return summary
-	}
-	summary.Mode, summary.Runbook, summary.Operator = started.Mode, started.Runbook, started.Operator
-	summary.Started, summary.Last = first.Time, first.Time
-
-	summary.Status = RunKilled
-	if last, ok := lastEvent(file); ok {
-		summary.Last = last.Time
-		if finished, ok := last.Body.(*RunFinished); ok {
-			summary.Status, summary.Changes = finished.Status, finished.Changes
-			return summary
+	summary := summariseEnds(file)
+	if summary.Status == RunKilled {
+		if driven(file) {
+			summary.Status = RunRunning
+		} else {
+			summary = summariseEnds(file) // it may have ended just now
 		}
 	}
-	if errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-		summary.Status = RunRunning
-	}
+	summary.ID = id
 	return summary
+}
+
+func summariseEnds(file *os.File) Summary {
+	var first Event
+	line, _ := bufio.NewReader(io.NewSectionReader(file, 0, 1<<20)).ReadBytes('\n')
+	if first.UnmarshalJSON(line) != nil {
+		return Summary{Status: RunUnreadable}
+	}
+	last, ok := lastEvent(file)
+	if !ok {
+		last = first
+	}
+	return Summarise(first, last)
 }
 
 // lastEvent reads backwards, in growing pieces, to the last line that is whole.
@@ -100,7 +129,7 @@ func lastEvent(file *os.File) (Event, bool) {
 		}
 		for _, line := range slices.Backward(bytes.Split(tail, []byte("\n"))) {
 			var event Event
-			if event.UnmarshalJSON(line) == nil {
+			if len(line) > 0 && event.UnmarshalJSON(line) == nil {
 				return event, true
 			}
 		}

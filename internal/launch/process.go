@@ -3,7 +3,6 @@ package launch
 import (
 	"context"
 	"fmt"
-	"os"
 	"sync"
 
 	"github.com/zclconf/go-cty/cty"
@@ -34,8 +33,8 @@ type process struct {
 	ended bool // the journal takes no more notices
 }
 
-func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file *os.File, seq int, history *journal.History) *process {
-	var disk journal.File = file
+func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file journal.File, seq int, history *journal.History) *process {
+	disk := file
 	if e.Disk != nil {
 		disk = e.Disk(file)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -24,7 +23,7 @@ type Continuation struct {
 // reopened is a run's journal, locked for this process.
 type reopened struct {
 	recorded
-	file   *os.File
+	file   journal.File
 	extent journal.Extent
 }
 

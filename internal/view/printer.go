@@ -77,6 +77,8 @@ func (p *Printer) render(e journal.Event) string {
 		return p.runFinished(body)
 	case *journal.Notice:
 		return p.line(Cyan, "note", strings.TrimPrefix(e.Host+": ", ": ")+string(body.Text))
+	case *journal.Note:
+		return p.note(body)
 	case *journal.Choice:
 		return p.choice(e, body)
 	case *journal.Waiting:

@@ -1,0 +1,123 @@
+package cmd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/export"
+	"github.com/belay-run/belay/internal/journal"
+)
+
+func (a *app) exportCommand() *cobra.Command {
+	var output string
+	var force bool
+	command := &cobra.Command{
+		Use:   "export [RUN]",
+		Short: "Pack a run into one file, for another machine",
+		Long: `Pack a run, by default the latest, into one file that show, replay, report and
+"run --from" open anywhere. It holds the journal, the notes and the runbook, and
+no secret and no backup. It does hold the inventory's addresses and all that the
+commands printed.`,
+		Example: `  belay export k7qd -o incident.tar.gz
+  belay show incident.tar.gz`,
+		Args: arguments(0, 1, ""),
+		RunE: func(_ *cobra.Command, args []string) error {
+			store, id, err := a.storedRun(args)
+			if err != nil {
+				return err
+			}
+			return a.export(store, id, cmp.Or(output, "belay-"+id+".tar.gz"), force)
+		},
+	}
+	command.Flags().StringVarP(&output, "output", "o", "", "the `FILE` to write, or - for standard output (default belay-ID.tar.gz)")
+	command.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
+	return command
+}
+
+// exported is what export prints with --json.
+type exported struct {
+	ID   string `json:"id"`
+	File string `json:"file"`
+}
+
+func (a *app) export(store journal.Store, id, output string, force bool) error {
+	cautions, err := exportCautions(store.Record(id))
+	if err != nil {
+		return err
+	}
+	pack := func(w io.Writer) error { return export.Write(w, store, id, version()) }
+	switch {
+	case output != "-":
+		err = writeWhole(output, force, pack)
+	case isTerminal(a.stdout):
+		err = errors.New("an export is not for a terminal; name a file with -o, or use a pipe")
+	default:
+		err = pack(a.stdout)
+	}
+	if err != nil {
+		return fmt.Errorf("run %s was not exported: %w", id, err)
+	}
+	if output != "-" {
+		tell(a, exported{id, output}, fmt.Sprintf("Exported %s to %s.", nameRun(store.Summary(id)), output))
+	}
+	fmt.Fprint(a.stderr, proseStyle(a.stderr).Wrap("", strings.Join(cautions, "\n")))
+	return nil
+}
+
+// exportCautions returns what to know before passing a run on: belay can only keep out the
+// secrets that it was told of.
+func exportCautions(record journal.Record) ([]string, error) {
+	var inputs []string
+	extent, err := record.Read(func(e journal.Event) {
+		if input, ok := e.Body.(*journal.Input); ok && !input.Unset && !e.Masked {
+			inputs = append(inputs, fmt.Sprintf("%s(%q)", input.Function, input.Argument))
+		}
+	})
+	cautions := []string{"Secrets are masked, and backups are left out. It does hold the inventory's hosts with their addresses and variables, and what the commands printed."}
+	if slices.Sort(inputs); len(inputs) > 0 {
+		cautions = append(cautions, "It holds the values of "+strings.Join(slices.Compact(inputs), ", ")+".")
+	}
+	if record.Summary().Status == journal.RunRunning {
+		cautions = append(cautions, "The run is still going, so this is its record so far.")
+	}
+	if len(extent.Damage) > 0 {
+		cautions = append(cautions, fmt.Sprintf("The journal goes as it is: %v.", extent.Damage[0]))
+	}
+	return cautions, err
+}
+
+// writeWhole makes a private file that appears whole or not at all.
+func writeWhole(path string, replace bool, write func(io.Writer) error) error {
+	errExists := fmt.Errorf("%s exists; name another file, or replace it with --force", path)
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s exists, and is not a plain file", path)
+	} else if err == nil && !replace {
+		return errExists
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), ".belay-")
+	if err != nil {
+		return fmt.Errorf("no file can be made in %s: %w", filepath.Dir(path), cmp.Or(errors.Unwrap(err), err))
+	}
+	defer os.Remove(temp.Name()) //nolint:errcheck // after a rename it is gone
+	if err := errors.Join(write(temp), temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	if !replace {
+		// Unlike a rename, a link spares a file that has appeared since. A FAT stick has no links.
+		if err := os.Link(temp.Name(), path); errors.Is(err, fs.ErrExist) {
+			return errExists
+		} else if err == nil {
+			return nil
+		}
+	}
+	return os.Rename(temp.Name(), path)
+}

@@ -1,0 +1,54 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/journal"
+)
+
+func (a *app) noteCommand() *cobra.Command {
+	var run string
+	command := &cobra.Command{
+		Use:   `note "TEXT"`,
+		Short: "Add a remark to a run, live or finished",
+		Long: `Add a remark to a run, by default the latest, with your name and the time. It
+appears in show, in reports and in exports. The run is not disturbed.`,
+		Example: `  belay note "power is back in rack 2"
+  belay note --run k7qd "the cause was a full disk on pve2"`,
+		Args: func(c *cobra.Command, args []string) error {
+			if len(args) != 1 || strings.TrimSpace(args[0]) == "" {
+				return usageError(c, errors.New("give the remark as one argument, in quotes; name a run with --run"))
+			}
+			return nil
+		},
+		RunE: func(c *cobra.Command, args []string) error {
+			var named []string
+			if c.Flags().Changed("run") { // an unset shell variable must not mean the latest
+				named = []string{run}
+			}
+			store, id, err := a.storedRun(named)
+			if err != nil {
+				return err
+			}
+			note := journal.Note{Text: journal.Text(a.secrets.Mask(strings.TrimSpace(args[0]))), By: operator()}
+			if err := store.AddNote(id, time.Now(), note); err != nil {
+				return fmt.Errorf("the note was not added to run %s: %w", id, err)
+			}
+			tell(a, noted{id, note}, fmt.Sprintf("Noted on %s.", nameRun(store.Summary(id))))
+			return nil
+		},
+	}
+	command.Flags().StringVar(&run, "run", "", "the `RUN` to note on: an id, or its start or its end")
+	return command
+}
+
+// noted is what note prints with --json.
+type noted struct {
+	ID string `json:"id"`
+	journal.Note
+}

@@ -1,0 +1,119 @@
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// MaxNotes is the size in bytes of all the notes on one run.
+const MaxNotes = 4 << 20
+
+// NotesPath returns the file of a run's notes. They have a file and a lock of their own, so that
+// a note can neither wait for the process that drives the run nor harm its journal.
+func (s Store) NotesPath(id string) string { return filepath.Join(s.Dir(id), "notes.jsonl") }
+
+// AddNote stores a note on a run in any state. It is on disk when AddNote returns.
+func (s Store) AddNote(id string, at time.Time, note Note) error {
+	line, err := Event{Time: at, Body: &note}.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(s.NotesPath(id), os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = flock(file, syscall.LOCK_EX); err == nil {
+		err = appendNote(file, append(line, '\n'))
+	}
+	return errors.Join(err, lockedFile{file}.Close(), syncDir(s.Dir(id)))
+}
+
+func appendNote(file *os.File, line []byte) error {
+	old, err := io.ReadAll(io.LimitReader(file, MaxNotes))
+	if err != nil {
+		return err
+	}
+	if len(old) > 0 && old[len(old)-1] != '\n' { // a crash must not cost the next note too
+		line = append([]byte("\n"), line...)
+	}
+	if len(old)+len(line) > MaxNotes {
+		return fmt.Errorf("the notes on one run may take %d MiB, and this one does not fit", MaxNotes>>20)
+	}
+	if _, err := file.Write(line); err != nil {
+		return errors.Join(err, file.Truncate(int64(len(old))))
+	}
+	return file.Sync()
+}
+
+// Notes are events whose Body is a [Note], the earliest first.
+type Notes []Event
+
+// ParseNotes reads a file of notes. Damage there is no damage to the run, so it does not fail:
+// a last note says that some are lost.
+func ParseNotes(data []byte) Notes {
+	var notes Notes
+	lost := 0
+	for line := range bytes.Lines(data) {
+		var event Event
+		err := event.UnmarshalJSON(line)
+		if _, isNote := event.Body.(*Note); err == nil && isNote {
+			notes = append(notes, Event{Time: event.Time, Body: event.Body})
+		} else if bytes.HasSuffix(line, []byte("\n")) { // or else it is being written
+			lost++
+		}
+		if lost > maxDamage {
+			break
+		}
+	}
+	slices.SortStableFunc(notes, func(a, b Event) int { return a.Time.Compare(b.Time) })
+	if lost > 0 {
+		notes = append(notes, lostNotes("their file is damaged"))
+	}
+	return notes
+}
+
+// lostNotes has no time of its own, and so follows at once on what comes before it.
+func lostNotes(reason string) Event {
+	return Event{Body: &Note{By: "belay", Text: Text("Some notes on this run cannot be read: " + reason + ".")}}
+}
+
+func (s Store) notes(id string) Notes {
+	data, err := os.ReadFile(s.NotesPath(id))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Notes{lostNotes(err.Error())}
+	}
+	return ParseNotes(data)
+}
+
+// Among calls read, and hands visit its events with each note at its time. Whatever the clocks
+// said, no note comes before the run's start and its setup.
+func (n Notes) Among(read func(visit func(Event)) (Extent, error), visit func(Event)) (Extent, error) {
+	var now time.Time
+	next := func() {
+		note := n[0]
+		if note.Time.IsZero() {
+			note.Time = now
+		}
+		now, n = note.Time, n[1:]
+		visit(note)
+	}
+	extent, err := read(func(e Event) {
+		for e.Seq > 2 && len(n) > 0 && n[0].Time.Before(e.Time) {
+			next()
+		}
+		now = e.Time
+		visit(e)
+	})
+	for err == nil && len(n) > 0 {
+		next()
+	}
+	return extent, err
+}
