@@ -70,11 +70,13 @@ func (w *World) readVarFile(path string, given map[string]Given) hcl.Diagnostics
 		return unquoted(diags[:1]) // the rest follow from the first
 	}
 	attrs, diags := body.JustAttributes()
+	// What the file reads is no input of the run's, to be recorded: it may hold other secrets too.
+	apart := &World{Loader: &Loader{Secrets: w.Secrets, Inputs: new(Inputs)}}
 	for name, attr := range attrs {
 		var value cty.Value
 		var more hcl.Diagnostics
 		if expr, native := attr.Expr.(hclsyntax.Expression); native {
-			value, more = (&Scope{world: w, dir: filepath.Dir(path)}).evaluate(expr)
+			value, more = (&Scope{world: apart, dir: filepath.Dir(path)}).evaluate(expr)
 		} else {
 			value, more = attr.Expr.Value(nil)
 		}
