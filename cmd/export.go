@@ -2,19 +2,24 @@ package cmd
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/belay-run/belay/internal/export"
+	"github.com/belay-run/belay/internal/inventory"
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/secret"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -76,15 +81,28 @@ func (a *app) export(store journal.Store, id, output string, force bool) error {
 // exportCautions returns what to know before passing a run on: belay can only keep out the
 // secrets that it was told of.
 func exportCautions(record journal.Record) ([]string, error) {
-	var inputs []string
+	values := map[string]bool{}
 	extent, err := record.Read(func(e journal.Event) {
-		if input, ok := e.Body.(*journal.Input); ok && !input.Unset && !e.Masked {
-			inputs = append(inputs, fmt.Sprintf("%s(%q)", input.Function, input.Argument))
+		switch body := e.Body.(type) {
+		case *journal.Input:
+			if !body.Unset && !isMask(string(body.Value)) {
+				values[fmt.Sprintf("%s(%q)", body.Function, body.Argument)] = true
+			}
+		case *journal.Setup:
+			var site inventory.Inventory
+			_ = json.Unmarshal(body.Inventory, &site) // what cannot be decoded goes unnamed
+			for _, host := range site.Hosts {
+				for name, value := range host.Vars {
+					if value.Type() != cty.String || value.IsNull() || !isMask(value.AsString()) {
+						values["host.vars."+name] = true
+					}
+				}
+			}
 		}
 	})
-	cautions := []string{"Secrets are masked, and backups are left out. It does hold the inventory's hosts with their addresses and variables, and what the commands printed."}
-	if slices.Sort(inputs); len(inputs) > 0 {
-		cautions = append(cautions, "It holds the values of "+strings.Join(slices.Compact(inputs), ", ")+".")
+	cautions := []string{"Secrets are masked, and backups are left out. It does hold addresses, user names, paths, and what the commands printed."}
+	if len(values) > 0 {
+		cautions = append(cautions, "It also holds the values of "+strings.Join(slices.Sorted(maps.Keys(values)), ", ")+".")
 	}
 	if record.Summary().Status == journal.RunRunning {
 		cautions = append(cautions, "The run is still going, so this is its record so far.")
@@ -93,6 +111,12 @@ func exportCautions(record journal.Record) ([]string, error) {
 		cautions = append(cautions, fmt.Sprintf("The journal goes as it is: %v.", extent.Damage[0]))
 	}
 	return cautions, err
+}
+
+// isMask reports whether text is one mask and nothing else.
+func isMask(text string) bool {
+	text = strings.TrimSpace(text)
+	return strings.HasPrefix(text, secret.MaskStart) && strings.IndexByte(text, ']') == len(text)-1
 }
 
 // writeWhole makes a private file that appears whole or not at all.

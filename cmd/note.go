@@ -35,6 +35,7 @@ appears in show, in reports and in exports. The run is not disturbed.`,
 			if err != nil {
 				return err
 			}
+			a.env().Recall(store.Record(id))
 			note := journal.Note{Text: journal.Text(a.secrets.Mask(strings.TrimSpace(args[0]))), By: operator()}
 			if err := store.AddNote(id, time.Now(), note); err != nil {
 				return fmt.Errorf("the note was not added to run %s: %w", id, err)

@@ -12,9 +12,9 @@ func (a *app) planCommand() *cobra.Command {
 read_only commands run; nothing else does. Where the answer depends on an
 earlier change, the plan says that it cannot know yet.`,
 		Example: "  belay plan fix-dns --var hosts=agents --var nameservers=192.0.2.53",
-		Args:    arguments(1, 1, whichRunbook),
+		Args:    runbookOrFrom,
 		RunE: func(c *cobra.Command, args []string) error {
-			result, err := a.start(c, &flags, args[0], true)
+			result, err := a.start(c, &flags, args, true)
 			if err = ended(result, err); err == nil && detailed && result.Changes {
 				return exitChanges
 			}

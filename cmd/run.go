@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -16,12 +17,24 @@ type startFlags struct {
 	runFlags
 	limit   []string
 	cluster string
+	from    string
 }
 
 func (f *startFlags) addSubjects(set *pflag.FlagSet) {
 	addSources(set, &f.sources)
 	set.StringSliceVar(&f.limit, "limit", nil, "work only on these `HOSTS` or groups")
 	set.StringVar(&f.cluster, "cluster", "", "work only on the cluster with this `NAME`")
+	set.StringVar(&f.from, "from", "", "take the runbook and variables of this `RUN` or export")
+}
+
+// runbookOrFrom accepts a runbook, or none with --from.
+func runbookOrFrom(c *cobra.Command, args []string) error {
+	if !c.Flags().Changed("from") {
+		return arguments(1, 1, whichRunbook)(c, args)
+	} else if len(args) > 0 {
+		return usageError(c, errors.New("--from takes the runbook from the record, so name none"))
+	}
+	return nil
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -33,11 +46,15 @@ func (a *app) runCommand() *cobra.Command {
 and proves the change. A step that risks an outage or data asks before it acts.
 
 Ctrl-C stops after the current step, and a second one leaves at once. Either
-way, and after a failure, "belay resume" goes on where the run stopped.`,
+way, and after a failure, "belay resume" goes on where the run stopped.
+
+With --from, the runbook and the variables are those of an earlier run or an
+export. The hosts are those of the inventory that is given now.`,
 		Example: `  belay run disable-swap --var hosts=agents
-  belay run ./rebuild.hcl --var node=worker-1 --yes`,
-		Args: arguments(1, 1, whichRunbook),
-		RunE: func(c *cobra.Command, args []string) error { return ended(a.start(c, &flags, args[0], false)) },
+  belay run ./rebuild.hcl --var node=worker-1 --yes
+  belay run --from incident.tar.gz -i staging.hcl`,
+		Args: runbookOrFrom,
+		RunE: func(c *cobra.Command, args []string) error { return ended(a.start(c, &flags, args, false)) },
 	}
 	flags.addSubjects(command.Flags())
 	flags.addApprovals(command.Flags())
@@ -46,14 +63,22 @@ way, and after a failure, "belay resume" goes on where the run stopped.`,
 	return command
 }
 
-func (a *app) start(c *cobra.Command, flags *startFlags, runbook string, plan bool) (launch.Result, error) {
-	flags.sources.Runbook = runbook
+func (a *app) start(c *cobra.Command, flags *startFlags, args []string, plan bool) (launch.Result, error) {
 	if c.Flags().Changed("limit") && len(flags.limit) == 0 {
 		flags.limit = []string{""} // an unset shell variable must not mean every host
 	}
 	return a.drive(c.Context(), &flags.runFlags, func(ctx context.Context, env launch.Env) (launch.Result, error) {
-		return env.Start(ctx, launch.Request{
-			Sources: flags.sources, Control: flags.control, Limit: flags.limit, Cluster: flags.cluster, Plan: plan,
+		req := launch.Request{Sources: flags.sources, Control: flags.control, Limit: flags.limit, Cluster: flags.cluster, Plan: plan}
+		if len(args) > 0 {
+			req.Runbook = args[0]
+			return env.Start(ctx, req)
+		}
+		record, err := a.openRun([]string{flags.from})
+		if err != nil {
+			return launch.Result{}, err
+		}
+		return env.Again(ctx, launch.Repetition{
+			Request: req, From: record, Foreign: a.isExport(flags.from), NoCluster: c.Flags().Changed("cluster") && flags.cluster == "",
 		})
 	})
 }

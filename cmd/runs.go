@@ -1,7 +1,11 @@
 package cmd
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -13,48 +17,144 @@ import (
 
 func (a *app) runsCommand() *cobra.Command {
 	var all bool
+	var filter runFilter
 	command := &cobra.Command{
 		Use:   "runs",
 		Short: "List the runs, the latest last",
 		Long: `List the runs, the latest last. An id begins with the time, in UTC, at which its
-run started. A terminal shows only the last 20.`,
+run started. A terminal shows only the last 20.
+
+A run must pass every filter, and any one of a filter's values. WHEN is an age
+such as 36h, 7d or 2w, or in UTC a date or a time: 2026-03-01, "2026-03-01 03:15".`,
+		Example: `  belay runs --host worker-1 --since 7d
+  belay runs --status unfinished`,
 		Args: arguments(0, 0, ""),
-		RunE: func(*cobra.Command, []string) error {
-			store, err := a.store()
-			if err != nil {
+		RunE: func(c *cobra.Command, _ []string) error {
+			if err := filter.check(c); err != nil {
 				return err
 			}
-			runs, err := store.List()
-			switch {
-			case err != nil:
-				return err
-			case a.json:
-				for _, run := range runs {
-					printJSON(a, run)
-				}
-			case len(runs) == 0:
-				fmt.Fprintln(a.stderr, "There are no runs yet.")
-			default:
-				return a.printRuns(runs, all || !isTerminal(a.stdout))
-			}
-			return nil
+			return a.listRuns(&filter, all || !isTerminal(a.stdout))
 		},
 	}
-	command.Flags().BoolVar(&all, "all", false, "list them all on a terminal too")
+	set := command.Flags()
+	set.SortFlags = false
+	set.StringSliceVar(&filter.runbooks, "runbook", nil, "only runs of the runbooks with these `NAMES`")
+	set.StringSliceVar(&filter.hosts, "host", nil, "only runs that worked on these `HOSTS`")
+	set.StringSliceVar(&filter.statuses, "status", nil, "only runs with these `STATUSES`: "+strings.Join(statusNames, ", "))
+	set.Var(&filter.since, "since", "only runs that ended at or after `WHEN`")
+	set.Var(&filter.until, "until", "only runs that had started by `WHEN`")
+	set.BoolVar(&all, "all", false, "list them all on a terminal too")
+	command.AddCommand(a.pruneCommand())
 	return command
+}
+
+// unfinished is the --status of all runs that can be resumed.
+const unfinished = "unfinished"
+
+var statusNames = []string{
+	string(journal.RunDone), string(journal.RunFailed), string(journal.RunPaused), string(journal.RunInterrupted),
+	string(journal.RunKilled), string(journal.RunRunning), string(journal.RunRolledBack), string(journal.RunUnreadable), unfinished,
+}
+
+// runFilter is the flags that narrow the list of runs.
+type runFilter struct {
+	runbooks, hosts, statuses []string
+	since, until              moment
+}
+
+// check refuses a filter whose empty answer would be taken for "there was no such run".
+func (f *runFilter) check(c *cobra.Command) error {
+	for flag, values := range map[string][]string{"runbook": f.runbooks, "host": f.hosts, "status": f.statuses} {
+		if c.Flags().Changed(flag) && (len(values) == 0 || slices.Contains(values, "")) {
+			return fmt.Errorf("--%s has an empty value", flag)
+		}
+	}
+	for _, status := range f.statuses {
+		if !slices.Contains(statusNames, status) {
+			return fmt.Errorf("there is no status %q; there are %s", status, strings.Join(statusNames, ", "))
+		}
+	}
+	if f.since.given() && f.until.given() && !f.since.from.Before(f.until.to) {
+		return errors.New("--since is later than --until, so no run could match")
+	}
+	return nil
+}
+
+// apply returns the runs that match, and counts those that cannot be read and so may.
+func (f *runFilter) apply(store journal.Store, runs []journal.Summary) (matching []journal.Summary, unknown int) {
+	unreadable := func(run journal.Summary) bool { return run.Status == journal.RunUnreadable }
+	runs = slices.DeleteFunc(runs, func(run journal.Summary) bool { return !unreadable(run) && !f.admits(run) })
+	if len(f.hosts) > 0 {
+		runs = store.WorkedOn(runs, f.hosts)
+	}
+	narrowed := len(f.runbooks)+len(f.hosts)+len(f.statuses) > 0 || f.since.given() || f.until.given()
+	if !narrowed || slices.Contains(f.statuses, string(journal.RunUnreadable)) {
+		return runs, 0
+	}
+	matching = slices.DeleteFunc(runs, unreadable)
+	return matching, len(runs) - len(matching)
+}
+
+func (f *runFilter) admits(run journal.Summary) bool {
+	hasStatus := func(status string) bool {
+		return status == string(run.Status) || status == unfinished && run.Unfinished()
+	}
+	hasRunbook := func(name string) bool { return strings.TrimSuffix(filepath.Base(name), ".hcl") == run.Runbook }
+	return (len(f.statuses) == 0 || slices.ContainsFunc(f.statuses, hasStatus)) &&
+		(len(f.runbooks) == 0 || slices.ContainsFunc(f.runbooks, hasRunbook)) &&
+		(!f.since.given() || !run.Last.Before(f.since.from) || run.Status == journal.RunRunning) &&
+		(!f.until.given() || run.Started.Before(f.until.to))
+}
+
+func (a *app) listRuns(filter *runFilter, all bool) error {
+	store, err := a.store()
+	if err != nil {
+		return err
+	}
+	runs, err := store.List()
+	if err != nil {
+		return err
+	}
+	total := len(runs)
+	runs, unknown := filter.apply(store, runs)
+	switch {
+	case a.json:
+		for _, run := range runs {
+			printJSON(a, run)
+		}
+	case total == 0:
+		fmt.Fprintln(a.stderr, "There are no runs yet.")
+	case len(runs) == 0:
+		fmt.Fprintf(a.stderr, "No run matches, out of %d.\n", total)
+	default:
+		err = a.printRuns(runs, all)
+	}
+	if unknown > 0 {
+		fmt.Fprintf(a.stderr, "%s could not be read, and may match; see `belay runs --status unreadable`.\n", counted(unknown, "run"))
+	}
+	return err
 }
 
 func (a *app) printRuns(runs []journal.Summary, all bool) error {
 	const recent = 20
+	out := bufio.NewWriter(a.stdout) // a table is written cell by cell
 	if older := len(runs) - recent; older > 0 && !all {
-		fmt.Fprintf(a.stdout, "(--all lists %d older ones too)\n", older)
+		fmt.Fprintf(out, "(--all lists %d older ones too)\n", older)
 		runs = runs[older:]
 	}
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RUN\tSTATUS\tTOOK\tWHAT")
 	for _, run := range runs {
 		what := strings.Join(strings.Fields(view.Harmless(string(run.Mode)+" "+run.Runbook)), " ")
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", view.Harmless(run.ID), view.Harmless(string(run.Status)), view.Elapsed(run.Last.Sub(run.Started)), what)
 	}
-	return table.Flush()
+	return errors.Join(table.Flush(), out.Flush())
+}
+
+// counted returns "1 run" or "2 runs".
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }

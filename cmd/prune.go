@@ -1,0 +1,122 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/prompt"
+	"github.com/belay-run/belay/internal/view"
+)
+
+type pruneFlags struct {
+	olderThan   moment
+	dryRun, yes bool
+}
+
+func (a *app) pruneCommand() *cobra.Command {
+	var flags pruneFlags
+	command := &cobra.Command{
+		Use:   "prune --older-than WHEN",
+		Short: "Remove old runs that are finished, and their backups",
+		Long: `Remove the finished runs whose last event is older than WHEN, with their notes and
+the backups that they kept on this machine. They can then no longer be rolled
+back. A run that is unfinished, running or unreadable stays, and so does one that
+an unfinished run needs. Backups on hosts are named, and stay.
+
+If a backup would go, belay asks first.`,
+		Example: `  belay runs prune --older-than 90d --dry-run
+  belay runs prune --older-than 2026-01-01 --yes`,
+		Args: arguments(0, 0, ""),
+		RunE: func(c *cobra.Command, _ []string) error {
+			switch when := flags.olderThan; {
+			case !when.given():
+				return usageError(c, errors.New("say how old, such as --older-than 90d"))
+			case strings.HasSuffix(when.text, "m"):
+				return fmt.Errorf("--older-than %s would be minutes, not months; write days or hours, such as 180d or 12h", when.text)
+			case when.from.After(time.Now()):
+				return fmt.Errorf("--older-than %s is in the future", when.text)
+			}
+			return a.prune(c.Context(), &flags)
+		},
+	}
+	set := command.Flags()
+	set.SortFlags = false
+	set.Var(&flags.olderThan, "older-than", "`WHEN`: an age such as 90d or 12w, or a date in UTC")
+	set.BoolVar(&flags.dryRun, "dry-run", false, "say what would go, and remove nothing")
+	set.BoolVarP(&flags.yes, "yes", "y", false, "delete backups without asking")
+	return command
+}
+
+// pruned is what prune prints of each run with --json.
+type pruned struct {
+	journal.Old
+	Removed bool `json:"removed"`
+}
+
+func (a *app) prune(ctx context.Context, flags *pruneFlags) error {
+	store, err := a.store()
+	if err != nil {
+		return err
+	}
+	old, err := store.OlderThan(flags.olderThan.from)
+	if err != nil {
+		return err
+	}
+	if !a.json {
+		fmt.Fprint(a.stdout, styleOf(a.stdout).Pruning(old))
+	}
+	going, backups := 0, 0
+	for _, run := range old {
+		if run.Stays == "" {
+			going, backups = going+1, backups+len(run.Backups)
+		}
+	}
+	var outcome error
+	if backups > 0 && !flags.yes && !flags.dryRun {
+		outcome = a.confirmPrune(ctx, fmt.Sprintf("Delete %s and %s for good?", counted(going, "run"), counted(backups, "backup")))
+	}
+	act := outcome == nil && !flags.dryRun
+	for _, run := range old {
+		if act && run.Stays == "" {
+			if err := store.Remove(run); err != nil {
+				a.complain(fmt.Errorf("run %s was not removed: %w", run.ID, err))
+				run.Stays, going, backups, outcome = err.Error(), going-1, backups-len(run.Backups), exitFailed
+			}
+		}
+		if a.json {
+			printJSON(a, pruned{run, act && run.Stays == ""})
+		}
+	}
+	switch what := counted(going, "run") + " and " + counted(backups, "backup"); {
+	case a.json:
+	case len(old) == 0:
+		fmt.Fprintln(a.stdout, "No run is that old.")
+	case flags.dryRun:
+		fmt.Fprintf(a.stdout, "%s would go. This was a dry run: nothing was removed.\n", what)
+	case act:
+		fmt.Fprintf(a.stdout, "Removed %s.\n", what)
+	}
+	return outcome
+}
+
+// confirmPrune returns nil if the operator agrees, and otherwise the exit status.
+func (a *app) confirmPrune(ctx context.Context, question string) error {
+	person, done := a.person(display{screen: view.NewScreen(a.stdout, nil)}, nil)
+	defer done()
+	answer, err := person.Ask(ctx, prompt.Question{Text: question, Choices: []string{prompt.Yes, prompt.No}, Spelled: true})
+	switch {
+	case errors.Is(err, prompt.ErrNobody):
+		fmt.Fprintln(a.stderr, "Nothing was removed: backups would go, and there is no terminal to ask at. To delete them, add --yes.")
+		return exitPaused
+	case err == nil && answer != prompt.Yes:
+		fmt.Fprintln(a.stderr, "Nothing was removed.")
+		return exitFailed
+	}
+	return err
+}
