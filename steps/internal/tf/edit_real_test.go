@@ -14,7 +14,6 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/belaytest"
-	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/realtest"
 	"github.com/belay-run/belay/steps/internal/tf"
 )
@@ -245,8 +244,7 @@ func TestEditSurvivesAKillAtAnyPoint(t *testing.T) {
 			killed, _ := r.Kill(point, func() *belaytest.Outcome { return r.Run(moveIt) })
 			if killed.Err != nil {
 				killed = r.Run(moveIt).Done() // it died before it had a journal
-			} else if r.Store().Summary(killed.ID).Status != journal.RunDone {
-				// It may pass for running, while another test's child holds its lock between fork and exec.
+			} else if r.Store().Summary(killed.ID).Unfinished() {
 				r.Resume(killed).Done()
 			}
 			r.stateIs(want) // with its serial, so it was pushed once
