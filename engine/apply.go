@@ -20,13 +20,10 @@ import (
 func (w *work) apply(ctx context.Context, intent *journal.Intent) (startOver bool, stop *halt) {
 	r := w.engine
 	for {
-		lost, err := w.applyOnce(ctx, intent)
+		err := w.applyOnce(ctx, intent)
 		locked, isLocked := errors.AsType[*door.LockedError](err)
 		switch {
 		case err == nil:
-			if lost {
-				w.outputs = nil
-			}
 			r.record(w.lane, &journal.Applied{Outputs: w.outputs})
 			return false, nil
 		case ctx.Err() != nil:
@@ -53,8 +50,8 @@ func (w *work) apply(ctx context.Context, intent *journal.Intent) (startOver boo
 	}
 }
 
-func (w *work) applyOnce(ctx context.Context, intent *journal.Intent) (lost bool, err error) {
-	options := doorOptions(w.key.Host, w.options, w.sensitive, false)
+func (w *work) applyOnce(ctx context.Context, intent *journal.Intent) (err error) {
+	options := w.door(w.key.Host)
 	options.Asking = w.engine.patience(ctx, w.batch.frame)
 	d := w.engine.World.Open(w.lane.In("apply"), options)
 	if w.options.Timeout > 0 {
@@ -62,11 +59,8 @@ func (w *work) applyOnce(ctx context.Context, intent *journal.Intent) (lost bool
 		ctx, cancel = context.WithTimeout(ctx, w.options.Timeout)
 		defer cancel()
 	}
-	w.outputs, err = w.task.Apply(ctx, d, intent.Plan)
-	if d.Halted() != nil {
-		err = d.Halted()
-	}
-	return d.Lost(), err
+	w.outputs, err = d.Apply(ctx, w.Task.Task, intent.Plan)
+	return err
 }
 
 // awaitLock waits for another run to let go of a host, for as long as the operator allows.
@@ -77,8 +71,8 @@ func (w *work) awaitLock(ctx context.Context, locked *door.LockedError) *halt {
 	}
 	r.record(w.lane, &journal.Notice{Text: journal.Text(fmt.Sprintf("%v; waiting up to %s", locked, r.LockWait))})
 	ctx = r.patience(ctx, w.batch.frame)
-	d := r.World.Open(w.lane.In("lock"), door.Options{Host: locked.Host})
-	free, err := d.Poll(ctx, time.Second, r.LockWait, func() (bool, error) { return locked.Free(ctx) })
+	d := r.World.Open(w.lane.In("lock"), w.door(w.key.Host))
+	free, err := d.Poll(ctx, time.Second, r.LockWait, func() (bool, error) { return d.Claim(ctx, locked.Host) })
 	if err != nil {
 		return r.failure(err)
 	} else if !free {
@@ -113,7 +107,7 @@ func (w *work) settleLost(ctx context.Context, intent *journal.Intent, cause err
 	if answer.Answer, answer.How = w.givenOutcome(), "--outcome"; answer.Answer == "" {
 		var err error
 		answer.How = journal.HowPrompt
-		answer.Answer, err = r.World.Ask(r.patience(ctx, w.batch.frame), prompt.Question{
+		answer.Answer, err = r.World.Ask(r.patience(ctx, w.batch.frame), w.key, prompt.Question{
 			Context: fmt.Sprintf("%s: the outcome of %q is unknown.\n%v\nLook at the host before you answer.", w.key, name, cause),
 			Text:    "Is it done, or shall it be run again?",
 			Choices: []string{journal.OutcomeDone, journal.OutcomeRedo, answerStop},

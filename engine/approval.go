@@ -48,7 +48,7 @@ func (w *work) approve(ctx context.Context, report step.Report, again bool) (ask
 	if answer == "" || answer == prompt.All && (again || report.Risk == step.DataLoss) {
 		var err error
 		how = journal.HowPrompt
-		if answer, err = r.World.Ask(ctx, w.question(report, again, given)); errors.Is(err, prompt.ErrNobody) {
+		if answer, err = r.World.Ask(ctx, w.key, w.question(report, again, given)); errors.Is(err, prompt.ErrNobody) {
 			return true, w.pause(report, flag, given, again)
 		} else if err != nil {
 			return true, interrupted()
@@ -88,7 +88,7 @@ func (w *work) pause(report step.Report, flag string, given, again bool) *halt {
 	if again {
 		reason = "what was approved has changed in the meantime, so " + reason
 	}
-	return &halt{status: journal.Paused, flag: flag, problems: recordProblems([]step.Problem{{Reason: reason}})}
+	return &halt{status: journal.Paused, flag: flag, problems: []journal.Problem{{Reason: journal.Text(reason)}}}
 }
 
 // stakes says why a change is asked about.

@@ -41,7 +41,8 @@ func (r *run) step(ctx context.Context, f frame, s *config.Step, flow config.Flo
 			works[i] = r.newWork(b, s, rd, host)
 		}
 		// No host waits for another: a hung one costs only its own timeout.
-		r.sideBySide(len(works), func(i int) { works[i].run(ctx) })
+		turns := r.turns(works)
+		r.sideBySide(len(turns), func(i int) { turns[i].run(ctx) })
 
 		for _, w := range works {
 			r.settle(w, flow.Continues())
@@ -59,17 +60,27 @@ func (r *run) newWork(b *batch, s *config.Step, rd round, host string) *work {
 	return &work{
 		engine: r, batch: b, key: key, address: b.address + s.Name, kind: s.Kind, block: s, scope: scope,
 		uncertain: r.uncertain(host), unwinding: b.unwinding || r.dropped[host],
-		prepare: func() (task step.Task, sensitive bool, options config.Options, err error) {
-			if options, err = scope.Options(&s.Head); err == nil {
-				task, sensitive, err = scope.Task(&s.Call)
-			}
-			return task, sensitive, options, err
-		},
+		prepare: func() (job, error) { return r.evaluate(scope, &s.Head, &s.Call, journal.Lane{Key: key}) },
 	}
 }
 
+// turns returns a batch's work in the order in which it is begun, which only a replay changes.
+func (r *run) turns(works []*work) []*work {
+	if r.World.Tape == nil || r.survey != nil {
+		return works
+	}
+	keys, turns := make([]journal.Key, len(works)), make([]*work, 0, len(works))
+	for i, w := range works {
+		keys[i] = w.key
+	}
+	for _, i := range r.World.Tape.Turns(keys) {
+		turns = append(turns, works[i])
+	}
+	return turns
+}
+
 func (r *run) sideBySide(count int, do func(i int)) {
-	if count == 1 || r.survey != nil {
+	if count == 1 || r.survey != nil || r.World.Tape != nil {
 		for i := range count {
 			do(i)
 		}

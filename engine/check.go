@@ -2,7 +2,7 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -11,10 +11,6 @@ import (
 	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/journal"
 )
-
-// defaultLookTimeout bounds an inspection that has no timeout of its own. An Apply has no such
-// bound, since killing a change half way can be worse than any wait.
-const defaultLookTimeout = 10 * time.Minute
 
 // site is where a check is made.
 type site struct {
@@ -143,17 +139,13 @@ func (r *run) check(ctx context.Context, at site, check *config.Check, host stri
 	if stop := r.when(at.scope, &check.Head); stop != nil {
 		return r.finishCheck(at, id, unreadable(stop))
 	}
-	options, err := at.scope.Options(&check.Head)
-	if err != nil {
-		return r.finishCheck(at, id, unreadable(r.failure(err)))
-	}
-	task, sensitive, err := at.scope.Task(&check.Call)
+	j, err := r.evaluate(at.scope, &check.Head, &check.Call, at.lane)
 	if err != nil {
 		return r.finishCheck(at, id, unreadable(r.failure(err)))
 	}
 	r.record(at.lane, &journal.CheckStarted{Check: id})
-	opening := doorOptions(host, options, sensitive, true)
-	if opening.Hasty = r.planning; r.planning {
+	options, opening := j.options, j.door(host)
+	if opening.Quiet, opening.Hasty = true, r.planning; r.planning {
 		options.Wait = 0
 	}
 	d := r.World.Open(at.lane, opening)
@@ -161,14 +153,20 @@ func (r *run) check(ctx context.Context, at site, check *config.Check, host stri
 	every := min(max(options.Wait/20, 100*time.Millisecond), 2*time.Second)
 	waiting := journal.Waiting{Check: id}
 	_, err = d.Poll(ctx, every, options.Wait, func() (bool, error) {
-		end = r.judge(ctx, at.scope, check, options, task, d)
-		over := end.Status == journal.OK || options.Wait == 0
+		end = r.judge(ctx, at.scope, check, j, d)
+		over := end.Status == journal.OK || options.Wait == 0 || undecidable(end)
 		if !over && len(end.Problems) > 0 && end.Problems[0].Reason != waiting.Reason {
 			waiting.Reason = end.Problems[0].Reason
 			r.record(at.lane, new(waiting))
 		}
 		return over, nil
 	})
+	if errors.Is(err, door.ErrUnrecorded) {
+		end.Status, end.Cause, end.Summary = journal.Unknown, journal.CauseUnrecorded, journal.Text(err.Error())
+	}
+	if undecidable(end) {
+		return r.finishCheck(at, id, end)
+	}
 	end.Severity = options.Severity
 	if err != nil { // the last look stands
 		end.Summary = "the wait was cut short"
@@ -178,22 +176,25 @@ func (r *run) check(ctx context.Context, at site, check *config.Check, host stri
 	return r.finishCheck(at, id, end)
 }
 
+// undecidable reports whether a replay lacks the facts for a check, which then stops nothing.
+func undecidable(end *journal.CheckFinished) bool { return end.Cause == journal.CauseUnrecorded }
+
 // judge looks once.
-func (r *run) judge(ctx context.Context, scope *config.Scope, check *config.Check, options config.Options, task step.Task, d *door.Door) *journal.CheckFinished {
-	found, err := look(ctx, task.Check, d, options)
+func (r *run) judge(ctx context.Context, scope *config.Scope, check *config.Check, j job, d *door.Door) *journal.CheckFinished {
+	found, err := j.look(ctx, d, true)
 	if err != nil {
 		return unreadable(r.failure(err))
 	}
 	end := &journal.CheckFinished{
-		Status: journal.OK, Summary: journal.Text(found.Summary), Warnings: recordTexts(found.Warnings), Outputs: found.Outputs,
+		Status: journal.OK, Summary: journal.Text(found.Summary), Warnings: door.RecordReport(found.Report).Warnings, Outputs: found.Outputs,
 	}
 	scope = scope.WithSelf(r.Config.DecodeOutputs(check.Kind, found.Outputs, false))
 	problems := found.Refusals
-	if !options.ExpectsPossible() && len(found.Changes) > 0 {
+	if !j.options.ExpectsPossible() && len(found.Changes) > 0 {
 		problems = append(problems, step.Problem{Reason: "it is not as it should be", Expected: "nothing to do", Seen: "needs to:" + listChanges(found.Changes)})
 	}
 	if len(problems) == 0 {
-		verdict, err := scope.Judge(check)
+		verdict, err := condition(scope, check, d)
 		if err != nil {
 			return unreadable(r.failure(err))
 		} else if verdict.Holds {
@@ -210,8 +211,21 @@ func (r *run) judge(ctx context.Context, scope *config.Scope, check *config.Chec
 	if advice.Fix != "" {
 		problems[len(problems)-1].Fix = advice.Fix
 	}
-	end.Problems = recordProblems(problems)
+	end.Problems = door.RecordProblems(problems...)
 	return end
+}
+
+// condition judges a check's condition, on the record if it rests on a secret.
+func condition(scope *config.Scope, check *config.Check, d *door.Door) (verdict config.Verdict, err error) {
+	source := scope.SecretCondition(check)
+	if source == "" {
+		return scope.Judge(check)
+	}
+	verdict.Holds, err = d.Condition(source, func() (_ bool, err error) {
+		verdict, err = scope.Judge(check)
+		return verdict.Holds, err
+	})
+	return verdict, err
 }
 
 // unreadable is the end of a check that could not be made. It is never taken to hold.
@@ -234,26 +248,6 @@ func (r *run) finishCheck(at site, id journal.Check, end *journal.CheckFinished)
 	end.Waived = fails(end) && r.history.Answered(journal.AskWaive, id.Name)
 	r.record(at.lane, end)
 	return end
-}
-
-type finding = step.Finding[json.RawMessage, json.RawMessage]
-
-// look runs one inspection within its timeout.
-func look(ctx context.Context, inspect func(context.Context, step.Reader) (finding, error), d *door.Door, options config.Options) (finding, error) {
-	timeout := options.Timeout
-	if timeout == 0 {
-		timeout = defaultLookTimeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	return inspect(ctx, d)
-}
-
-func doorOptions(host string, options config.Options, sensitive, quiet bool) door.Options {
-	if options.Via != "" {
-		host = options.Via
-	}
-	return door.Options{Host: host, Sudo: options.Sudo, Sensitive: sensitive, Quiet: quiet}
 }
 
 func listChanges(changes []step.Change) string {

@@ -97,9 +97,10 @@ type run struct {
 	// survey, if set, is handed each step's work in place of its being done.
 	survey func(*work)
 
-	stops   int             // failures and pauses that stop the run
-	dropped map[string]bool // hosts that on_failure = "continue" left behind
-	pending map[string]bool // in a plan, hosts that earlier steps would change
+	stopping bool            // the walk has noticed a Ctrl-C
+	stops    int             // failures and pauses that stop the run
+	dropped  map[string]bool // hosts that on_failure = "continue" left behind
+	pending  map[string]bool // in a plan, hosts that earlier steps would change
 
 	mu        sync.Mutex
 	failed    bool

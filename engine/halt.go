@@ -30,7 +30,7 @@ type halt struct {
 }
 
 func failed(cause journal.Cause, problems ...step.Problem) *halt {
-	return &halt{status: journal.Failed, cause: cause, problems: recordProblems(problems)}
+	return &halt{status: journal.Failed, cause: cause, problems: door.RecordProblems(problems...)}
 }
 
 func skipped(why string) *halt { return &halt{status: journal.Skipped, summary: why} }
@@ -41,6 +41,9 @@ func interrupted() *halt { return &halt{status: journal.Interrupted, open: true}
 func (r *run) failure(err error) *halt {
 	if errors.Is(err, config.ErrNotKnownYet) {
 		return &halt{status: journal.Unknown, summary: err.Error()}
+	}
+	if errors.Is(err, door.ErrUnrecorded) {
+		return &halt{status: journal.Unknown, cause: journal.CauseUnrecorded, summary: err.Error()}
 	}
 	if errors.Is(err, errIrreversible) {
 		return &halt{status: journal.Skipped, cause: journal.CauseIrreversible, summary: err.Error()}
@@ -53,9 +56,9 @@ func (r *run) failure(err error) *halt {
 		return failed(journal.CauseRunbook, problems...)
 	}
 	if unanswered, ok := errors.AsType[*door.UnansweredError](err); ok && errors.Is(err, prompt.ErrNobody) {
-		return &halt{status: journal.Paused, open: true, problems: recordProblems([]step.Problem{{
+		return &halt{status: journal.Paused, open: true, problems: door.RecordProblems(step.Problem{
 			Reason: "this needs a person, and there is no terminal to ask at", Output: unanswered.Text, Fix: "resume the run at a terminal",
-		}})}
+		})}
 	}
 	cause := door.Cause(err)
 	if (cause == journal.CauseFailed || cause == journal.CauseUnreachable) && errors.Is(err, context.Canceled) {
@@ -93,34 +96,4 @@ func (r *run) mistake(diag *hcl.Diagnostic) step.Problem {
 		problem.Output = r.Config.Line(at.Filename, at.Start.Line)
 	}
 	return problem
-}
-
-func recordProblems(problems []step.Problem) []journal.Problem {
-	var recorded []journal.Problem
-	for _, p := range problems {
-		recorded = append(recorded, journal.Problem{
-			Reason: journal.Text(p.Reason), Expected: journal.Text(p.Expected), Seen: journal.Text(p.Seen),
-			Output: journal.Text(p.Output), Fix: journal.Text(p.Fix),
-		})
-	}
-	return recorded
-}
-
-func recordTexts(texts []string) []journal.Text {
-	var recorded []journal.Text
-	for _, text := range texts {
-		recorded = append(recorded, journal.Text(text))
-	}
-	return recorded
-}
-
-func recordReport(report step.Report) *journal.Found {
-	found := &journal.Found{
-		Summary: journal.Text(report.Summary), Refusals: recordProblems(report.Refusals), Warnings: recordTexts(report.Warnings),
-		Risk: string(report.Risk), Target: journal.Text(report.Target),
-	}
-	for _, change := range report.Changes {
-		found.Changes = append(found.Changes, journal.Change{Summary: journal.Text(change.Summary), Diff: journal.Text(change.Diff)})
-	}
-	return found
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/journal"
 )
 
@@ -36,7 +37,7 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 		case found.Satisfied():
 			w.summary, w.outputs = found.Summary, found.Outputs
 			return journal.OK, w.after(ctx, journal.OK)
-		case w.task.Apply == nil:
+		case w.Apply == nil:
 			return "", failed(journal.CauseRefused, step.Problem{Reason: "it needs to:" + listChanges(found.Changes)})
 		}
 
@@ -74,10 +75,10 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 }
 
 // reachable keeps a plan from promising a one-off action on a host that it has had no cause to ask.
-func (w *work) reachable(ctx context.Context, found finding) *halt {
+func (w *work) reachable(ctx context.Context, found door.Finding) *halt {
 	if !found.OneOff {
 		return nil
-	} else if err := w.engine.World.Open(w.lane, doorOptions(w.key.Host, w.options, false, true)).Ping(ctx); err != nil {
+	} else if err := w.engine.World.Open(w.lane, w.door(w.key.Host)).Ping(ctx); err != nil {
 		return w.unlessUncertain(w.engine.failure(err))
 	}
 	return nil
@@ -102,16 +103,19 @@ func (w *work) resume(ctx context.Context, past journal.Attempt) *halt {
 	return w.verify(ctx, past.Intent)
 }
 
-func (w *work) inspect(ctx context.Context, phase string) (finding, *halt) {
+func (w *work) inspect(ctx context.Context, phase string) (door.Finding, *halt) {
 	lane := w.lane.In(phase)
-	options := doorOptions(w.key.Host, w.options, w.sensitive, false)
+	options := w.door(w.key.Host)
 	options.Hasty = w.engine.planning
 	d := w.engine.World.Open(lane, options)
-	found, err := look(ctx, w.task.Inspect, d, w.options)
+	found, err := w.look(ctx, d, false)
+	if err == nil && w.blind {
+		err = onlyIfSeen(found.Report)
+	}
 	if err != nil {
 		return found, w.engine.failure(err)
 	}
-	w.engine.record(lane, recordReport(found.Report))
+	w.engine.record(lane, door.RecordReport(found.Report))
 	return found, nil
 }
 

@@ -97,7 +97,7 @@ func brokenRun(t *testing.T) (world, *belaytest.Outcome) {
 // killedInFirst returns a run that died when the first step's write was about to be sent.
 func killedInFirst(t *testing.T) (world, *belaytest.Outcome) {
 	w := parallelWorld(t)
-	const untilWriteStarted = 6
+	const untilWriteStarted = 8
 	run, _ := w.Kill(untilWriteStarted, func() *belaytest.Outcome { return w.Run(twoSteps) })
 	if _, ok := run.Events[untilWriteStarted-1].Body.(*journal.WriteStarted); !ok {
 		t.Fatalf("the run died at %T", run.Events[untilWriteStarted-1].Body)

@@ -96,7 +96,7 @@ func (r *run) confirmRollback(preview *run) *halt {
 	if !r.Answers.Yes {
 		var err error
 		answer.How = journal.HowPrompt
-		answer.Answer, err = r.World.Ask(r.gentle, prompt.Question{Text: "Undo these changes?", Choices: []string{prompt.Yes, prompt.No}})
+		answer.Answer, err = r.World.Ask(r.gentle, rollbackKey, prompt.Question{Text: "Undo these changes?", Choices: []string{prompt.Yes, prompt.No}})
 		if errors.Is(err, prompt.ErrNobody) {
 			return &halt{status: journal.Paused, flag: "--yes", summary: "a rollback needs approval, and there is no terminal to ask at"}
 		} else if err != nil {
@@ -147,34 +147,28 @@ func (r *run) reverse(original *work, change journal.Attempt) (work, error) {
 	} else if change.PlanMasked {
 		return work{}, errors.New("what it replaced held a secret, which was not recorded")
 	}
-	task, sensitive, options, err := original.prepare()
+	j, err := original.prepare()
 	if err != nil {
 		return work{}, err
-	} else if task.Undo == nil {
+	} else if j.Undo == nil {
 		return work{}, fmt.Errorf("the kind %s has no undo", change.Kind)
 	}
-	if task, err = task.Undo(change.Intent.Plan); err != nil {
+	if j.Task.Task, err = j.Undo(change.Intent.Plan); err != nil {
 		return work{}, err
 	}
-	if change.Applied == nil {
-		task.Inspect = onlyIfSeen(task.Inspect)
-	}
-	options = config.Options{Via: options.Via, Sudo: options.Sudo, Timeout: options.Timeout}
+	j.options = config.Options{Via: j.options.Via, Sudo: j.options.Sudo, Timeout: j.options.Timeout}
 	return work{
-		batch: original.batch, address: original.address, kind: original.kind,
-		prepare: func() (step.Task, bool, config.Options, error) { return task, sensitive, options, nil },
+		batch: original.batch, address: original.address, kind: original.kind, blind: change.Applied == nil,
+		prepare: func() (job, error) { return j, nil },
 	}, nil
 }
 
 // onlyIfSeen is for a change that failed or was cut short. An undo that can see what there is to
 // take back goes ahead. A blind one does not: undoing a mkdir that failed would remove a folder
 // that was there before.
-func onlyIfSeen(inspect func(context.Context, step.Reader) (finding, error)) func(context.Context, step.Reader) (finding, error) {
-	return func(ctx context.Context, r step.Reader) (finding, error) {
-		found, err := inspect(ctx, r)
-		if err == nil && found.OneOff && len(found.Changes) > 0 {
-			return found, fmt.Errorf("%w: the step did not finish, so what it did is not known. Its undo would%s", errIrreversible, listChanges(found.Changes))
-		}
-		return found, err
+func onlyIfSeen(found step.Report) error {
+	if found.OneOff && len(found.Changes) > 0 {
+		return fmt.Errorf("%w: the step did not finish, so what it did is not known. Its undo would%s", errIrreversible, listChanges(found.Changes))
 	}
+	return nil
 }

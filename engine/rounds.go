@@ -184,7 +184,7 @@ func (r *run) firstToAnswer(ctx context.Context, lane journal.Lane, candidates [
 		return "", failed(journal.CauseFailed, step.Problem{Reason: "on_any has no host to choose from"})
 	}
 	for _, host := range candidates {
-		d := r.World.Open(lane, door.Options{Host: host, Quiet: true})
+		d := r.World.Open(lane, door.Options{Host: host, Quiet: true, Subject: door.Subject{Kind: kind.Name}})
 		err := d.Ping(ctx)
 		if err != nil && !errors.Is(err, step.ErrUnreachable) {
 			return "", r.failure(fmt.Errorf("%s: %w", host, err)) // a changed key is not walked past
@@ -210,5 +210,5 @@ func (r *run) firstToAnswer(ctx context.Context, lane journal.Lane, candidates [
 func serves(ctx context.Context, kind step.Kind, d *door.Door) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute) // the next host is waiting
 	defer cancel()
-	return kind.Serves(ctx, d)
+	return d.Serves(ctx, kind)
 }

@@ -42,7 +42,10 @@ func (r *run) halted(ctx context.Context, f frame) bool {
 	case r.survey != nil:
 		return false
 	case ctx.Err() != nil || r.interrupted() && !f.always:
-		r.cutShort = true
+		if !r.stopping {
+			r.record(journal.Lane{}, &journal.Stopping{})
+		}
+		r.cutShort, r.stopping = true, true
 		return true
 	}
 	return r.stops > f.tolerated && !r.planning

@@ -23,14 +23,14 @@ type work struct {
 	// block and scope are nil in a rollback, which has no conditions or checks.
 	block   *config.Step
 	scope   *config.Scope
-	prepare func() (task step.Task, sensitive bool, options config.Options, err error)
+	prepare func() (job, error)
 
 	uncertain bool // see run.uncertain
 	unwinding bool // it runs only because it is an always step
 
-	task      step.Task
-	sensitive bool
-	options   config.Options
+	job
+	// blind says that it undoes a change that failed or was cut short.
+	blind bool
 
 	lane    journal.Lane // of the present attempt
 	resumed bool         // it was begun by an earlier process
@@ -100,7 +100,7 @@ func (w *work) admit(ctx context.Context, past journal.Attempt) *halt {
 		}
 	}
 	var err error
-	if w.task, w.sensitive, w.options, err = w.prepare(); err != nil {
+	if w.job, err = w.prepare(); err != nil {
 		return r.failure(err)
 	}
 	return nil
@@ -183,9 +183,11 @@ func (w *work) restore(ctx context.Context, past journal.Attempt) {
 	}
 	outputs, masked := past.Finished.Outputs, past.OutputsMasked
 	if masked && past.Finished.Status == journal.OK {
-		if task, sensitive, options, err := w.prepare(); err == nil {
-			d := w.engine.World.Open(journal.Lane{Key: w.key, Phase: "recall"}, doorOptions(w.key.Host, options, sensitive, true))
-			if found, err := look(ctx, task.Inspect, d, options); err == nil && found.Satisfied() {
+		if j, err := w.prepare(); err == nil {
+			opening := j.door(w.key.Host)
+			opening.Quiet = true
+			d := w.engine.World.Open(journal.Lane{Key: w.key, Phase: "recall"}, opening)
+			if found, err := j.look(ctx, d, false); err == nil && found.Satisfied() {
 				outputs, masked = found.Outputs, false
 			}
 		}

@@ -11,7 +11,8 @@ import (
 // stores them. Only the engine calls its functions.
 type Task struct {
 	Inspect func(context.Context, Reader) (Finding[json.RawMessage, json.RawMessage], error)
-	Check   func(context.Context, Reader) (Finding[json.RawMessage, json.RawMessage], error)
+	// Check is nil for a kind that is no [Checker], whose Inspect serves for checks too.
+	Check func(context.Context, Reader) (Finding[json.RawMessage, json.RawMessage], error)
 
 	// Apply is nil for a kind that only inspects, and Undo for one that is no [Undoer].
 	Apply func(ctx context.Context, w Writer, plan json.RawMessage) (outputs json.RawMessage, err error)
@@ -46,7 +47,6 @@ func NewTask[P, O any](a Applier[P, O]) Task {
 
 func inspection[P, O any](i Inspector[P, O]) Task {
 	task := Task{Inspect: encoded(i.Inspect)}
-	task.Check = task.Inspect
 	if c, ok := i.(Checker[P, O]); ok {
 		task.Check = encoded(c.Check)
 	}

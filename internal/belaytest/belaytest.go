@@ -22,6 +22,9 @@ import (
 	"github.com/belay-run/belay/steps"
 )
 
+// version is what the runs of tests say of belay.
+const version = "test"
+
 // Site is hosts to run on. Its fields may be changed between runs.
 type Site struct {
 	// Dir is the working folder. It holds the runbooks, and the runs under "home".
@@ -46,6 +49,8 @@ type Site struct {
 	Stop    <-chan struct{}
 	// Context, if set, replaces the test's.
 	Context context.Context
+	// NoReplay is for kinds that do not keep to their door. Other runs must replay to their record.
+	NoReplay bool
 
 	t testing.TB
 }
@@ -124,7 +129,7 @@ func (s *Site) drive(do func(context.Context, launch.Env) (launch.Result, error)
 	var screen strings.Builder
 	printer := view.NewPrinter(&screen, view.Style{})
 	env := launch.Env{
-		Store: s.Store(), Dir: s.Dir, Operator: "operator@workstation", Version: "test", Kinds: s.Kinds,
+		Store: s.Store(), Dir: s.Dir, Operator: "operator@workstation", Version: version, Kinds: s.Kinds,
 		Clock: s.Clock, Person: prompt.Nobody{}, SSH: s.SSH, Local: s.Local, Secrets: new(secret.Set), Disk: s.Disk, Stop: s.Stop,
 		Observe: func(e journal.Event) {
 			outcome.Events = append(outcome.Events, e)
@@ -147,6 +152,9 @@ func (s *Site) drive(do func(context.Context, launch.Env) (launch.Result, error)
 		fmt.Fprintln(&screen, outcome.Err)
 	}
 	outcome.Screen = screen.String()
+	if outcome.Err == nil {
+		s.mustReplay(outcome)
+	}
 	return outcome
 }
 

@@ -1,6 +1,9 @@
 package config
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -21,16 +24,40 @@ import (
 type binding struct {
 	diags     hcl.Diagnostics
 	unsettled []string // the arguments that are wrong or not known yet
-	sensitive bool
+	secret    []string // and those that are secret
 }
 
 func (b binding) err() error { return outcome(b.diags, len(b.unsettled) == 0) }
 
-// Task evaluates the arguments of a call, and reports whether any derives from a secret.
-func (s *Scope) Task(call *Call) (task step.Task, sensitive bool, err error) {
+// Task is a kind with the arguments of one step or check on one host.
+type Task struct {
+	step.Task
+	Sensitive bool // an argument derives from a secret
+	// Digest is the same for the same arguments. One that is secret counts as it is written.
+	Digest string
+}
+
+// Task evaluates the arguments of a call.
+func (s *Scope) Task(call *Call) (Task, error) {
 	args := call.Kind.NewArgs()
 	b := s.bind(args, call.args, call.at)
-	return call.Kind.Bind(args), b.sensitive, b.err()
+	digest := sha256.New()
+	for _, arg := range argumentsOf(args.Type()) {
+		attr := call.args[arg.Name]
+		if attr == nil {
+			continue
+		}
+		var text []byte
+		if field := args.FieldByIndex(arg.field); slices.Contains(b.secret, arg.Name) || slices.Contains(b.unsettled, arg.Name) {
+			text = []byte(s.source(attr.Expr.Range()))
+		} else if script, ok := field.Interface().(step.Script); ok {
+			text = []byte(script.Display)
+		} else {
+			text, _ = json.Marshal(field.Interface()) // it came from a runbook's value
+		}
+		fmt.Fprintf(digest, "%s=%q\n", arg.Name, s.world.Secrets.Mask(string(text)))
+	}
+	return Task{call.Kind.Bind(args), len(b.secret) > 0, hex.EncodeToString(digest.Sum(nil)[:8])}, b.err()
 }
 
 // bind fills target, an argument struct that holds its defaults. A null leaves the default.
@@ -47,7 +74,9 @@ func (s *Scope) bind(target reflect.Value, attrs hclsyntax.Attributes, block hcl
 		}
 		value := reflect.New(arg.goType).Elem()
 		given, sensitive, err := s.argument(arg, attr, value)
-		b.sensitive = b.sensitive || sensitive
+		if sensitive {
+			b.secret = append(b.secret, arg.Name)
+		}
 		if err != nil {
 			b.diags = append(b.diags, Diagnostics(err)...)
 			b.unsettled = append(b.unsettled, arg.Name)
@@ -63,7 +92,7 @@ func (s *Scope) bind(target reflect.Value, attrs hclsyntax.Attributes, block hcl
 			field.Set(value)
 		}
 	}
-	b.sensitive = s.concealArguments(target, args) || b.sensitive
+	b.secret = append(b.secret, s.concealArguments(target, args)...)
 	if validator, ok := target.Interface().(step.Validator); ok {
 		for _, found := range validator.Validate() {
 			at := block
@@ -79,13 +108,13 @@ func (s *Scope) bind(target reflect.Value, attrs hclsyntax.Attributes, block hcl
 }
 
 // concealArguments makes secrets of the arguments whose secret tag names a flag that is set.
-func (s *Scope) concealArguments(target reflect.Value, args []Argument) (concealed bool) {
+func (s *Scope) concealArguments(target reflect.Value, args []Argument) (concealed []string) {
 	for _, arg := range args {
 		flag := slices.IndexFunc(args, func(other Argument) bool { return other.Name == arg.secretIf })
 		if flag < 0 || !target.FieldByIndex(args[flag].field).Bool() {
 			continue
 		}
-		concealed = true
+		concealed = append(concealed, arg.Name)
 		if value := reflect.Indirect(target.FieldByIndex(arg.field)); value.IsValid() {
 			s.world.Secrets.Add(value.String())
 		}

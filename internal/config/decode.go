@@ -97,6 +97,7 @@ type decoder struct {
 	rb       *Runbook
 	names    map[string]hcl.Range
 	position int
+	folder   string // where its includes are looked for
 }
 
 func (l *Loader) decodeRunbook(path string, body *hclsyntax.Body) (*Runbook, hcl.Diagnostics) {
@@ -105,7 +106,11 @@ func (l *Loader) decodeRunbook(path string, body *hclsyntax.Body) (*Runbook, hcl
 	if strings.HasPrefix(path, BuiltinPrefix) {
 		rb.dir = l.Dir
 	}
-	d := &decoder{loader: l, rb: rb, names: map[string]hcl.Range{}}
+	folder := rb.dir
+	if l.AsIfIn != nil && !strings.HasPrefix(path, BuiltinPrefix) {
+		rb.dir = l.AsIfIn(rb.dir)
+	}
+	d := &decoder{loader: l, rb: rb, folder: folder, names: map[string]hcl.Range{}}
 	d.only(body, "A runbook", []string{"description"},
 		[]string{"variable", "locals", "guard", "step", "check", "group", "output"})
 	rb.Description = d.text(body.Attributes["description"])

@@ -197,7 +197,7 @@ func (d *decoder) include(source *hclsyntax.Block) *Include {
 	}
 	before := len(d.diags)
 	if ref := d.text(attrs["source"]); len(d.diags) == before {
-		rb, diags := d.loader.load(ref, d.rb.dir, attrs["source"].Expr.Range())
+		rb, diags := d.loader.load(ref, d.folder, attrs["source"].Expr.Range())
 		if d.diags = append(d.diags, diags...); rb != nil {
 			include.Runbook = rb
 			d.rb.size += rb.size

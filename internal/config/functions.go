@@ -35,7 +35,7 @@ func (l *Loader) templateFunctions(dir string) map[string]function.Function {
 		Params: []function.Parameter{{Name: "path", Type: cty.String}},
 		Type:   function.StaticReturnType(cty.String),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			text, err := l.Inputs.file(resolvePath(dir, args[0].AsString()))
+			text, err := l.Inputs.File(resolvePath(dir, args[0].AsString()))
 			return l.markSecrets(cty.StringVal(text)), err
 		},
 	})
@@ -85,7 +85,7 @@ func (l *Loader) templateFile(
 				return cty.NilVal, function.NewArgErrorf(1, "give the template's values as { name = value }")
 			}
 			path := resolvePath(dir, args[0].AsString())
-			text, err := l.Inputs.file(path)
+			text, err := l.Inputs.File(path)
 			if err != nil {
 				return cty.NilVal, err
 			}

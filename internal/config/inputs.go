@@ -13,6 +13,9 @@ import (
 // variable is read once, so that a run sees one value of it from validation to resume.
 // The zero value is ready, and it is safe for concurrent use.
 type Inputs struct {
+	// Instead, if set, answers in place of the operator's machine.
+	Instead func(function, argument string) (journal.Input, error)
+
 	mu    sync.Mutex
 	known map[inputKey]journal.Input
 	fresh []journal.Input
@@ -47,7 +50,13 @@ func (in *Inputs) get(function, argument string, read func() (value string, set 
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	input, ok := in.known[inputKey{function, argument}]
-	if !ok {
+	if !ok && in.Instead != nil {
+		var err error
+		if input, err = in.Instead(function, argument); err != nil {
+			return "", false, err
+		}
+		in.store(input)
+	} else if !ok {
 		value, set, err := read()
 		if err != nil {
 			return "", false, err
@@ -61,7 +70,8 @@ func (in *Inputs) get(function, argument string, read func() (value string, set 
 	return string(input.Value), !input.Unset, nil
 }
 
-func (in *Inputs) file(path string) (string, error) {
+// File returns the text of the file at an absolute path.
+func (in *Inputs) File(path string) (string, error) {
 	text, _, err := in.get("file", path, func() (string, bool, error) {
 		data, err := readLimited(path)
 		return string(data), true, err

@@ -34,6 +34,9 @@ type Loader struct {
 
 	// Recorded holds runbooks, by path, that are taken in place of what is there now.
 	Recorded map[string]string
+	// AsIfIn, if set, returns the folder that the paths in a runbook's expressions start from,
+	// given the one that the runbook is in.
+	AsIfIn func(dir string) string
 
 	texts    map[string][]byte // every file that was read, by path
 	runbooks map[string]*Runbook
@@ -124,6 +127,9 @@ func (l *Loader) load(ref, dir string, from hcl.Range) (*Runbook, hcl.Diagnostic
 	l.runbooks[path] = rb
 	return rb, diags
 }
+
+// Locate returns the path of the runbook that ref names.
+func (l *Loader) Locate(ref string) string { return l.locate(ref, l.Dir) }
 
 // locate prefers a built-in for a bare name, so that a stray file cannot stand in for one.
 func (l *Loader) locate(ref, dir string) string {

@@ -19,6 +19,8 @@ type World struct {
 	Cluster string
 	// Limit holds the hosts that may be subjects. Nil means all.
 	Limit map[string]bool
+	// StandIns says that the secrets are only masks, which no validation rule need accept.
+	StandIns bool
 
 	required      []string
 	unread        bool // a file of variables has mistakes, so what is missing may be in it

@@ -137,6 +137,21 @@ func (s *Scope) Judge(c *Check) (Verdict, error) {
 	return Verdict{Expected: s.source(c.condition.Expr.Range()), Seen: s.seen(c.condition.Expr)}, nil
 }
 
+// SecretCondition returns a check's condition as it is written if it refers to a secret, and
+// otherwise "".
+func (s *Scope) SecretCondition(c *Check) string {
+	if c.condition == nil {
+		return ""
+	}
+	ctx, _ := s.context(c.condition.Expr) // Judge reports mistakes
+	for _, traversal := range c.condition.Expr.Variables() {
+		if value, diags := traversal.TraverseAbs(ctx); !diags.HasErrors() && value.ContainsMarked() {
+			return s.source(c.condition.Expr.Range())
+		}
+	}
+	return ""
+}
+
 // truth evaluates a condition, which is true if it is absent. A null is a mistake, not false.
 func (s *Scope) truth(attr *hclsyntax.Attribute) (bool, error) {
 	if attr == nil {

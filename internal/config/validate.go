@@ -236,7 +236,7 @@ func (v *validator) lane(s *Scope, block Block, hasSubject bool) {
 
 func (v *validator) call(s *Scope, call *Call) {
 	if !call.unknown && !v.settled[call] {
-		_, _, err := s.Task(call)
+		_, err := s.Task(call)
 		v.note(err)
 		v.settled[call] = !s.runbook.mistakesVary(call)
 	}

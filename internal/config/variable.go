@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -127,6 +128,17 @@ type Bound struct {
 	Missing []*Variable
 }
 
+// Public returns the values with each secret unknown.
+func (b Bound) Public() map[string]cty.Value {
+	values := maps.Clone(b.Values)
+	for name, value := range values {
+		if value.ContainsMarked() {
+			values[name] = cty.UnknownVal(value.Type()).Mark(sensitiveMark)
+		}
+	}
+	return values
+}
+
 // Bind gives each variable its value: the one given, else the site's, else its default.
 // A missing value is no mistake here, since the caller may ask for it or do without.
 func (w *World) Bind(rb *Runbook, given map[string]Given) (Bound, hcl.Diagnostics) {
@@ -155,6 +167,9 @@ func (w *World) Bind(rb *Runbook, given map[string]Given) (Bound, hcl.Diagnostic
 	}
 	scope := w.NewScope(rb, bound.Values)
 	for _, v := range rb.Variables {
+		if w.StandIns && bound.Values[v.Name].ContainsMarked() {
+			continue
+		}
 		diags := scope.checkRules(v, bound.Sources[v.Name])
 		if value := bound.Values[v.Name]; diags.HasErrors() { // so that each use of it is not reported too
 			bound.Values[v.Name] = cty.UnknownVal(value.Type()).WithSameMarks(value)

@@ -10,28 +10,26 @@ import (
 
 // Now implements [step.Reader].
 func (d *Door) Now() time.Time {
-	now := d.world.Clock.Now()
-	record(d, journal.Call{Op: "now"}, step.None{}, now, nil)
+	now, _ := exchange(d, journal.OpNow, step.None{}, func() (time.Time, error) { return d.world.Clock.Now(), nil }) // a tape always has a time
 	return now
 }
 
 // Poll implements [step.Reader].
 func (d *Door) Poll(ctx context.Context, every, within time.Duration, done func() (bool, error)) (bool, error) {
-	if d.opts.Hasty {
-		within = 0
-	}
 	deadline := d.world.Clock.Now().Add(within)
 	for {
-		if ok, err := done(); ok || err != nil {
+		if ok, err := done(); ok || err != nil || within <= 0 || d.opts.Hasty {
 			return ok && err == nil, err
 		}
-		left := deadline.Sub(d.world.Clock.Now())
 		// Whether time was left is all that the clock decides here, so that is what is recorded.
-		record(d, journal.Call{Op: "poll"}, within, left > 0, nil)
-		if left <= 0 {
-			return false, nil
-		}
-		if err := d.world.Clock.Sleep(ctx, min(every, left)); err != nil {
+		again, err := exchange(d, journal.OpPoll, within, func() (bool, error) {
+			left := deadline.Sub(d.world.Clock.Now())
+			if left <= 0 {
+				return false, nil
+			}
+			return true, d.world.Clock.Sleep(ctx, min(every, left))
+		})
+		if !again || err != nil {
 			return false, err
 		}
 	}

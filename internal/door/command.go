@@ -18,8 +18,9 @@ var cutMark = fmt.Sprintf("\n[belay: output cut after %d MiB]\n", step.MaxOutput
 
 // Query implements [step.Reader].
 func (d *Door) Query(ctx context.Context, c step.Command) (step.Result, error) {
-	result, err := d.execute(ctx, c, query)
-	d.recordCommand(journal.Call{Op: "query"}, c, result, err)
+	call := d.beginCommand(journal.OpQuery, c)
+	result, err := perform(d, call, func() (step.Result, error) { return d.execute(ctx, c, query) })
+	finish(d, call, recordable(c, result), err)
 	return result, err
 }
 
@@ -31,32 +32,40 @@ func query(ctx context.Context, m remote.Machine, exec remote.Exec) (remote.Outc
 func (d *Door) Run(ctx context.Context, name string, c step.Command) (step.Result, error) {
 	var result step.Result
 	err := d.write(ctx, write{
+		call: d.beginCommand(journal.OpRun, c),
 		name: name,
 		text: c.Script + string(c.Stdin),
-		send: func(ticket remote.Ticket) (err error) {
-			result, err = d.execute(ctx, c, func(ctx context.Context, m remote.Machine, exec remote.Exec) (remote.Outcome, error) {
+		send: func(ticket remote.Ticket) (step.Result, error) {
+			return d.execute(ctx, c, func(ctx context.Context, m remote.Machine, exec remote.Exec) (remote.Outcome, error) {
 				return m.Run(ctx, ticket, exec)
 			})
-			return err
 		},
-		record: func(call journal.Call, err error) {
-			call.Op = "run"
-			d.recordCommand(call, c, result, err)
-		},
+		command:    c,
 		result:     &result,
 		repeatable: c.Repeatable,
 	})
 	return result, err
 }
 
-func (d *Door) recordCommand(call journal.Call, c step.Command, result step.Result, err error) {
-	if call.Withheld = c.Secret || c.SecretStdout; call.Withheld {
+func (d *Door) beginCommand(op journal.Op, c step.Command) journal.Call {
+	withheld := c.Secret || c.SecretStdout
+	if c.Secret {
+		c = step.Command{Script: secret.Mask, Secret: true}
+	}
+	call := begin(d, op, c)
+	call.Withheld = withheld
+	return call
+}
+
+// recordable returns a command's result less what is secret.
+func recordable(c step.Command, result step.Result) step.Result {
+	if c.Secret || c.SecretStdout {
 		result.Stdout = withhold(result.Stdout)
 	}
 	if c.Secret {
-		c, result.Stderr = step.Command{Script: secret.Mask, Secret: true}, withhold(result.Stderr)
+		result.Stderr = withhold(result.Stderr)
 	}
-	record(d, call, c, result, err)
+	return result
 }
 
 type runner func(context.Context, remote.Machine, remote.Exec) (remote.Outcome, error)

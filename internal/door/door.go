@@ -4,8 +4,6 @@ package door
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -39,6 +37,9 @@ type World struct {
 
 	Person   prompt.Person
 	Operator string // who that is, for the record
+
+	// Tape is set in a replay, and then answers every call and question.
+	Tape Tape
 }
 
 // Record adds an event to the run's history and its journal.
@@ -47,17 +48,11 @@ func (w *World) Record(lane journal.Lane, body journal.Body) {
 	w.Journal.Append(lane, body)
 }
 
-// Ask puts a question to the operator, without the secrets in it.
-func (w *World) Ask(ctx context.Context, q prompt.Question) (string, error) {
-	q.Context, q.Text = w.Secrets.Mask(q.Context), w.Secrets.Mask(q.Text)
-	return w.Person.Ask(ctx, q)
-}
-
 // Options say how a door is opened.
 type Options struct {
-	Host      string
-	Sudo      *bool // overrides the inventory, for Host alone
-	Sensitive bool
+	Host string
+	Sudo *bool // overrides the inventory, for Host alone
+	Subject
 	// Hasty makes a poll look only once, for a plan: what it would wait for is not on its way.
 	Hasty bool
 	// Quiet keeps output from being shown as it comes. It is still recorded with its call.
@@ -123,42 +118,18 @@ func (d *Door) Conceal(text string) { d.world.Secrets.Add(text) }
 
 // machine returns the door's host, and whether to use sudo there.
 func (d *Door) machine() (remote.Machine, bool, error) {
-	host, known := d.world.Inventory.Host(d.host)
-	if !known {
+	if _, known := d.world.Inventory.Host(d.host); !known {
 		return nil, false, fmt.Errorf("the inventory has no host %q", d.host)
 	}
+	return d.world.Machine(d.host), d.sudo(), nil
+}
+
+func (d *Door) sudo() bool {
 	if d.opts.Sudo != nil && d.host == d.opts.Host {
-		host.Sudo = *d.opts.Sudo
+		return *d.opts.Sudo
 	}
-	return d.world.Machine(d.host), host.Sudo, nil
-}
-
-// record completes call with what was asked and answered, and records it.
-func record[Request, Response any](d *Door, call journal.Call, request Request, response Response, err error) {
-	call.On = d.host
-	call.Request, _ = json.Marshal(request) // both are plain structs
-	if err == nil {
-		call.Response, _ = json.Marshal(response)
-	} else {
-		call.Error, call.Cause = journal.Text(err.Error()), Cause(err)
-	}
-	d.world.Record(d.lane, &call)
-}
-
-// Cause sorts an error of a door, or of a kind.
-func Cause(err error) journal.Cause {
-	_, busy := errors.AsType[*remote.BusyError](err)
-	switch {
-	case errors.Is(err, step.ErrOutcomeUnknown):
-		return journal.CauseOutcomeUnknown
-	case busy:
-		return journal.CauseLocked
-	case errors.Is(err, step.ErrUnreachable):
-		return journal.CauseUnreachable
-	case errors.Is(err, step.ErrTimeout), errors.Is(err, context.DeadlineExceeded):
-		return journal.CauseTimeout
-	}
-	return journal.CauseFailed
+	host, _ := d.world.Inventory.Host(d.host)
+	return host.Sudo
 }
 
 // withhold returns what stands in the record for secret data.

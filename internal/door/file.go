@@ -15,25 +15,29 @@ import (
 
 // Stat implements [step.Reader].
 func (d *Door) Stat(ctx context.Context, ref step.FileRef) (step.FileInfo, error) {
-	info, err := d.stat(ctx, ref.Path)
-	d.recordFile("stat", ref, step.File{FileInfo: info}, err)
-	return info, err
+	file, err := d.file(journal.OpStat, ref, func() (step.File, error) {
+		info, err := d.stat(ctx, ref.Path)
+		return step.File{FileInfo: info}, err
+	})
+	return file.FileInfo, err
 }
 
 // ReadFile implements [step.Reader].
 func (d *Door) ReadFile(ctx context.Context, ref step.FileRef) (step.File, error) {
-	file, err := d.readFile(ctx, ref)
-	d.recordFile("read_file", ref, file, err)
-	return file, err
+	return d.file(journal.OpReadFile, ref, func() (step.File, error) { return d.readFile(ctx, ref) })
 }
 
-func (d *Door) recordFile(op string, ref step.FileRef, file step.File, err error) {
-	if ref.Secret {
-		file.Content, file.Size, file.SHA256 = withhold(file.Content), 0, ""
+func (d *Door) file(op journal.Op, ref step.FileRef, live func() (step.File, error)) (step.File, error) {
+	call := begin(d, op, ref)
+	file, err := perform(d, call, live)
+	recorded := file
+	if call.Withheld = ref.Secret; ref.Secret {
+		recorded.Content, recorded.Size, recorded.SHA256 = withhold(file.Content), 0, ""
 	} else if d.opts.Sensitive || d.world.Secrets.Contains(string(file.Content)) {
-		file.SHA256 = "" // with the masked text beside it, a hash lets the secret be guessed
+		recorded.SHA256 = "" // with the masked text beside it, a hash lets the secret be guessed
 	}
-	record(d, journal.Call{Op: op, Withheld: ref.Secret}, ref, file, err)
+	finish(d, call, recorded, err)
+	return file, err
 }
 
 func (d *Door) stat(ctx context.Context, path string) (step.FileInfo, error) {
@@ -114,13 +118,14 @@ func (d *Door) WriteFile(ctx context.Context, name string, f step.FileWrite) err
 	if f.Secret {
 		upload.NewMode, recorded.Content = 0o600, withhold(f.Content)
 	}
+	call := begin(d, journal.OpWriteFile, recorded)
+	call.Withheld = f.Secret
 	return d.write(ctx, write{
+		call: call,
 		name: name,
 		text: string(f.Content),
-		send: func(ticket remote.Ticket) error { return machine.WriteFile(ctx, ticket, upload) },
-		record: func(call journal.Call, err error) {
-			call.Op, call.Withheld = "write_file", f.Secret
-			record(d, call, recorded, step.None{}, err)
+		send: func(ticket remote.Ticket) (step.Result, error) {
+			return step.Result{}, machine.WriteFile(ctx, ticket, upload)
 		},
 		repeatable: true,
 		happened: func() bool {

@@ -20,15 +20,16 @@ func (d *Door) Keep(ctx context.Context) (string, error) {
 	if d.host == step.Local {
 		home = d.world.Home
 	}
-	result, err := d.execute(ctx, step.Sh(keepScript, home, d.world.RunID), query)
-	if err == nil {
-		err = result.Err("mkdir")
-	}
-	if err != nil {
-		err = fmt.Errorf("make a private folder on %s: %w", d.host, err)
-	}
-	record(d, journal.Call{Op: "keep"}, step.None{}, string(result.Stdout), err)
-	return string(result.Stdout), err
+	return exchange(d, journal.OpKeep, step.None{}, func() (string, error) {
+		result, err := d.execute(ctx, step.Sh(keepScript, home, d.world.RunID), query)
+		if err == nil {
+			err = result.Err("mkdir")
+		}
+		if err != nil {
+			return "", fmt.Errorf("make a private folder on %s: %w", d.host, err)
+		}
+		return string(result.Stdout), nil
+	})
 }
 
 // Progress implements [step.Reader].

@@ -23,27 +23,31 @@ import (
 
 // Connect implements [step.Reader].
 func (d *Door) Connect(ctx context.Context, address string, within time.Duration) (step.Connection, error) {
-	var connection step.Connection
-	var err error
-	connection.Failure, err = d.fromHost(ctx, within, func(ctx context.Context, dial dialer) error {
-		conn, err := dial(ctx, "tcp", address)
-		if connection.Open = err == nil; connection.Open {
-			_ = conn.Close() // the other side may have been quicker
-		}
-		return err
+	return exchange(d, journal.OpConnect, address, func() (connection step.Connection, err error) {
+		connection.Failure, err = d.fromHost(ctx, within, func(ctx context.Context, dial dialer) error {
+			conn, err := dial(ctx, "tcp", address)
+			if connection.Open = err == nil; connection.Open {
+				_ = conn.Close() // the other side may have been quicker
+			}
+			return err
+		})
+		return connection, err
 	})
-	record(d, journal.Call{Op: "connect"}, address, connection, err)
-	return connection, err
 }
 
 // HTTP implements [step.Reader].
 func (d *Door) HTTP(ctx context.Context, req step.HTTPRequest) (step.HTTPResponse, error) {
-	response, err := d.http(ctx, req)
-	recorded := response
+	asked := req
 	if req.Secret {
-		req, recorded.Body = step.HTTPRequest{Method: req.Method, URL: secret.Mask, Secret: true}, withhold(response.Body)
+		asked = step.HTTPRequest{Method: req.Method, URL: secret.Mask, Secret: true}
 	}
-	record(d, journal.Call{Op: "http", Withheld: req.Secret}, req, recorded, err)
+	call := begin(d, journal.OpHTTP, asked)
+	response, err := perform(d, call, func() (step.HTTPResponse, error) { return d.http(ctx, req) })
+	recorded := response
+	if call.Withheld = req.Secret; req.Secret {
+		recorded.Body = withhold(response.Body)
+	}
+	finish(d, call, recorded, err)
 	return response, err
 }
 
@@ -98,7 +102,7 @@ func (d *Door) fromHost(ctx context.Context, within time.Duration, try func(cont
 		return "", err
 	}
 	// Logging in comes first, so that its time is not taken for the target's silence.
-	if err := d.Ping(ctx); err != nil {
+	if err := d.ping(ctx); err != nil {
 		return "", err
 	}
 	bounded := ctx
@@ -133,6 +137,11 @@ func (d *Door) fromHost(ctx context.Context, within time.Duration, try func(cont
 
 // Ping returns nil if the door's host answers.
 func (d *Door) Ping(ctx context.Context) error {
+	_, err := exchange(d, journal.OpPing, step.None{}, func() (step.None, error) { return step.None{}, d.ping(ctx) })
+	return err
+}
+
+func (d *Door) ping(ctx context.Context) error {
 	machine, _, err := d.machine()
 	if err == nil {
 		_, err = machine.Query(ctx, remote.Exec{Script: ":"})

@@ -14,9 +14,7 @@ func (d *Door) HostKey(ctx context.Context) (step.HostKey, error) {
 	if err != nil {
 		return step.HostKey{}, err
 	}
-	key, err := machine.HostKey(ctx)
-	record(d, journal.Call{Op: "host_key"}, step.None{}, key, err)
-	return key, err
+	return exchange(d, journal.OpHostKey, step.None{}, func() (step.HostKey, error) { return machine.HostKey(ctx) })
 }
 
 // Trust implements [step.Writer].
@@ -25,20 +23,16 @@ func (d *Door) Trust(ctx context.Context, name, key string) error {
 	if err != nil {
 		return err
 	}
-	var backups []string
 	return d.write(ctx, write{
+		call:   begin(d, journal.OpTrust, key),
 		name:   name,
 		atHome: true,
-		send: func(remote.Ticket) (err error) {
-			backups, err = machine.Trust(ctx, key)
+		send: func(remote.Ticket) (step.Result, error) {
+			backups, err := machine.Trust(ctx, key)
 			for _, backup := range backups {
 				d.world.Record(d.lane, &journal.Output{Stream: string(remote.Stdout), Text: journal.Text("known_hosts is backed up in " + backup + "\n")})
 			}
-			return err
-		},
-		record: func(call journal.Call, err error) {
-			call.Op = "trust"
-			record(d, call, key, backups, err)
+			return step.Result{}, err
 		},
 	})
 }

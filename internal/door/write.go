@@ -17,11 +17,13 @@ import (
 
 // write is one named write, whatever it writes.
 type write struct {
-	name   string
-	text   string // what it sends, to be searched for a lost secret
-	send   func(remote.Ticket) error
-	record func(journal.Call, error)
-	result *step.Result // where send leaves its result, if it has one
+	call journal.Call // as begun
+	name string
+	text string // what it sends, to be searched for a lost secret
+	send func(remote.Ticket) (step.Result, error)
+	// Of a command: it says what is secret, and result is where its answer goes.
+	command step.Command
+	result  *step.Result
 	// atHome says that it is no job on a host, and that send may be called again at will.
 	atHome bool
 
@@ -32,31 +34,30 @@ type write struct {
 
 // LockedError reports that another run holds the host of a write.
 type LockedError struct {
-	*remote.BusyError
 	Host string
-
-	claim func(context.Context) error
+	err  *remote.BusyError
 }
 
-func (e *LockedError) Error() string { return e.Host + " is " + e.BusyError.Error() }
-func (e *LockedError) Unwrap() error { return e.BusyError }
+func (e *LockedError) Error() string { return e.Host + " is " + e.err.Error() }
+func (e *LockedError) Unwrap() error { return e.err }
 
-// Free tries for the lease again, and reports whether this run now holds it.
-func (e *LockedError) Free(ctx context.Context) (bool, error) {
-	err := e.claim(ctx)
-	if _, busy := errors.AsType[*remote.BusyError](err); busy {
-		return false, nil
+// Claim tries for the lease of a host, and reports whether this run now holds it.
+func (d *Door) Claim(ctx context.Context, host string) (bool, error) {
+	d = d.at(host)
+	machine, sudo, err := d.machine()
+	if err != nil {
+		return false, err
 	}
-	return err == nil, err
+	return exchange(d, journal.OpClaim, step.None{}, func() (bool, error) {
+		ticket, err := machine.Claim(ctx, sudo)
+		if err == nil {
+			machine.Forget(ticket)
+		} else if Cause(err) == journal.CauseLocked {
+			return false, nil
+		}
+		return err == nil, err
+	})
 }
-
-// Halted returns the error after which the door makes no more writes: a locked host, a journal
-// that cannot be written, or a question that nobody answered. The engine acts on it even if the
-// kind did not pass it on.
-func (d *Door) Halted() error { return d.halt }
-
-// Lost reports whether a write's output was not to be had, so that a kind's outputs are not real.
-func (d *Door) Lost() bool { return d.lost }
 
 // past returns what the history knows of a named write.
 func (d *Door) past(name string) (journal.Write, bool, error) {
@@ -80,6 +81,7 @@ func (d *Door) past(name string) (journal.Write, bool, error) {
 // write makes w once: it returns the recorded result of a write that finished, picks up one
 // that is under way, and otherwise puts the ticket on disk and sends it.
 func (d *Door) write(ctx context.Context, w write) error {
+	w.call.Name = journal.Text(w.name)
 	past, known, err := d.past(w.name)
 	switch {
 	case err != nil:
@@ -99,7 +101,7 @@ func (d *Door) write(ctx context.Context, w write) error {
 	if !w.repeatable || !errors.Is(err, step.ErrOutcomeUnknown) || ctx.Err() != nil {
 		return err
 	} else if w.happened != nil && w.happened() {
-		w.record(journal.Call{Name: journal.Text(w.name)}, nil)
+		finish(d, w.call, step.Result{}, nil)
 		return nil
 	}
 	return d.start(ctx, w)
@@ -112,7 +114,9 @@ func (d *Door) start(ctx context.Context, w write) error {
 	}
 	var ticket remote.Ticket
 	if !w.atHome {
-		if ticket, err = machine.Claim(ctx, sudo); err != nil {
+		claim := begin(d, journal.OpClaim, w.name)
+		if ticket, err = perform(d, claim, func() (remote.Ticket, error) { return machine.Claim(ctx, sudo) }); err != nil {
+			finish(d, claim, ticket, err)
 			return d.noteLock(err)
 		}
 	}
@@ -120,21 +124,26 @@ func (d *Door) start(ctx context.Context, w write) error {
 		Name: journal.Text(w.name), On: d.host, Ticket: journal.Ticket{Job: ticket.Job, Token: ticket.Token},
 	})
 	if d.halt = d.world.Journal.Sync(); d.halt != nil {
-		w.record(journal.Call{Name: journal.Text(w.name), NotStarted: true}, d.halt)
+		w.call.NotStarted = true
+		finish(d, w.call, step.Result{}, d.halt)
 		return d.halt
 	}
 	return d.send(ctx, w, ticket)
 }
 
 func (d *Door) send(ctx context.Context, w write, ticket remote.Ticket) error {
-	err := w.send(ticket)
+	result, err := perform(d, w.call, func() (step.Result, error) { return w.send(ticket) })
+	if w.result != nil {
+		*w.result = result
+	}
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		d.halt = ctx.Err()
 		return d.halt // the job goes on, and the record says only that it started
 	}
 	cause := Cause(err)
 	unsent := cause == journal.CauseUnreachable || cause == journal.CauseLocked
-	w.record(journal.Call{Name: journal.Text(w.name), NotStarted: unsent && !ticket.Resumed}, err)
+	w.call.NotStarted = unsent && !ticket.Resumed
+	finish(d, w.call, recordable(w.command, result), err)
 	return d.noteLock(err)
 }
 
@@ -143,31 +152,20 @@ func (d *Door) noteLock(err error) error {
 	if !ok {
 		return err
 	}
-	machine, sudo, _ := d.machine() // it has just answered
-	d.halt = &LockedError{BusyError: busy, Host: d.host, claim: func(ctx context.Context) error {
-		ticket, err := machine.Claim(ctx, sudo)
-		if err == nil {
-			machine.Forget(ticket)
-		}
-		return err
-	}}
+	d.halt = &LockedError{Host: d.host, err: busy}
 	return d.halt
 }
 
 // recall returns the result of a write that has finished.
 func (d *Door) recall(w write, past journal.Write) error {
 	call := past.Call
-	switch {
-	case call.Cause == journal.CauseTimeout:
-		return &timeoutError{step.Problem{Reason: string(call.Error)}}
-	case call.Error != "":
-		return errors.New(string(call.Error))
-	case w.result == nil:
-		return nil
+	if call.Error != "" || w.result == nil {
+		return revive(*call)
 	}
 	if past.Masked && bytes.Contains(call.Response, []byte(secret.MaskStart)) {
 		// The host keeps a job's output until the step ends.
-		if w.send(remote.Ticket{Job: past.Ticket.Job, Token: past.Ticket.Token, Resumed: true}) == nil {
+		var err error
+		if *w.result, err = w.send(remote.Ticket{Job: past.Ticket.Job, Token: past.Ticket.Token, Resumed: true}); err == nil {
 			return nil
 		}
 		d.lost = true
@@ -198,13 +196,15 @@ func (d *Door) Ask(_ context.Context, name, text string) (bool, error) {
 	if last := strings.LastIndexByte(q.Context, '\n'); strings.HasSuffix(text, "?") {
 		q.Context, q.Text = q.Context[:last], q.Context[last+1:]
 	}
-	answer, err := d.world.Ask(d.opts.Asking, q)
+	answer, err := d.world.Ask(d.opts.Asking, d.lane.Key, q)
 	if err != nil {
 		d.halt = &UnansweredError{Text: text, err: err}
 		return false, d.halt
 	}
 	d.world.Record(d.lane, &journal.Answer{Question: journal.AskManual, About: name, Answer: answer, By: d.world.Operator, How: journal.HowPrompt})
-	record(d, journal.Call{Op: "ask", Name: journal.Text(name)}, text, answer == prompt.Yes, nil)
+	call := begin(d, journal.OpAsk, text)
+	call.Name = journal.Text(name)
+	finish(d, call, answer == prompt.Yes, nil)
 	return answer == prompt.Yes, nil
 }
 

@@ -137,7 +137,7 @@ type Note struct {
 type Steering struct {
 	Yes      bool     `json:"yes,omitempty"`
 	Approve  []Text   `json:"approve,omitempty"`
-	Step     bool     `json:"step,omitempty"`
+	Step     bool     `json:"stepwise,omitempty"`
 	Outcomes []string `json:"outcomes,omitempty"`  // each STEP@HOST=OUTCOME
 	WaitLock string   `json:"wait_lock,omitempty"` // a duration
 }

@@ -32,6 +32,7 @@ const (
 	CauseDeclined       Cause = "declined"
 	CauseIrreversible   Cause = "irreversible" // in a rollback, of a step that is skipped
 	CauseRunbook        Cause = "runbook"      // an expression could not be evaluated
+	CauseUnrecorded     Cause = "unrecorded"   // only in a replay, which lacks the facts
 )
 
 // Problem explains a refusal or a failure.
@@ -137,21 +138,6 @@ type Progress struct {
 	Percent int  `json:"percent"`
 }
 
-// Call is one finished call through the door.
-type Call struct {
-	Op       string `json:"op"`
-	On       string `json:"on"`
-	Name     Text   `json:"name,omitempty"` // of a write
-	Request  Data   `json:"request,omitempty"`
-	Response Data   `json:"response,omitempty"`
-	// Withheld says that the call was secret, and that Request and Response lack its data.
-	Withheld bool  `json:"withheld,omitempty"`
-	Error    Text  `json:"error,omitempty"`
-	Cause    Cause `json:"cause,omitempty"`
-	// NotStarted says that a write failed before anything could have changed.
-	NotStarted bool `json:"not_started,omitempty"`
-}
-
 // Applied says that Apply returned without an error. The change is yet to be verified.
 type Applied struct {
 	Outputs Data `json:"outputs,omitempty"` // absent if a write's output was lost
@@ -184,6 +170,5 @@ func (*Intent) eventType() string        { return "intent" }
 func (*WriteStarted) eventType() string  { return "write_started" }
 func (*Output) eventType() string        { return "output" }
 func (*Progress) eventType() string      { return "progress" }
-func (*Call) eventType() string          { return "call" }
 func (*Applied) eventType() string       { return "applied" }
 func (*StepFinished) eventType() string  { return "step_finished" }

@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/zclconf/go-cty/cty"
-
 	"github.com/belay-run/belay/engine"
 	"github.com/belay-run/belay/engine/step"
-	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/inventory"
 	"github.com/belay-run/belay/internal/journal"
@@ -96,6 +93,7 @@ func targetOf(inv *inventory.Inventory, host inventory.Host) remote.Target {
 // drive runs the engine, clears up the hosts and closes the journal.
 func (p *process) drive(ctx context.Context, control Control) Result {
 	inherited := p.world.History.Tickets()
+	p.world.Record(journal.Lane{}, control.steering())
 	for question, names := range map[journal.Question][]string{journal.AskWaive: control.Waive, journal.AskSkip: control.Skip} {
 		for _, name := range names {
 			p.world.Record(journal.Lane{}, &journal.Answer{
@@ -115,11 +113,8 @@ func (p *process) drive(ctx context.Context, control Control) Result {
 	}
 	p.leave(ctx, outcome.Status, inherited)
 
-	finished := &journal.RunFinished{Status: outcome.Status, Changes: outcome.Changes, Next: p.advise(outcome, control)}
-	finished.Dangers = p.world.History.Dangers()
-	if len(outcome.Outputs) > 0 {
-		finished.Outputs = config.ToJSON(cty.ObjectVal(outcome.Outputs))
-	}
+	finished := ending(outcome)
+	finished.Next, finished.Dangers = p.advise(outcome, control), p.world.History.Dangers()
 	p.mu.Lock()
 	p.ended = true
 	p.mu.Unlock()

@@ -1,0 +1,59 @@
+package door
+
+import (
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// RecordReport returns a report as the journal holds it.
+func RecordReport(report step.Report) *journal.Found {
+	found := &journal.Found{
+		Summary: journal.Text(report.Summary), Refusals: RecordProblems(report.Refusals...), Warnings: convert[journal.Text](report.Warnings),
+		Risk: string(report.Risk), Target: journal.Text(report.Target),
+	}
+	for _, change := range report.Changes {
+		found.Changes = append(found.Changes, journal.Change{Summary: journal.Text(change.Summary), Diff: journal.Text(change.Diff)})
+	}
+	return found
+}
+
+func reviveReport(found journal.Found) step.Report {
+	report := step.Report{
+		Summary: string(found.Summary), Refusals: reviveProblems(found.Refusals), Warnings: convert[string](found.Warnings),
+		Risk: step.Risk(found.Risk), Target: string(found.Target),
+	}
+	for _, change := range found.Changes {
+		report.Changes = append(report.Changes, step.Change{Summary: string(change.Summary), Diff: string(change.Diff)})
+	}
+	return report
+}
+
+// RecordProblems returns problems as the journal holds them.
+func RecordProblems(problems ...step.Problem) []journal.Problem {
+	var recorded []journal.Problem
+	for _, p := range problems {
+		recorded = append(recorded, journal.Problem{
+			Reason: journal.Text(p.Reason), Expected: journal.Text(p.Expected), Seen: journal.Text(p.Seen),
+			Output: journal.Text(p.Output), Fix: journal.Text(p.Fix),
+		})
+	}
+	return recorded
+}
+
+func reviveProblems(recorded []journal.Problem) []step.Problem {
+	var problems []step.Problem
+	for _, p := range recorded {
+		problems = append(problems, step.Problem{
+			Reason: string(p.Reason), Expected: string(p.Expected), Seen: string(p.Seen), Output: string(p.Output), Fix: string(p.Fix),
+		})
+	}
+	return problems
+}
+
+func convert[To, From ~string](texts []From) []To {
+	var converted []To
+	for _, text := range texts {
+		converted = append(converted, To(text))
+	}
+	return converted
+}

@@ -1,0 +1,93 @@
+package launch
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/belay-run/belay/engine"
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/door"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/replay"
+)
+
+// Replay runs the engine against a recording, which stands for every host, the clock and the
+// operator. With a runbook in edits it asks what that one would have done. Nothing is stored.
+//
+// The replay's own events go to Observe, if that is set.
+func (e Env) Replay(ctx context.Context, recording *replay.Recording, edits Sources) (replay.Verdict, error) {
+	verdict := replay.Verdict{Run: recording.Started.ID}
+	var added []journal.Event
+	for _, process := range recording.Processes {
+		p, err := e.restage(process, edits)
+		if err != nil {
+			return verdict, err
+		}
+		opts := engine.Options{Mode: recording.Started.Mode, Config: p.world, Scope: p.world.NewScope(p.runbook, p.bound.Values), Parallel: 1}
+		if opts.Answers, opts.LockWait, err = steered(process.Steering); err != nil {
+			return verdict, err
+		}
+		if id := recording.Started.Undoes; id != "" {
+			opts.Confirmed = func(context.Context) error { return nil }
+			if opts.Undoes, err = e.history(id); err != nil {
+				return verdict, fmt.Errorf("a rollback replays only where the run that it undid is kept: %w", err)
+			}
+		}
+		history := new(journal.History)
+		for _, events := range [][]journal.Event{process.Earlier, added} {
+			for _, event := range events {
+				history.Add(unmask(e.Secrets, event))
+			}
+		}
+		opts.World = &door.World{
+			Inventory: p.world.Inventory, Machine: replay.Machine, Secrets: e.Secrets, History: history,
+			RunID: recording.Started.ID, Operator: recording.Started.Operator,
+		}
+		tape, goesOn := e.play(ctx, process, opts, edits.Runbook != "", &verdict)
+		if ctx.Err() != nil {
+			return verdict, ctx.Err()
+		} else if !goesOn {
+			break
+		}
+		added = append(added, tape.Added()...)
+	}
+	verdict.Matches = len(verdict.Differences) == 0
+	return verdict, nil
+}
+
+// play replays one process, and reports whether the next one still follows from it.
+func (e Env) play(ctx context.Context, process *replay.Process, opts engine.Options, edited bool, verdict *replay.Verdict) (*replay.Tape, bool) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	tape := replay.NewTape(process, e.Version, edited, verdict, cancel)
+	world := opts.World
+	world.Tape, world.Clock, opts.Stop = tape, tape, tape.Stop()
+	world.Journal = journal.NewWriter(nowhere{io.Discard}, 0, journal.Options{Now: tape.Now, Mask: e.Secrets.Mask, Observe: func(event journal.Event) {
+		if tape.Observe(event) && e.Observe != nil {
+			e.Observe(event)
+		}
+	}})
+	for _, answer := range process.Flags {
+		world.Record(journal.Lane{}, &answer)
+	}
+	outcome := engine.Run(ctx, opts)
+	end, _ := journal.Rewrite(ending(outcome), e.Secrets.Mask)
+	return tape, tape.Finish(end.(*journal.RunFinished))
+}
+
+func ending(outcome engine.Outcome) *journal.RunFinished {
+	finished := &journal.RunFinished{Status: outcome.Status, Changes: outcome.Changes}
+	if len(outcome.Outputs) > 0 {
+		finished.Outputs = config.ToJSON(cty.ObjectVal(outcome.Outputs))
+	}
+	return finished
+}
+
+// nowhere is the journal's file in a replay.
+type nowhere struct{ io.Writer }
+
+func (nowhere) Sync() error  { return nil }
+func (nowhere) Close() error { return nil }
