@@ -16,6 +16,7 @@ import (
 
 func (a *app) drillCommand() *cobra.Command {
 	var list, manual bool
+	var exports string
 	command := &cobra.Command{
 		Use:   "drill [SCENARIO]",
 		Short: "Work an incident on a simulated cluster",
@@ -33,11 +34,13 @@ well. A drill needs no root, no network and no set-up, and touches nothing real.
 			if err != nil {
 				return err
 			}
-			return a.drill(c.Context(), scenario, manual)
+			return a.drill(c.Context(), scenario, manual, exports)
 		},
 	}
 	command.Flags().BoolVar(&list, "list", false, "name the scenarios")
 	command.Flags().BoolVar(&manual, "manual", false, "leave the broken cluster up, to be mended by hand")
+	command.Flags().StringVar(&exports, "export", "", "export its runs into this `FOLDER`, to replay them or report on them")
+	command.MarkFlagsMutuallyExclusive("manual", "export")
 	return command
 }
 
@@ -70,14 +73,20 @@ type drill struct {
 	lab.Scenario
 	cluster *lab.Cluster
 	home    string // temporary: the keys, the inventory and the runs
+	exports string // a folder, or empty
 	style   view.Style
 	stop    <-chan struct{}
 }
 
-func (a *app) drill(ctx context.Context, scenario lab.Scenario, manual bool) (err error) {
+func (a *app) drill(ctx context.Context, scenario lab.Scenario, manual bool, exports string) (err error) {
 	ctx, stop, release := interrupts(ctx, func() {})
 	defer release()
-	d := &drill{app: a, Scenario: scenario, style: proseStyle(a.stdout), stop: stop}
+	d := &drill{app: a, Scenario: scenario, exports: exports, style: proseStyle(a.stdout), stop: stop}
+	if exports != "" {
+		if err := os.MkdirAll(exports, 0o700); err != nil {
+			return fmt.Errorf("--export: %w", err)
+		}
+	}
 	if d.home, err = os.MkdirTemp("", "belay-drill-"); err != nil {
 		return err
 	}

@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/export"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/lab"
 	"github.com/belay-run/belay/internal/launch"
@@ -22,16 +25,19 @@ import (
 
 // remedy runs the scenario's runbooks, as far as they succeed.
 func (d *drill) remedy(ctx context.Context) error {
-	for _, run := range d.Runs {
+	for i, run := range d.Runs {
 		if run.Before != nil {
 			run.Before(d.cluster)
 		}
 		d.heading(commandLine(run))
-		err := ended(d.runOnCluster(ctx, run))
+		result, err := d.runOnCluster(ctx, run)
 		if !d.json {
 			fmt.Fprintln(d.stdout)
 		}
-		switch {
+		if err == nil && d.exports != "" {
+			err = d.keep(result.ID, fmt.Sprintf("%s-%d-%s.tar.gz", d.Name, i+1, run.Runbook))
+		}
+		switch err := ended(result, err); {
 		case run.Stops && err == nil:
 			d.tell("That run should have stopped, and did not.")
 			return exitFailed
@@ -42,6 +48,16 @@ func (d *drill) remedy(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// keep exports a run, in place of the one from an earlier drill.
+func (d *drill) keep(id, name string) error {
+	path := filepath.Join(d.exports, name)
+	err := writeWhole(path, true, func(w io.Writer) error { return export.Write(w, journal.NewStore(d.home), id, version()) })
+	if err == nil {
+		d.tell("To see that run again: belay replay " + step.Quote(path))
+	}
+	return err
 }
 
 func commandLine(run lab.Run) string {

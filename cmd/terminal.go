@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -58,6 +59,7 @@ func printJSON[T any](a *app, value T) {
 // display shows runs as they happen.
 type display struct {
 	screen  *view.Screen
+	printer *view.Printer
 	observe func(journal.Event)
 	close   func()
 }
@@ -76,8 +78,8 @@ func (a *app) newDisplay(now func() time.Time, asked bool) display {
 		printer.MaxLines = liveLines
 	}
 	return display{
-		screen: screen,
-		close:  screen.Watch(func(most int) []string { return printer.Status(now(), most) }),
+		screen: screen, printer: printer,
+		close: sync.OnceFunc(screen.Watch(func(most int) []string { return printer.Status(now(), most) })),
 		observe: func(e journal.Event) {
 			if a.logEvent(e); a.json {
 				printJSON(a, e)

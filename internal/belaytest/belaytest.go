@@ -49,7 +49,7 @@ type Site struct {
 	Stop    <-chan struct{}
 	// Context, if set, replaces the test's.
 	Context context.Context
-	// NoReplay is for kinds that do not keep to their door. Other runs must replay to their record.
+	// NoReplay lifts the rule that each run must replay to its record.
 	NoReplay bool
 
 	t testing.TB

@@ -75,6 +75,7 @@ func TestWhereAValueComesFrom(t *testing.T) {
 func TestAMissingValueIsAskedFor(t *testing.T) {
 	site := belaytest.New(t, "")
 	site.Answer = func(q prompt.Question) string { return fmt.Sprint(q.Context, " ", q.Hidden) }
+	site.NoReplay = true // the secret is a word of the runbook
 	site.Run(`
 variable "v" { description = "Which one" }
 variable "s" { sensitive = true }

@@ -70,6 +70,9 @@ func (e Env) play(ctx context.Context, process *replay.Process, opts engine.Opti
 			e.Observe(event)
 		}
 	}})
+	if first := process.Events[0]; e.Observe != nil {
+		e.Observe(first)
+	}
 	for _, answer := range process.Flags {
 		world.Record(journal.Lane{}, &answer)
 	}

@@ -22,16 +22,22 @@ import (
 // restage prepares a process of a run from its record alone, with masks standing in for its
 // secrets. Of this machine it reads only the edits.
 func (e Env) restage(process *replay.Process, edits Sources) (*prepared, error) {
-	setup := process.Setup.Body.(*journal.Setup)
-	world := &config.World{Loader: e.Loader(), Cluster: setup.Cluster, Inventory: new(inventory.Inventory), StandIns: true}
+	world := &config.World{Loader: e.Loader(), Inventory: new(inventory.Inventory), StandIns: true}
+	fresh, diags := world.Given(edits.VarFiles, edits.Vars)
+	maps.DeleteFunc(fresh, func(_ string, given config.Given) bool { return given.From == config.FromEnvironment })
+	for _, v := range process.Setup.Body.(*journal.Setup).Variables {
+		if given, ok := fresh[v.Name]; ok && v.Sensitive {
+			world.ConcealGiven(v.Name, given)
+		}
+	}
+	setup := unmask(e.Secrets, process.Setup).Body.(*journal.Setup)
+	world.Cluster = setup.Cluster
 	if err := json.Unmarshal(setup.Inventory, world.Inventory); err != nil {
 		return nil, fmt.Errorf("read the recorded inventory: %w", err)
 	}
 	world.Inventory.Index()
 	e.Secrets.Add(secret.Mask)
 
-	fresh, diags := world.Given(edits.VarFiles, edits.Vars)
-	maps.DeleteFunc(fresh, func(_ string, given config.Given) bool { return given.From == config.FromEnvironment })
 	p := &prepared{world: world, limit: setup.Limit}
 	inputs := recordedInputs{events: process.Inputs}
 	ref := setup.Sources[0].Path
@@ -48,7 +54,11 @@ func (e Env) restage(process *replay.Process, edits Sources) (*prepared, error) 
 	world.Dir, world.Inputs.Instead = setup.Dir, inputs.read
 
 	var more hcl.Diagnostics
-	if p.runbook, more = world.Runbook(ref); p.runbook == nil {
+	if p.runbook, more = world.Runbook(ref); more.HasErrors() && edits.Runbook == "" && process.Setup.Masked {
+		more = append(more, flagMistake("record", "A secret of the run was also a word of its runbook, and was taken out there too. "+
+			"Give that secret again with --var-file, or the runbook with --runbook."))
+	}
+	if p.runbook == nil {
 		return nil, Mistakes(world.Loader, append(diags, more...))
 	}
 	given, yetMore := standIns(p, setup.Variables, edits.Runbook != "")

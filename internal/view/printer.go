@@ -18,6 +18,8 @@ const margin = "         "
 type Printer struct {
 	// Record adds the time, the answers and each call, for reading a run afterwards.
 	Record bool
+	// Answers adds only the answers, for a replay.
+	Answers bool
 	// Asked says that questions appear on the same screen, so what they show is not repeated.
 	Asked bool
 	// MaxLines is how many lines of one step's output on one host are printed. 0 is all.

@@ -65,7 +65,7 @@ func (p *Printer) stepFinished(e journal.Event, body *journal.StepFinished) stri
 		l = label{"retry", Yellow}
 	case body.Status == journal.WouldChange:
 		text, summary = "change "+place(e.Key), string(cmp.Or(a.found, &journal.Found{}).Summary)
-	case body.Status == journal.Unknown:
+	case body.Status == journal.Unknown && body.Cause != journal.CauseUnrecorded:
 		summary = "cannot know yet: " + summary
 	case body.Status == journal.Failed && body.Cause == journal.CauseCheck && (a.wrote || body.Open):
 		summary += ", after the change was made"
@@ -248,7 +248,7 @@ func (p *Printer) answer(e journal.Event, body *journal.Answer) string {
 	if a := p.find(e.Key, ""); a != nil {
 		a.asked = p.Asked && body.How == journal.HowPrompt
 	}
-	if p.Record {
+	if p.Record || p.Answers && !strings.HasPrefix(body.How, "--") {
 		return p.line(Bold, "answer", place(e.Key)+": "+by)
 	}
 	return ""
@@ -256,7 +256,7 @@ func (p *Printer) answer(e journal.Event, body *journal.Answer) string {
 
 // call shows, for the record, the writes that a kind made.
 func (p *Printer) call(e journal.Event, body *journal.Call) string {
-	if !p.Record || body.Name == "" || body.Op == "ask" || body.Name == "run" {
+	if !p.Record || body.Name == "" || body.Op == journal.OpAsk || body.Name == "run" {
 		return ""
 	}
 	text := place(journal.Key{Step: e.Step, Item: e.Item, Host: body.On}) + ": " + string(body.Name)

@@ -1,0 +1,80 @@
+package view
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/replay"
+)
+
+var effects = map[replay.Effect]label{
+	replay.Stops:   {"stops", Red},
+	replay.Differs: {"differs", Yellow},
+	replay.Unknown: {"unknown", Cyan},
+}
+
+var recalls = []struct {
+	reason replay.Reason
+	text   string
+}{
+	{replay.OtherVersion, "another version of belay made the run"},
+	{replay.Withheld, "their input was withheld from the record"},
+	{replay.Cut, "a timeout or Ctrl-C ended them"},
+}
+
+// Verdict ends a replay with what it found. whatIf says that it was of an edited runbook.
+func (p *Printer) Verdict(v replay.Verdict, whatIf bool, run journal.Summary) {
+	var out strings.Builder
+	out.WriteString("\n")
+	if run.Status == journal.RunKilled || run.Status == journal.RunRunning {
+		out.WriteString(p.line(Yellow, string(run.Status), "the record ends here"))
+	}
+	for _, recall := range recalls {
+		if names := v.Recalled[recall.reason]; len(names) > 0 {
+			const most = 8
+			list := strings.Join(names[:min(most, len(names))], ", ")
+			if len(names) > most {
+				list += fmt.Sprintf(" and %d more", len(names)-most)
+			}
+			out.WriteString(p.line(Cyan, "note", "recorded findings stand for "+list+": "+recall.text))
+		}
+	}
+	certain := 0
+	for _, d := range v.Differences {
+		if d.Effect != replay.Unknown {
+			certain++
+		}
+		out.WriteString(p.line(effects[d.Effect].paint, effects[d.Effect].word, differenceAt(d)+d.Text) + p.problems(d.Problems))
+	}
+	if v.Ended {
+		out.WriteString(p.line(Dim, "ended", "from there on the hosts would not have been as recorded"))
+	}
+	paint, word, text := Red, "differs ", "The replay does not match the record of "+v.Run+"."
+	switch {
+	case v.Matches && whatIf:
+		paint, word, text = Green, "same ", "This runbook would have acted as run "+v.Run+" did."
+	case v.Matches:
+		paint, word = Green, "matched "
+		text = fmt.Sprintf("The replay agrees with the record of %s in %d results. Nothing was run.", v.Run, v.Results)
+	case whatIf && certain == 0:
+		paint, word = Cyan, "unknown "
+		text = "The record lacks facts that this runbook needs. If those had passed, it would have acted as run " + v.Run + " did, as far as can be told."
+	case whatIf:
+		text = "This runbook would not have acted as run " + v.Run + " did."
+	}
+	if out.Len() > 1 {
+		out.WriteString("\n")
+	}
+	fmt.Fprint(p.out, out.String()+p.style.Wrap(p.style.Paint(paint, word), text))
+}
+
+func differenceAt(d replay.Difference) string {
+	switch {
+	case d.Step == "":
+		return ""
+	case d.Check == "" || d.Check == d.Step:
+		return place(d.Key) + ": "
+	}
+	return place(d.Key) + ", check " + oneLine(d.Check) + ": "
+}
