@@ -118,9 +118,9 @@ func (a *app) perform(ctx context.Context, events []journal.Event, flags replayF
 }
 
 // pace is the clock of a replay that is shown at some speed.
-type pace struct{ at atomic.Pointer[moment] }
+type pace struct{ at atomic.Pointer[origin] }
 
-type moment struct {
+type origin struct {
 	recorded, real time.Time
 	speed          float64
 }
@@ -147,6 +147,6 @@ func (p *pace) await(ctx context.Context, e journal.Event, speed float64) error 
 			return door.SystemClock{}.Sleep(ctx, time.Duration(float64(e.Time.Sub(p.now()))/speed))
 		}
 	}
-	p.at.Store(&moment{e.Time, time.Now(), speed})
+	p.at.Store(&origin{e.Time, time.Now(), speed})
 	return nil
 }

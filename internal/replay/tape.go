@@ -61,8 +61,9 @@ type keyRecord struct {
 	secretive   bool
 	answers     []*entry
 	writes      []*entry
-	made        int  // of writes, in the replay
-	recalled    bool // its last finding came from the record, without a plan
+	made        int              // of writes, in the replay
+	recalled    bool             // its last finding came from the record, without a plan
+	changes     []journal.Change // that it found in the replay
 }
 
 // NewTape prepares a process for a replay by the given version of belay. What the replay finds
@@ -219,13 +220,13 @@ func (t *Tape) Act(lane journal.Lane, asked journal.Call, perform func()) (*door
 		t.useAll(segment)
 		return nil, context.Canceled
 	} else if subjectOf(&asked).Sensitive || asked.Op == journal.OpApply && t.key(lane.Key).recalled {
-		return nil, t.miss(lane, asked, "what it would do with data that was withheld")
+		return nil, t.miss(lane, "what it would do with data that was withheld")
 	}
 
 	t.acting, t.segment, t.missing = true, segment, nil
 	perform()
 	if rest := slices.IndexFunc(t.segment, unmade); t.missing == nil && rest >= 0 && !t.edited {
-		t.missing = t.miss(lane, asked, "an end before "+Describe(*t.segment[rest].call))
+		t.missing = t.miss(lane, "an end before "+Describe(*t.segment[rest].call))
 	}
 	if t.acting = false; t.missing == nil && act != nil {
 		t.use(act)
@@ -322,7 +323,7 @@ func (t *Tape) Call(lane journal.Lane, asked journal.Call) (journal.Call, error)
 			return lent, nil
 		}
 	}
-	err := t.miss(lane, asked, Describe(asked))
+	err := t.miss(lane, Describe(asked))
 	if t.acting {
 		t.missing = err
 	}
@@ -365,11 +366,11 @@ func sameCall(a, b journal.Call) bool {
 }
 
 // miss returns the error for something that the replay needs and the record lacks.
-func (t *Tape) miss(lane journal.Lane, asked journal.Call, what string) error {
+func (t *Tape) miss(lane journal.Lane, what string) error {
 	if t.beyond(lane.Key) {
 		return context.Canceled
 	}
-	if asked.Name != "" || asked.Op == journal.OpApply {
+	if lane.Phase == "apply" {
 		t.diverged = true
 	}
 	return fmt.Errorf("%w: %s", door.ErrUnrecorded, what)

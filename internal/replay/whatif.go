@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -17,6 +16,9 @@ func (t *Tape) judge(was *entry, e journal.Event) {
 		t.judgeCheck(was, e, end)
 	case *journal.StepFinished:
 		t.judgeStep(was, e, end)
+	case *journal.Found:
+		t.key(e.Key).changes = end.Changes
+		return
 	default:
 		return
 	}
@@ -72,10 +74,13 @@ func (t *Tape) judgeStep(was *entry, e journal.Event, end *journal.StepFinished)
 	unmade := slices.ContainsFunc(key.writes, func(write *entry) bool { return !write.used && write.Attempt == e.Attempt })
 	d := Difference{Effect: Differs, Key: e.Key, Problems: end.Problems}
 	switch halts := end.Status == journal.Failed || end.Status == journal.Paused; {
-	case end.Status == journal.Unknown && then.Status != journal.Unknown && !t.diverged:
-		d.Effect, d.Text, t.diverged = Unknown, string(end.Summary), unmade
+	case end.Status == journal.Unknown && then.Status != journal.Unknown && len(key.changes) == 0:
+		d.Effect, d.Text, t.diverged = Unknown, string(end.Summary), t.diverged || unmade
 	case end.Status == journal.Unknown && then.Status != journal.Unknown:
-		d.Text = "it would have made a change that is " + cmp.Or(unrecorded(end), "not on the record")
+		d.Text = "it would have made a change that the run did not make"
+		for _, change := range key.changes {
+			d.Problems = append(d.Problems, journal.Problem{Reason: change.Summary, Output: change.Diff})
+		}
 	case end.Status == then.Status && !unmade, quiet(end.Status) && quiet(then.Status):
 		return
 	case end.Cause == journal.CauseCheck && then.Cause != journal.CauseCheck || end.Cause == journal.CauseCheck && unmade:
