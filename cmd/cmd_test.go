@@ -3,10 +3,13 @@ package cmd_test
 import (
 	"context"
 	"errors"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -34,7 +37,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("EXAMPLES", examples)
 			return os.Mkdir(env.Getenv("BELAY_HOST_DIR"), 0o700)
 		},
-		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "cluster": cluster},
+		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "cluster": cluster, "webhook": webhook},
 		RequireExplicitExec: true,
 	})
 }
@@ -49,6 +52,22 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	if ts.Check(err); strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exit status %d, want %s", status, args[0])
 	}
+}
+
+// webhook starts a server at $HOOK that appends each request to the file "hooked".
+func webhook(ts *testscript.TestScript, _ bool, _ []string) {
+	log, err := os.Create(ts.MkAbs("hooked"))
+	ts.Check(err)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Write(log) != nil || strings.HasSuffix(r.URL.Path, "/gone") {
+			w.WriteHeader(http.StatusGone)
+		}
+	}))
+	ts.Defer(func() {
+		server.Close()
+		ts.Check(log.Close())
+	})
+	ts.Setenv("HOOK", server.URL)
 }
 
 // cluster starts a server and two agents with swap on, and sets $INVENTORY and $KNOWN_HOSTS.

@@ -44,15 +44,21 @@ well. A drill needs no root, no network and no set-up, and touches nothing real.
 	return command
 }
 
-func (a *app) listScenarios() {
+func scenarioEntries() []entry {
 	var entries []entry
 	for _, s := range lab.Scenarios() {
-		if entries = append(entries, entry{"drill", s.Name, s.Summary}); a.json {
-			printJSON(a, entries[len(entries)-1])
-		}
+		entries = append(entries, entry{"drill", s.Name, s.Summary})
 	}
+	return entries
+}
+
+func (a *app) listScenarios() {
 	if !a.json {
-		a.printEntries(entries, "drill", "Drills (the first is the default)")
+		a.printEntries(scenarioEntries(), "drill", "Drills (the first is the default)")
+		return
+	}
+	for _, e := range scenarioEntries() {
+		printJSON(a, e)
 	}
 }
 

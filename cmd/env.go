@@ -11,6 +11,7 @@ import (
 	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/launch"
+	"github.com/belay-run/belay/internal/notify"
 	"github.com/belay-run/belay/internal/prompt"
 )
 
@@ -66,6 +67,14 @@ func (a *app) drive(ctx context.Context, flags *runFlags, do func(context.Contex
 	defer release()
 	person, done := a.person(d, stop)
 	defer done()
-	env.Observe, env.Stop, env.Person = d.observe, stop, person
-	return do(ctx, env)
+	var outcome notify.Outcome
+	env.Stop, env.Person, d.printer.Grouped = stop, person, flags.grouped
+	env.Observe = func(e journal.Event) {
+		outcome.Observe(e)
+		d.observe(e)
+	}
+	result, err := do(ctx, env)
+	d.close()
+	a.announce(ctx, flags, result, &outcome)
+	return result, err
 }

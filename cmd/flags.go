@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/launch"
+	"github.com/belay-run/belay/internal/notify"
 	"github.com/belay-run/belay/internal/remote"
 )
 
@@ -21,11 +22,19 @@ type runFlags struct {
 	control  launch.Control
 	ssh      remote.Options
 	outcomes []string
+
+	metricsFile string
+	metrics     *notify.Metrics
+	grouped     bool // equal outputs are shown once
+}
+
+func addInventory(set *pflag.FlagSet, path *string) {
+	set.SortFlags = false
+	set.StringVarP(path, "inventory", "i", "", "the inventory `FILE` (default inventory.hcl)")
 }
 
 func addSources(set *pflag.FlagSet, sources *launch.Sources) {
-	set.SortFlags = false
-	set.StringVarP(&sources.Inventory, "inventory", "i", "", "the inventory `FILE` (default inventory.hcl)")
+	addInventory(set, &sources.Inventory)
 	set.StringArrayVar(&sources.Vars, "var", nil, "set a variable, as `NAME=VALUE`")
 	set.StringArrayVar(&sources.VarFiles, "var-file", nil, "read variables from a `FILE` in HCL, JSON or YAML")
 }
@@ -82,12 +91,17 @@ func (f *runFlags) complete() error {
 		}
 		c.Outcomes[where] = outcome
 	}
+	var err error
+	if f.metricsFile != "" {
+		if f.metrics, err = notify.OpenMetrics(f.metricsFile); err != nil {
+			return fmt.Errorf("--metrics-file: %w", err)
+		}
+	}
 	if f.ssh.SSHConfig == "" {
 		return nil
 	} else if _, err := os.Stat(f.ssh.SSHConfig); err != nil {
 		return fmt.Errorf("--ssh-config: %w", err)
 	}
-	var err error
 	f.ssh.SSHConfig, err = filepath.Abs(f.ssh.SSHConfig) // a resume may start in another folder
 	return err
 }

@@ -34,6 +34,7 @@ only one run is unfinished.`,
 	set.StringArrayVar(&flags.outcomes, "outcome", nil, "settle an unknown outcome: `STEP@HOST=done` or =redo")
 	flags.addRecordedSources(set)
 	flags.addConnection(set)
+	flags.addMetrics(set)
 	return command
 }
 

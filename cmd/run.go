@@ -60,6 +60,7 @@ export. The hosts are those of the inventory that is given now.`,
 	flags.addApprovals(command.Flags())
 	flags.addWaivers(command.Flags())
 	flags.addConnection(command.Flags())
+	flags.addMetrics(command.Flags())
 	return command
 }
 
@@ -67,10 +68,12 @@ func (a *app) start(c *cobra.Command, flags *startFlags, args []string, plan boo
 	if c.Flags().Changed("limit") && len(flags.limit) == 0 {
 		flags.limit = []string{""} // an unset shell variable must not mean every host
 	}
+	if len(args) > 0 {
+		flags.sources.Runbook = args[0]
+	}
 	return a.drive(c.Context(), &flags.runFlags, func(ctx context.Context, env launch.Env) (launch.Result, error) {
 		req := launch.Request{Sources: flags.sources, Control: flags.control, Limit: flags.limit, Cluster: flags.cluster, Plan: plan}
 		if len(args) > 0 {
-			req.Runbook = args[0]
 			return env.Start(ctx, req)
 		}
 		record, err := a.openRun([]string{flags.from})

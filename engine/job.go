@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/belay-run/belay/internal/config"
@@ -39,6 +40,14 @@ func (j job) door(host string) door.Options {
 		Host: cmp.Or(j.options.Via, host), Sudo: j.options.Sudo,
 		Subject: door.Subject{Kind: j.kind, Arguments: j.Digest, Sensitive: j.Sensitive},
 	}
+}
+
+func (j job) reversible(plan json.RawMessage) bool {
+	if j.Undo == nil {
+		return false
+	}
+	_, err := j.Undo(plan)
+	return err == nil
 }
 
 // look runs one inspection within its timeout.

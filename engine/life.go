@@ -64,7 +64,7 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 
 		w.batch.beginChange()
 		r.raise(w.batch.dangers)
-		intent := &journal.Intent{Plan: found.Plan, OneOff: found.OneOff}
+		intent := &journal.Intent{Plan: found.Plan, OneOff: found.OneOff, Irreversible: !w.reversible(found.Plan)}
 		r.record(w.lane, intent)
 		if startOver, stop := w.apply(ctx, intent); stop != nil {
 			return "", stop

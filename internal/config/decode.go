@@ -102,7 +102,7 @@ type decoder struct {
 
 func (l *Loader) decodeRunbook(path string, body *hclsyntax.Body) (*Runbook, hcl.Diagnostics) {
 	rb := &Runbook{Path: path, dir: filepath.Dir(path), locals: hclsyntax.Attributes{}, named: map[reference]Block{}}
-	rb.Name = strings.TrimSuffix(filepath.Base(strings.TrimPrefix(path, BuiltinPrefix)), ".hcl")
+	rb.Name = RunbookName(path)
 	if strings.HasPrefix(path, BuiltinPrefix) {
 		rb.dir = l.Dir
 	}

@@ -112,7 +112,7 @@ func (l *Loader) Inventory(path string) (*inventory.Inventory, hcl.Diagnostics) 
 }
 
 func (d *inventoryDecoder) decode(body *hclsyntax.Body) {
-	d.only(body, "An inventory", []string{"vars"}, []string{"defaults", "host", "terraform"})
+	d.only(body, "An inventory", []string{"vars"}, []string{"defaults", "host", "terraform", "notify"})
 	d.inv.Vars = d.values(nil, body.Attributes["vars"])
 
 	defaults := hostSettings{Jobs: true}
@@ -126,6 +126,8 @@ func (d *inventoryDecoder) decode(body *hclsyntax.Body) {
 	}
 	for _, block := range body.Blocks {
 		switch {
+		case block.Type == "notify":
+			d.notify(block)
 		case block.Type != "host" && block.Type != "terraform" || !d.labelled(block, "NAME") || !d.name(block):
 		case block.Type == "host":
 			d.places[block.Labels[0]] = maps.Clone(block.Body.Attributes)
@@ -157,7 +159,7 @@ func (d *inventoryDecoder) name(block *hclsyntax.Block) bool {
 func (d *inventoryDecoder) settings(block *hclsyntax.Block, target any, owner string, except ...string) {
 	value := reflect.ValueOf(target).Elem()
 	var names []string
-	if block.Type != "terraform" {
+	if block.Type == "host" || block.Type == "defaults" {
 		names = []string{"vars"}
 	}
 	for _, arg := range argumentsOf(value.Type()) {

@@ -164,13 +164,27 @@ func (l *Loader) readRunbook(path string) ([]byte, error) {
 
 func (l *Loader) suggestRunbook(ref, dir string) string {
 	choices := l.BuiltinNames()
-	entries, _ := os.ReadDir(filepath.Dir(resolvePath(dir, ref))) // with none, only built-ins are offered
-	for _, entry := range entries {
-		if name := entry.Name(); strings.HasSuffix(name, ".hcl") && name != DefaultInventory {
-			choices = append(choices, filepath.Join(filepath.Dir(ref), name))
-		}
+	for _, name := range RunbooksIn(filepath.Dir(resolvePath(dir, ref))) {
+		choices = append(choices, filepath.Join(filepath.Dir(ref), name))
 	}
 	return Suggest(ref, choices)
+}
+
+// RunbooksIn returns the names of the files in a folder that may be runbooks.
+func RunbooksIn(dir string) []string {
+	var names []string
+	entries, _ := os.ReadDir(dir) // what cannot be read is not offered
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasSuffix(name, ".hcl") && name != DefaultInventory {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// RunbookName returns the name of the runbook at a path.
+func RunbookName(path string) string {
+	return strings.TrimSuffix(filepath.Base(strings.TrimPrefix(path, BuiltinPrefix)), ".hcl")
 }
 
 func (l *Loader) parse(path string, text []byte) (*hclsyntax.Body, hcl.Diagnostics) {

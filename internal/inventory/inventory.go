@@ -52,6 +52,7 @@ type Inventory struct {
 	Hosts     []Host           `json:"hosts"`
 	Vars      Values           `json:"vars,omitempty"`
 	Terraform []step.Terraform `json:"terraform,omitempty"`
+	Notify    []Webhook        `json:"-"`
 
 	position map[string]int
 	groups   map[string][]string

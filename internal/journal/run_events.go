@@ -36,6 +36,15 @@ type Setup struct {
 	SSHConfig string     `json:"ssh_config,omitempty"`
 }
 
+// Texts returns the text of each runbook, by its path.
+func (s *Setup) Texts() map[string]string {
+	texts := map[string]string{}
+	for _, source := range s.Sources {
+		texts[source.Path] = string(source.Text)
+	}
+	return texts
+}
+
 // Source is a runbook's file.
 type Source struct {
 	Path string `json:"path"`
@@ -54,6 +63,7 @@ type Variable struct {
 // RunResumed starts each later process of a run.
 type RunResumed struct {
 	ID       string `json:"id"`
+	Mode     Mode   `json:"mode,omitempty"`
 	Runbook  string `json:"runbook"`
 	Operator string `json:"operator"`
 	Version  string `json:"version"`

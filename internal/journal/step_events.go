@@ -111,6 +111,8 @@ type CheckFinished struct {
 type Intent struct {
 	Plan   Data `json:"plan"`
 	OneOff bool `json:"one_off,omitempty"`
+	// Irreversible says that a rollback would have no undo for it.
+	Irreversible bool `json:"irreversible,omitempty"`
 }
 
 // WriteStarted is on disk before its write starts. A [Call] of the same name ends it.

@@ -77,7 +77,8 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 	if path := p.runbook.Path; outcome.Status == journal.RunFailed && p.started.Mode == journal.ModeRun && !strings.HasPrefix(path, config.BuiltinPrefix) {
 		add("go on after editing the runbook", resume, []string{"--runbook", step.Quote(path)})
 	}
-	if outcome.Changes && p.started.Mode == journal.ModeRun {
+	reversible := func(change journal.Attempt) bool { return !change.Intent.Irreversible }
+	if p.started.Mode == journal.ModeRun && slices.ContainsFunc(p.world.History.Changes(), reversible) {
 		add("undo what was changed", []string{"belay rollback " + p.started.ID})
 	}
 	return next

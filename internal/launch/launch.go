@@ -10,6 +10,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/door"
+	"github.com/belay-run/belay/internal/inventory"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/prompt"
 	"github.com/belay-run/belay/internal/remote"
@@ -62,6 +63,8 @@ type Result struct {
 	ID      string
 	Status  journal.RunStatus
 	Changes bool
+	// Notify is who wants to be told.
+	Notify []inventory.Webhook
 }
 
 // InputError is mistakes in what the operator gave. Nothing has run.

@@ -121,7 +121,7 @@ func (p *process) drive(ctx context.Context, control Control) Result {
 	p.world.Record(journal.Lane{}, finished)
 	// If this fails the run reads as killed, and resuming it finds nothing left to do.
 	_ = p.world.Journal.Close()
-	return Result{ID: p.started.ID, Status: outcome.Status, Changes: outcome.Changes}
+	return Result{ID: p.started.ID, Status: outcome.Status, Changes: outcome.Changes, Notify: p.world.Inventory.Notify}
 }
 
 // leave removes the run's files from the hosts, but for those of jobs that a resume will need.

@@ -218,7 +218,7 @@ func reviveInventory(world *config.World, data journal.Data, present *inventory.
 			vars[name] = now
 		}
 	}
-	inv.Vars = vars
+	inv.Vars, inv.Notify = vars, present.Notify
 	for i, host := range inv.Hosts {
 		if text, _ := json.Marshal(host); bytes.Contains(text, []byte(secret.MaskStart)) {
 			now, found := present.Host(host.Name)

@@ -42,10 +42,7 @@ func (e Env) restage(process *replay.Process, edits Sources) (*prepared, error) 
 	inputs := recordedInputs{events: process.Inputs}
 	ref := setup.Sources[0].Path
 	if edits.Runbook == "" {
-		world.Recorded = map[string]string{}
-		for _, source := range setup.Sources {
-			world.Recorded[source.Path] = string(source.Text)
-		}
+		world.Recorded = setup.Texts()
 	} else {
 		inputs.then, ref = folderOf(ref, setup.Dir), world.Locate(edits.Runbook)
 		inputs.now = folderOf(ref, inputs.then)

@@ -86,7 +86,7 @@ func (e Env) reenter(ctx context.Context, r *reopened, req *Continuation) (*proc
 	if err != nil {
 		return nil, err
 	}
-	resumed := &journal.RunResumed{ID: id, Runbook: r.started.Runbook, Operator: e.Operator, Version: e.Version}
+	resumed := &journal.RunResumed{ID: id, Mode: r.started.Mode, Runbook: r.started.Runbook, Operator: e.Operator, Version: e.Version}
 	if req.Runbook != "" {
 		if resumed.Diff, err = e.matchUp(r.setup.Body.(*journal.Setup), p, history); err != nil {
 			return nil, err

@@ -28,7 +28,11 @@ type Request struct {
 
 // Start runs a runbook. With an error, nothing has run.
 func (e Env) Start(ctx context.Context, req Request) (Result, error) {
-	p := &prepared{world: &config.World{Loader: e.Loader(), Cluster: req.Cluster}, limit: req.Limit}
+	return e.start(ctx, e.Loader(), req)
+}
+
+func (e Env) start(ctx context.Context, loader *config.Loader, req Request) (Result, error) {
+	p := &prepared{world: &config.World{Loader: loader, Cluster: req.Cluster}, limit: req.Limit}
 	given, rb, diags := read(p.world, req.Sources)
 	p.runbook = rb
 	if err := e.prepare(ctx, p, given, diags); err != nil {

@@ -20,6 +20,8 @@ type Printer struct {
 	Record bool
 	// Answers adds only the answers, for a replay.
 	Answers bool
+	// Grouped holds the results of a run of one command back until its end, and shows equal ones once.
+	Grouped bool
 	// Asked says that questions appear on the same screen, so what they show is not repeated.
 	Asked bool
 	// MaxLines is how many lines of one step's output on one host are printed. 0 is all.
@@ -33,6 +35,7 @@ type Printer struct {
 	active  []*activity
 	said    map[string]bool // descriptions and warnings
 	tally   tally
+	groups  groups
 	dangers map[journal.Key]journal.Text
 }
 
@@ -61,6 +64,9 @@ func (p *Printer) Observe(e journal.Event) {
 	p.mu.Lock()
 	p.now = e.Time
 	text := p.render(e)
+	if p.Grouped {
+		text = p.group(e, text)
+	}
 	p.mu.Unlock()
 	if text != "" {
 		_, _ = io.WriteString(p.out, text) // a closed terminal must not stop a run

@@ -1,0 +1,66 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/launch"
+)
+
+func (a *app) execCommand() *cobra.Command {
+	var flags runFlags
+	var req launch.AdHoc
+	var sudo, stream bool
+	command := &cobra.Command{
+		Use:   "exec HOSTS -- COMMAND",
+		Short: "Run one command on hosts, on the record",
+		Long: `Run a command on hosts and groups, which are separated by commas. Hosts that
+answer alike are shown together. One word is a POSIX script; several are a
+program and its arguments, with no shell syntax. It has no standard input.
+
+It is a run like any other: it locks each host, outlives a lost connection, and
+can be resumed, shown and replayed. The exit status is 1 if it fails anywhere.`,
+		Example: `  belay exec agents --read-only -- uname -r
+  belay exec servers --batch 1 -- 'journalctl --vacuum-size=200M && df -h /'`,
+		Args: func(c *cobra.Command, args []string) error {
+			if c.ArgsLenAtDash() != 1 || len(args) < 2 || strings.Trim(args[0], ", ") == "" || strings.TrimSpace(args[1]) == "" {
+				return usageError(c, errors.New("name the hosts in one word, then --, then the command"))
+			}
+			return nil
+		},
+		RunE: func(c *cobra.Command, args []string) error {
+			req.Hosts, req.Words = strings.Split(args[0], ","), args[1:]
+			if c.Flags().Changed("sudo") {
+				req.Sudo = &sudo
+			}
+			flags.grouped = !stream && !a.isOneHost(flags.sources.Inventory, req.Hosts)
+			return ended(a.drive(c.Context(), &flags, func(ctx context.Context, env launch.Env) (launch.Result, error) {
+				req.Sources, req.Control = flags.sources, flags.control
+				return env.Exec(ctx, req)
+			}))
+		},
+	}
+	set := command.Flags()
+	addInventory(set, &flags.sources.Inventory)
+	set.StringVar(&req.Cluster, "cluster", "", "work only on the cluster with this `NAME`")
+	set.BoolVar(&req.ReadOnly, "read-only", false, "promise that it changes nothing: it is quicker, and needs no lock")
+	set.BoolVar(&sudo, "sudo", false, "use sudo, or with =false do not, whatever the inventory says")
+	set.IntVar(&req.Batch, "batch", 0, "take `N` hosts at a time, and stop after a batch that fails")
+	set.Var((*positiveDuration)(&req.Timeout), "timeout", "kill it after this `LONG`")
+	set.BoolVar(&stream, "stream", false, "show each host's output as it comes, as for a single host")
+	set.DurationVar(&flags.control.LockWait, "wait-lock", 0, "wait this `LONG` for a host that another run holds")
+	flags.addConnection(set)
+	return command
+}
+
+func (a *app) isOneHost(inventory string, names []string) bool {
+	inv, _ := a.env().Loader().Inventory(inventory) // the run reports its mistakes
+	if inv == nil {
+		return false
+	}
+	hosts, _ := inv.Expand(names)
+	return len(hosts) == 1
+}
