@@ -90,7 +90,10 @@ type RunFinished struct {
 	Status  RunStatus `json:"status"`
 	Outputs Data      `json:"outputs,omitempty"` // an object
 	// Changes says that the run changed something, or in a plan that it would.
-	Changes  bool   `json:"changes,omitempty"`
+	Changes bool `json:"changes,omitempty"`
+	// Reported says that a failed run came to its end and could change nothing: its checks have
+	// told what is wrong, and nothing is left to resume.
+	Reported bool   `json:"reported,omitempty"`
 	Rollback string `json:"rollback,omitempty"` // with RunRolledBack, the run that undoes this one
 	// Dangers are those of the groups that the run stopped in.
 	Dangers []Text `json:"dangers,omitempty"`

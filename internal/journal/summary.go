@@ -22,6 +22,7 @@ type Summary struct {
 	Last     time.Time `json:"last,omitzero"` // of the last event
 	Status   RunStatus `json:"status"`
 	Changes  bool      `json:"changes,omitempty"`  // known only of a run that said how it ended
+	Reported bool      `json:"reported,omitempty"` // see [RunFinished]
 	Undoes   string    `json:"undoes,omitempty"`   // of a rollback
 	Rollback string    `json:"rollback,omitempty"` // of a run that was rolled back
 }
@@ -39,13 +40,14 @@ func Summarise(first, last Event) Summary {
 	}
 	if finished, ok := last.Body.(*RunFinished); ok {
 		summary.Status, summary.Changes, summary.Rollback = finished.Status, finished.Changes, finished.Rollback
+		summary.Reported = finished.Reported
 	}
 	return summary
 }
 
 // Unfinished reports whether there is something to resume.
 func (s Summary) Unfinished() bool {
-	return s.Mode != ModePlan && slices.Contains([]RunStatus{RunFailed, RunPaused, RunInterrupted, RunKilled}, s.Status)
+	return s.Mode != ModePlan && !s.Reported && slices.Contains([]RunStatus{RunFailed, RunPaused, RunInterrupted, RunKilled}, s.Status)
 }
 
 // List returns all runs, the oldest first.

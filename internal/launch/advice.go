@@ -84,6 +84,18 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 	return next
 }
 
+// onlyReported reports whether a run failed by its check blocks alone, and has no step that
+// could change anything.
+func (p *process) onlyReported(outcome engine.Outcome) bool {
+	for _, block := range p.runbook.Walk() {
+		if s, ok := block.(*config.Step); ok && s.Kind.Bind(s.Kind.NewArgs()).Apply != nil {
+			return false
+		}
+	}
+	stopped := slices.ContainsFunc(outcome.Obstacles, func(o engine.Obstacle) bool { return o.Step != "" })
+	return outcome.Status == journal.RunFailed && len(outcome.Obstacles) > 0 && !stopped
+}
+
 func skipFlag(o engine.Obstacle) string {
 	return "--skip " + step.Quote(strings.TrimSuffix(strings.TrimSuffix(o.Exact+"@"+o.Host, "@"+step.Local), "@"))
 }

@@ -114,7 +114,10 @@ func (p *process) drive(ctx context.Context, control Control) Result {
 	p.leave(ctx, outcome.Status, inherited)
 
 	finished := ending(outcome)
-	finished.Next, finished.Dangers = p.advise(outcome, control), p.world.History.Dangers()
+	finished.Dangers, finished.Reported = p.world.History.Dangers(), p.onlyReported(outcome)
+	if !finished.Reported {
+		finished.Next = p.advise(outcome, control)
+	}
 	p.mu.Lock()
 	p.ended = true
 	p.mu.Unlock()
