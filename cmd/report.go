@@ -1,0 +1,142 @@
+package cmd
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/report"
+)
+
+var reportFormats = map[string]func(*report.Report, io.Writer) error{
+	"md": (*report.Report).Markdown, "html": (*report.Report).HTML, "json": (*report.Report).JSON,
+}
+
+var reportExtensions = map[string]string{".md": "md", ".markdown": "md", ".html": "html", ".htm": "html", ".json": "json"}
+
+type reportFlags struct {
+	format, output string
+	force          bool
+}
+
+func (a *app) reportCommand() *cobra.Command {
+	var flags reportFlags
+	command := &cobra.Command{
+		Use:   "report [RUN…]",
+		Short: "Write the factual half of a postmortem",
+		Long: `Write up one run or several, by default the latest: a summary, what is still
+unresolved, who and when, one timeline in UTC, each change with its diff, each
+check, the time per step, and empty headings for what only people know. RUN is
+an id, or its start or its end, or an export. If a journal is damaged the report
+says so, and the exit status is 1.`,
+		Example: `  belay report
+  belay report k7qd m2xa -o incident.html
+  belay report incident.tar.gz --format json`,
+		Args: arguments(0, math.MaxInt, ""),
+		RunE: func(c *cobra.Command, args []string) error {
+			format, err := flags.chooseFormat(a.json)
+			if err != nil {
+				return usageError(c, err)
+			}
+			return a.report(args, format, flags)
+		},
+	}
+	command.Flags().StringVar(&flags.format, "format", "", "md, html or json (default: by the extension of -o, else md)")
+	command.Flags().StringVarP(&flags.output, "output", "o", "-", "the `FILE` to write, or - for standard output")
+	command.Flags().BoolVar(&flags.force, "force", false, "replace the file if it exists")
+	return command
+}
+
+func (f reportFlags) chooseFormat(asJSON bool) (string, error) {
+	format := cmp.Or(f.format, reportExtensions[strings.ToLower(filepath.Ext(f.output))])
+	switch {
+	case f.format != "" && reportFormats[f.format] == nil:
+		return "", fmt.Errorf("there is no format %q: use md, html or json", f.format)
+	case f.output != "-" && format == "":
+		return "", fmt.Errorf("the name %q does not tell the format: end it in .md, .html or .json, or give --format", f.output)
+	case f.output == "-" && asJSON && format != "" && format != "json":
+		return "", fmt.Errorf("--json and --format %s cannot both have standard output", format)
+	case f.output == "-" && asJSON:
+		return "json", nil
+	}
+	return cmp.Or(format, "md"), nil
+}
+
+// reported is what report -o prints with --json.
+type reported struct {
+	File       string `json:"file"`
+	Unresolved int    `json:"unresolved"`
+}
+
+func (a *app) report(refs []string, format string, flags reportFlags) error {
+	records, err := a.openRuns(refs)
+	if err != nil {
+		return err
+	}
+	r, err := report.Build(records)
+	if err != nil {
+		return err
+	}
+	write := func(w io.Writer) error { return reportFormats[format](r, w) }
+	if flags.output == "-" {
+		err = write(a.stdout)
+	} else if err = a.spareRecords(flags.output, records); err == nil {
+		err = writeWhole(flags.output, flags.force, write)
+	}
+	if err != nil {
+		return fmt.Errorf("the report was not written: %w", err)
+	} else if flags.output != "-" {
+		tell(a, reported{flags.output, len(r.Unresolved)}, fmt.Sprintf("Wrote %s. Still unresolved: %d.", flags.output, len(r.Unresolved)))
+	}
+	for _, run := range r.Runs {
+		for _, damage := range run.Damage {
+			a.complain(fmt.Errorf("run %s: %s", run.ID, damage))
+			err = exitFailed
+		}
+	}
+	return err
+}
+
+// openRuns returns the runs that refs name, or else the latest.
+func (a *app) openRuns(refs []string) ([]journal.Record, error) {
+	records := make([]journal.Record, max(len(refs), 1))
+	for i := range records {
+		var err error
+		if records[i], err = a.openRun(refs[i:]); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
+// spareRecords refuses a path that is one of the records, any journal, or among the stored runs.
+// It compares files and not names, so that no link or spelling gets past it.
+func (a *app) spareRecords(path string, records []journal.Record) error {
+	store, err := a.store()
+	if err != nil {
+		return err
+	}
+	// Not filepath.Dir, which would take "link/.." for the folder that holds the link.
+	folder, name := filepath.Split(path)
+	precious := name == filepath.Base(store.Path("")) || sameFile(cmp.Or(folder, "./")+"..", store.Dir(""))
+	for _, record := range records {
+		precious = precious || sameFile(path, record.Where())
+	}
+	if precious {
+		return fmt.Errorf("%s belongs to the record of a run; name another file", path)
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	one, errOne := os.Stat(a)
+	other, errOther := os.Stat(b)
+	return errOne == nil && errOther == nil && os.SameFile(one, other)
+}

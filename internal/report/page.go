@@ -1,0 +1,315 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/journal"
+)
+
+// mostRows is how long a list may be in a report for people.
+const mostRows = 2000
+
+// page is what the Markdown and the HTML both say.
+type page struct {
+	*Report
+	Title   string
+	Summary []string
+	Figures []figure
+	Human   []prompt
+
+	Items      excerpt[*Item]
+	Entries    excerpt[*Entry]
+	ChangeRows excerpt[*Change]
+	CheckRows  excerpt[*Check]
+	StepRows   excerpt[*Step]
+	TimeRows   excerpt[*StepTime]
+
+	shown map[*Step]bool
+}
+
+// figure is a number of the summary.
+type figure struct{ Name, Value, Detail string }
+
+// prompt is a heading of the half that people write.
+type prompt struct{ Heading, Question string }
+
+var humanHalf = []prompt{
+	{"Impact", "Who and what was affected, and for how long?"},
+	{"Causes", "What set it off, and what made that possible?"},
+	{"Detection", "How did you find out, and how soon?"},
+	{"What went well", "What kept it from being worse?"},
+	{"What went badly", "What cost time, and where were you lucky?"},
+	{"Actions", "What will change, who does it, and by when?"},
+}
+
+// excerpt is a list, or as much of it as people can use.
+type excerpt[T any] struct {
+	Rows []T
+	// Mark says how many rows are missing, if any are.
+	Mark string
+}
+
+// shorten keeps mostRows rows in their order: those of rank 0 first, then of rank 1, and so on.
+func shorten[T any](rows []T, rank func(T) int) excerpt[T] {
+	if len(rows) <= mostRows {
+		return excerpt[T]{Rows: rows}
+	}
+	ranks, order := make([]int, len(rows)), make([]int, len(rows))
+	for i, row := range rows {
+		ranks[i], order[i] = rank(row), i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(ranks[a], ranks[b]) })
+	short := excerpt[T]{Mark: fmt.Sprintf("%d of %d are left out here, failures last of all. The JSON report has them all.", len(rows)-mostRows, len(rows))}
+	for _, i := range slices.Sorted(slices.Values(order[:mostRows])) {
+		short.Rows = append(short.Rows, rows[i])
+	}
+	return short
+}
+
+func (b badge) rank() int {
+	return slices.Index([]tone{bad, doubtful, human, changing, good, quiet}, b.Tone)
+}
+
+func (e *Entry) rank() int {
+	if e.Step == "" { // notes, waivers, and the starts and ends of runs
+		return -1
+	}
+	return e.badge.rank()
+}
+
+// badge returns the badge of the step's worst pass.
+func (t *StepTime) badge() badge {
+	return slices.MinFunc(t.steps, func(a, b *Step) int { return cmp.Compare(a.badge().rank(), b.badge().rank()) }).badge()
+}
+
+func newPage(r *Report) *page {
+	p := &page{
+		Report: r, Title: r.title(), Summary: r.summary(), Figures: r.figures(), Human: humanHalf, shown: map[*Step]bool{},
+		Items:      shorten(r.Unresolved, func(i *Item) int { return -len(i.Next) }),
+		Entries:    shorten(r.Timeline, (*Entry).rank),
+		ChangeRows: shorten(r.Changes, func(c *Change) int { return c.badge().rank() }),
+		CheckRows:  shorten(r.Checks, func(c *Check) int { return c.badge().rank() }),
+		StepRows:   shorten(r.Steps, func(s *Step) int { return s.badge().rank() }),
+		TimeRows:   shorten(r.StepTimes, func(t *StepTime) int { return t.badge().rank() }),
+	}
+	for _, step := range p.StepRows.Rows {
+		p.shown[step] = true
+	}
+	return p
+}
+
+func (r *Report) title() string {
+	var names []string
+	for _, run := range r.Runs {
+		if name := cmp.Or(run.Runbook, run.ID); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return some(names, 3)
+}
+
+// some lists the first of many names.
+func some(names []string, most int) string {
+	if len(names) > most+1 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// name returns "The run of fix-dns".
+func (r *Run) name() string {
+	if r.Runbook == "" {
+		return "The run " + r.ID
+	}
+	return fmt.Sprintf("The %s of %s", cmp.Or(r.Mode, journal.ModeRun), r.Runbook)
+}
+
+func (r *Report) summary() []string {
+	var sentences []string
+	for _, run := range r.Runs {
+		text := run.name() + " " + run.ending()
+		if resumes := len(run.Processes) - 1; resumes > 0 {
+			text += ", after " + plural(resumes, "resume")
+		}
+		if len(run.Damage) > 0 {
+			text += ", and its record is damaged"
+		}
+		sentences = append(sentences, text+".")
+	}
+	return sentences
+}
+
+func (r *Report) figures() []figure {
+	var working time.Duration
+	for _, span := range r.activeSpans() {
+		working += span.length()
+	}
+	return []figure{
+		{"Unresolved", fmt.Sprint(len(r.Unresolved)), tally(r.Unresolved, func(i *Item) badge { return i.badge })},
+		{"Duration", r.took(), "belay ran for " + Span{Ended: time.Time{}.Add(working)}.took()},
+		{"Hosts", fmt.Sprint(len(r.Hosts)), some(r.Hosts, 5)},
+		{"Changes", fmt.Sprint(len(r.Changes)), tally(r.Changes, (*Change).badge)},
+		{"Steps", fmt.Sprint(len(r.Steps)), tally(r.Steps, (*Step).badge)},
+		{"Checks", fmt.Sprint(len(r.Checks)), tally(r.Checks, (*Check).badge)},
+	}
+}
+
+// activeSpans returns the times at which belay was running.
+func (r *Report) activeSpans() []Span {
+	var spans []Span
+	for _, run := range r.Runs {
+		for _, p := range run.Processes {
+			spans = append(spans, p.Span)
+		}
+	}
+	return merged(spans)
+}
+
+// tally counts rows by their badges, the worst first.
+func tally[T any](rows []T, of func(T) badge) string {
+	var badges []badge
+	counts := map[string]int{}
+	for _, row := range rows {
+		b := of(row)
+		if counts[b.Word]++; counts[b.Word] == 1 {
+			badges = append(badges, b)
+		}
+	}
+	slices.SortStableFunc(badges, func(a, b badge) int { return cmp.Compare(a.rank(), b.rank()) })
+	var parts []string
+	for _, b := range badges {
+		parts = append(parts, fmt.Sprintf("%d %s", counts[b.Word], b.Word))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Period says from when to when.
+func (p *page) Period() string {
+	if p.Started.IsZero() {
+		return "At an unknown time"
+	}
+	return dateTime(p.Started) + " to " + p.Clock(p.Ended) + " UTC"
+}
+
+// Clock returns a time, with its date unless the report's runs all lie within that day.
+func (p *page) Clock(t time.Time) string {
+	if day := t.Format(time.DateOnly); t.IsZero() || day != p.Started.Format(time.DateOnly) || day != p.Ended.Format(time.DateOnly) {
+		return dateTime(t)
+	}
+	return t.Format(time.TimeOnly)
+}
+
+// Tag returns the end of a run's id, as commands take it, where there are runs to tell apart.
+func (p *page) Tag(run string) string {
+	if len(p.Runs) == 1 {
+		return ""
+	}
+	return run[strings.LastIndexByte(run, '-')+1:]
+}
+
+// Passes returns those of a step that are shown.
+func (p *page) Passes(t *StepTime) []*Step {
+	return slices.DeleteFunc(slices.Clone(t.steps), func(s *Step) bool { return !p.shown[s] })
+}
+
+// field is a name and its value.
+type field struct{ Name, Value string }
+
+func fields(all ...field) []field {
+	return slices.DeleteFunc(all, func(f field) bool { return f.Value == "" })
+}
+
+// settings returns what a run was given, and what it gave back.
+func (r *Run) settings() []field {
+	settings := fields(
+		field{"undoes", r.Undoes}, field{"rolled back by", r.RolledBackBy},
+		field{"inventory", r.Inventory}, field{"--cluster", r.Cluster}, field{"--limit", strings.Join(r.Limit, ",")},
+	)
+	for _, v := range r.Variables {
+		settings = append(settings, field{"var." + v.Name, fmt.Sprintf("%s (%s)", cmp.Or(readable(v.Value), "secret"), v.From)})
+	}
+	return append(settings, fields(field{"outputs", readable(r.Outputs)})...)
+}
+
+// readable encodes JSON again, so that < and & show as themselves.
+func readable(data journal.Data) string {
+	var value any
+	var out strings.Builder
+	decoder, encoder := json.NewDecoder(bytes.NewReader(data)), json.NewEncoder(&out)
+	decoder.UseNumber()
+	encoder.SetEscapeHTML(false)
+	if decoder.Decode(&value) != nil || encoder.Encode(value) != nil {
+		return string(data)
+	}
+	return string(proseBound.clip(journal.Text(strings.TrimSpace(out.String()))))
+}
+
+func details(p journal.Problem) []field {
+	return fields(field{"expected", string(p.Expected)}, field{"seen", string(p.Seen)}, field{"fix", string(p.Fix)})
+}
+
+// facts returns what there is to say of a change besides its parts.
+func (c *Change) facts() string {
+	facts := []string{c.Kind}
+	if c.Risk != "" {
+		facts = append(facts, "risk: "+words(c.Risk))
+	}
+	if attempt := c.steps[0].Attempt; attempt > 1 {
+		facts = append(facts, fmt.Sprint("attempt ", attempt))
+	}
+	if c.UndoneBy != "" {
+		facts = append(facts, "undone by "+c.UndoneBy)
+	}
+	return join(", ", facts...)
+}
+
+func (c *Change) output() journal.Text {
+	var output journal.Text
+	for _, step := range c.steps {
+		output += step.Output
+	}
+	return output
+}
+
+// comparison is one check, before and after a change. A side that was not looked at has no word.
+type comparison struct {
+	Check         string
+	Before, After badge
+}
+
+// compared sets each check before a change beside the same check after it. A check on many hosts
+// has a row for each pair of results.
+func (c *Change) compared() []comparison {
+	var order []journal.Check
+	sides := map[journal.Check]comparison{}
+	for _, check := range c.checks {
+		row, seen := sides[check.Check]
+		if !seen {
+			order = append(order, check.Check)
+		}
+		if check.When == string(journal.RoleBefore) {
+			row.Before = check.badge()
+		} else {
+			row.After = check.badge()
+		}
+		sides[check.Check] = comparison{check.Name, row.Before, row.After}
+	}
+	var rows []comparison
+	hosts := map[comparison][]string{}
+	for _, id := range order {
+		row := sides[id]
+		if hosts[row] = append(hosts[row], id.On); len(hosts[row]) == 1 {
+			rows = append(rows, row)
+		}
+	}
+	for i, row := range rows {
+		rows[i].Check = journal.Key{Step: row.Check, Host: some(hosts[row], 3)}.String()
+	}
+	return rows
+}
