@@ -63,8 +63,13 @@ func (f *runFlags) addWaivers(set *pflag.FlagSet) {
 }
 
 func (f *runFlags) addConnection(set *pflag.FlagSet) {
-	set.IntVar(&f.control.Parallel, "parallel", 32, "work on at most `N` hosts at a time")
+	f.addRoute(set)
 	set.BoolVar(&f.ssh.AcceptNew, "accept-new", false, "trust the key of a host that has none on record")
+}
+
+// addRoute is addConnection for a command that trusts no key.
+func (f *runFlags) addRoute(set *pflag.FlagSet) {
+	set.IntVar(&f.control.Parallel, "parallel", 32, "work on at most `N` hosts at a time")
 	set.StringVar(&f.ssh.SSHConfig, "ssh-config", "", "read this `FILE` and not ~/.ssh/config")
 	set.Var((*positiveDuration)(&f.ssh.ConnectTimeout), "connect-timeout", "allow each phase of connecting this `LONG`")
 }

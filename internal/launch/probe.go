@@ -1,0 +1,76 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/inventory"
+	"github.com/belay-run/belay/internal/prompt"
+	"github.com/belay-run/belay/internal/remote"
+)
+
+// Probed is a host, and how far it lets a run come.
+type Probed struct {
+	inventory.Host
+	remote.Probe
+}
+
+// Probe tries the hosts and groups that are named, side by side, and returns them in inventory
+// order. It is no run: it leaves no record, and trusts no key. It may ask for a password.
+func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, parallel int) ([]Probed, error) {
+	loader := e.Loader()
+	inv, diags := loader.Inventory(inventoryPath)
+	if err := Mistakes(loader, diags); err != nil {
+		return nil, err
+	} else if inv.Path == "" {
+		return nil, fmt.Errorf("there is no %s here; name another with -i, or have `belay init` write one", config.DefaultInventory)
+	}
+	hosts, unknown := inv.Expand(names)
+	if len(unknown) > 0 {
+		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the inventory has no host or group %q. %s", unknown[0], config.Suggest(unknown[0], inv.Names()))))
+	}
+	if inv.Sort(hosts); len(hosts) == 0 {
+		return nil, fmt.Errorf("%s has no hosts yet", inv.Path)
+	} else if hosts[0] == step.Local {
+		return nil, errors.New(`"local" is this machine, which is not reached by SSH`)
+	}
+
+	options := e.SSH
+	options.AcceptNew, options.OnSecret = false, e.Secrets.Add
+	if _, nobody := e.Person.(prompt.Nobody); !nobody {
+		options.Prompter = wary{prompter{e.Person}}
+	}
+	pool := remote.NewPool(options)
+	defer pool.Abandon()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() { // there is no step to finish, so the first Ctrl-C ends it
+		select {
+		case <-e.Stop:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	found := make([]Probed, len(hosts))
+	var probes errgroup.Group
+	probes.SetLimit(parallel)
+	for i, name := range hosts {
+		probes.Go(func() error {
+			host, _ := inv.Host(name)
+			found[i] = Probed{host, pool.Probe(ctx, targetOf(inv, host), host.Sudo)}
+			return ctx.Err()
+		})
+	}
+	return found, probes.Wait()
+}
+
+// wary asks for passwords, but declines the key of a jump host without asking.
+type wary struct{ prompter }
+
+func (wary) Confirm(context.Context, string) (bool, error) { return false, nil }
