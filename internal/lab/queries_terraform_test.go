@@ -14,6 +14,7 @@ import (
 
 // everyTerraformKind is everyKind for the kinds that need a root module.
 var everyTerraformKind = []struct{ kind, args string }{
+	{"terraform_roots", ``},
 	{"terraform_lint", ``},
 	{"terraform_import", "address = \"proxmox_vm_qemu.w\"\nid = \"pve1/qemu/201\""},
 	{"terraform_backup", ``},

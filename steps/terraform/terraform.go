@@ -8,6 +8,6 @@ import "github.com/belay-run/belay/engine/step"
 func Kinds() []step.Kind {
 	return []step.Kind{
 		applyKind(), backupKind(), driftKind(), forgetKind(), guestKind(),
-		importKind(), lintKind(), placementKind(), planKind(),
+		importKind(), lintKind(), placementKind(), planKind(), rootsKind(),
 	}
 }
