@@ -91,7 +91,8 @@ func (f *fold) judgeStep(p *pass) {
 	about := matter{of: itemStep, key: f.work(p.Key)}
 	open := func(what ItemType, l life, text string) {
 		f.raise(about, l, &Item{
-			Type: what, Time: p.Ended, Place: p.Place, Text: journal.Text(p.Key.String() + text), Problems: p.Problems, badge: p.badge(),
+			Type: what, Time: p.Ended, Place: p.Place, Text: journal.Text(fmt.Sprint(p.Key, text)), Problems: p.Problems, badge: p.badge(),
+			echo: p.echoesCheck() && f.leftBehind(p.Key) == "",
 		})
 	}
 	f.reached(p.Key)
@@ -106,7 +107,7 @@ func (f *fold) judgeStep(p *pass) {
 		open(itemPlanned, lasting, "")
 	case p.Status == journal.Unknown: // a plan cannot tell yet
 	case p.Cause == journal.CauseIrreversible:
-		open(itemNotUndone, lasting, " was not undone")
+		open(itemNotUndone, lasting, ": "+p.ending())
 	case p.Status != journal.Skipped:
 		open(itemStep, untilDone, ": "+join("; ", p.ending(), f.leftBehind(p.Key)))
 	case p.Cause == journal.CauseDeclined:
@@ -159,7 +160,7 @@ func (f *fold) judgeCheck(c *Check, anyHost bool) {
 	case c.Waived:
 		item.Type, verdict = itemWaived, verdict+", and was waived"+f.excuse(journal.AskWaive, c.Name)
 	}
-	item.Text = journal.Text("The check " + c.subject() + verdict)
+	item.Text = journal.Text(c.subject() + verdict)
 	f.raise(about, l, item)
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/prompt"
 )
 
 // fold gathers one run's part of a report from its events.
@@ -20,20 +21,22 @@ type fold struct {
 	findings []finding
 
 	// task tells this run's work from other work: its runbook, variables, cluster and hosts.
-	task   string
-	events int
-	order  time.Time // the latest time so far
+	task    string
+	events  int
+	order   time.Time // the latest time so far
+	changed time.Time // when the latest write began
 
-	process *Process // nil between processes
-	next    []journal.Advice
-	passes  map[journal.Key]*pass
-	looks   map[journal.Lane]*Check
-	begun   map[attempt]*Change
-	effects map[journal.Key]Effect // of the latest attempt that wrote
-	batches map[journal.Key]*batch
-	chosen  map[journal.Key]bool // the keys whose host on_any chose
-	groups  []journal.Key        // that the run has entered, on each host
-	answers []*given             // waivers and skips
+	process  *Process // nil between processes
+	next     []journal.Advice
+	reported bool // it failed by its checks alone, and has nothing to resume
+	passes   map[journal.Key]*pass
+	looks    map[journal.Lane]*Check
+	begun    map[attempt]*Change
+	effects  map[journal.Key]Effect // of the latest attempt that wrote
+	batches  map[journal.Key]*batch
+	chosen   map[journal.Key]bool // the keys whose host on_any chose
+	groups   []journal.Key        // that the run has entered, on each host
+	answers  []*given             // waivers and skips
 }
 
 // given is a waiver or a skip, which holds for the rest of the run.
@@ -123,7 +126,7 @@ func (f *fold) addToRun(e journal.Event) {
 		}
 		f.enter(e.Time, entryResumed, e.Key, badge{"resumed", human}, journal.Text(text)).By = body.Operator
 	case *journal.RunFinished:
-		f.run.Outputs, f.next = body.Outputs, body.Next
+		f.run.Outputs, f.next, f.reported = body.Outputs, body.Next, body.Reported
 		f.endProcess(body.Status)
 	case *journal.Setup:
 		f.setup(body)
@@ -149,6 +152,9 @@ func (f *fold) addToRun(e journal.Event) {
 func (f *fold) enter(at time.Time, what EntryType, key journal.Key, b badge, text journal.Text) *Entry {
 	entry := &Entry{Time: at, Type: what, Place: f.at(key), Text: text, badge: b, order: f.order}
 	f.timeline = append(f.timeline, entry)
+	if b.Tone == bad && f.process != nil && f.process.failure == nil {
+		f.process.failure = entry
+	}
 	return entry
 }
 
@@ -210,15 +216,15 @@ func (f *fold) rolledBack(at time.Time, by string) {
 func (f *fold) danger(e journal.Event, body *journal.Danger) {
 	about := matter{of: itemDanger, key: e.Key}
 	if body.Over {
-		f.enter(e.Time, entryDangerOver, e.Key, badge{"danger over", good}, journal.Text(e.Key.String()+" has ended"))
+		f.enter(e.Time, entryDangerOver, e.Key, badge{"danger over", good}, journal.Text(fmt.Sprint(e.Key, " has ended")))
 		f.settle(about)
 		return
 	}
 	text := proseBound.clip(body.Text)
-	f.enter(e.Time, entryDanger, e.Key, badge{"danger", changing}, journal.Text("If the run stops before "+e.Key.String()+" has ended: ")+text)
+	f.enter(e.Time, entryDanger, e.Key, badge{"danger", changing}, journal.Text(fmt.Sprintf("If the run stops before %s has ended: %s", e.Key, text)))
 	f.raise(about, lasting, &Item{
 		Type: itemDanger, Time: e.Time, Place: f.at(e.Key), badge: badge{"danger", bad},
-		Text: journal.Text(e.Key.String()+" began and has not ended: ") + text,
+		Text: journal.Text(fmt.Sprintf("%s began and has not ended: %s", e.Key, text)),
 	})
 }
 
@@ -226,9 +232,10 @@ func (f *fold) danger(e journal.Event, body *journal.Danger) {
 func (f *fold) choice(e journal.Event, body *journal.Choice) {
 	for _, host := range body.Hosts {
 		key := journal.Key{Step: e.Step, Item: e.Item, Host: host}
-		if body.Of == journal.ChoseHost {
+		switch body.Of {
+		case journal.ChoseHost:
 			f.chosen[key] = true
-		} else if body.Of == journal.ChoseBatch {
+		case journal.ChoseBatch:
 			f.groups = append(f.groups, key)
 			f.passed(key)
 		}
@@ -242,13 +249,15 @@ func (f *fold) answer(e journal.Event, body *journal.Answer) {
 	b, text := badge{"answer", human}, fmt.Sprintf("%s: %s", e.Key, body.Answer)
 	switch body.Question {
 	case journal.AskWaive:
-		b, text = badge{"waiver", doubtful}, "The check "+body.About+" may fail"
+		b, text = badge{"waiver", doubtful}, body.About+" may fail"
 		f.answers = append(f.answers, &given{Answer: body, at: e.Time})
 	case journal.AskSkip:
 		b, text = badge{"skip", doubtful}, body.About+" is to be left out"
 		f.answers = append(f.answers, &given{Answer: body, at: e.Time})
 	case journal.AskApproval:
-		b.Word = "approval"
+		if b.Word = "approval"; body.Answer == prompt.All {
+			text = fmt.Sprint(e.Key, ": yes, for all hosts")
+		}
 	case journal.AskOutcome:
 		b, text = badge{"outcome", doubtful}, fmt.Sprintf("%s: the end of the write %q was not seen; decided: %s", e.Key, body.About, body.Answer)
 		f.decideWrite(e, body)

@@ -30,7 +30,7 @@ func (f *fold) finishCheck(e journal.Event, end *journal.CheckFinished) {
 	check.Result = Result{end.Status, end.Cause, proseBound.clip(end.Summary), clipProblems(end.Problems), end.Warnings}
 	f.attach(check)
 	if b := check.badge(); b.troubled() {
-		f.enter(e.Time, entryCheck, e.Key, b, journal.Text(join(": ", "The check "+check.subject(), check.headline()))).check = check
+		f.enter(e.Time, entryCheck, e.Key, b, journal.Text(join(": ", check.subject(), check.headline()))).check = check
 	}
 	// A check's own on_any is recorded under its phase, which ends in the host that was chosen.
 	phase := strings.TrimSuffix(e.Phase, "@"+check.On)

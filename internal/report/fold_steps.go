@@ -64,6 +64,7 @@ func (f *fold) addToStep(e journal.Event) {
 			earlier.Outcome = writeRepeated
 		}
 		change.Writes = append(change.Writes, &Write{Name: body.Name, On: body.On, Outcome: writeUnseen})
+		f.changed = e.Time
 	case *journal.Call:
 		// Only a write has both a name and a start, so reads and bookkeeping find none.
 		if write := f.begun[attempt{e.Key, e.Attempt}].unseen(body.Name); write != nil {
@@ -188,11 +189,17 @@ func (f *fold) endStep(p *pass, at time.Time, result Result) {
 			f.effects[p.Key] = c.Effect
 		}
 	}
-	if b := p.badge(); b.Tone != good && b.Tone != quiet && p.Status != journal.WouldChange {
-		text := join(": ", p.Key.String(), p.headline())
+	if b := p.badge(); b.Tone != good && b.Tone != quiet && p.Status != journal.WouldChange && !p.echoesCheck() {
+		text := join(": ", p.String(), p.headline())
 		f.enter(at, entryStep, p.Key, b, journal.Text(text)).step = p.Step
 	}
 	f.judgeStep(p)
+}
+
+// echoesCheck reports whether all there is to say of a step's end is what one of its checks has said.
+func (p *pass) echoesCheck() bool {
+	return p.Cause == journal.CauseCheck && len(p.Problems) == 0 && !p.Retried &&
+		slices.ContainsFunc(p.checks, func(c *Check) bool { return c.badge().Tone == bad })
 }
 
 // effect returns how far the change has come, given how its latest pass ended.

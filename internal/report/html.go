@@ -44,12 +44,12 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 		"policy": policy, "style": func() template.CSS { return template.CSS(pageStyle) },
 		"nothingUnresolved": func() string { return nothingUnresolved },
 
-		"badge": badgeOf, "runBadge": runBadge, "row": rowClass, "tally": func(t *StepTime) string { return tally(t.steps, (*Step).badge) },
+		"badge": badgeOf, "runBadge": runBadge, "row": rowClass, "tally": (*StepTime).results,
 		"dateTime": dateTime, "took": Span.took, "seconds": inSeconds, "join": strings.Join, "plural": plural,
 		"diffLines": diffLines, "screen": screenText, "lines": countLines, "details": details,
 
 		"what": (*Run).what, "settings": (*Run).settings, "who": (*Entry).who, "result": (*Write).result,
-		"facts": (*Change).facts, "compared": (*Change).compared, "output": (*Change).output,
+		"facts": (*Change).facts, "compared": (*Change).compared, "output": (*Change).output, "said": (*Change).said, "isScript": isScript,
 		"subject": (*Check).subject, "moment": (*Check).moment,
 		"headline": (*Step).headline, "ownOutput": (*Step).ownOutput, "slowest": (*StepTime).slowest,
 	}).Parse(pageSource))

@@ -22,9 +22,9 @@ func (r *Report) Markdown(w io.Writer) error {
 	m.checks()
 	m.times()
 	m.output()
-	for _, prompt := range m.Human {
-		m.heading(2, prompt.Heading)
-		m.block("<!-- " + prompt.Question + " -->")
+	for _, blank := range m.Human {
+		m.heading(2, blank.Heading)
+		m.block("<!-- " + blank.Question + " -->")
 	}
 	return m.out.Flush()
 }
@@ -106,10 +106,13 @@ func (m markdown) overview() {
 	m.paragraph(join(", by ", m.Period(), strings.Join(m.Operators, ", ")))
 	m.heading(2, "Summary")
 	m.paragraph(strings.Join(m.Summary, " "))
+	for _, e := range m.Failures() {
+		m.paragraph(fmt.Sprintf("Failed at %s: %s", m.Clock(e.Time), e.Text))
+	}
 	var figures []field
 	for _, f := range m.Figures {
-		if f.Detail != "" {
-			f.Value += " (" + f.Detail + ")"
+		if len(f.Details) > 0 {
+			f.Value += " (" + strings.Join(f.Details, ", ") + ")"
 		}
 		figures = append(figures, field{f.Name, f.Value})
 	}
@@ -133,6 +136,13 @@ func (m markdown) problems(problems []journal.Problem) {
 	for _, problem := range problems {
 		m.list(append(fields(field{"problem", string(problem.Reason)}), details(problem)...))
 		m.code("text", journal.Text(screenText(problem.Output)))
+	}
+}
+
+func (m markdown) said(r Result) {
+	m.problems(r.Problems)
+	for _, warning := range r.Warnings {
+		m.paragraph("Warning: " + string(warning))
 	}
 }
 
@@ -171,9 +181,14 @@ func (m markdown) changes() {
 		m.heading(3, fmt.Sprintf("%s: %s", c.Key, loud(c.badge())))
 		m.paragraph(join(", ", m.Clock(c.Time), m.Tag(c.Run), c.facts()))
 		for _, part := range c.Parts {
-			m.paragraph(string(part.Summary))
+			if isScript(part.Summary) {
+				m.code("text", part.Summary)
+			} else {
+				m.paragraph(string(part.Summary))
+			}
 			m.code("diff", part.Diff)
 		}
+		m.said(c.said())
 		var rows [][]string
 		for _, row := range c.compared() {
 			rows = append(rows, []string{row.Check, loud(row.Before), loud(row.After)})
@@ -211,12 +226,12 @@ func (m markdown) times() {
 	m.section("Time per step", len(m.StepTimes), "No step is on the record.", m.TimeRows.Mark)
 	var rows [][]string
 	for _, t := range m.TimeRows.Rows {
-		rows = append(rows, []string{m.Tag(t.Run), t.Step, t.Kind, tally(t.steps, (*Step).badge), inSeconds(t.Seconds), t.slowest()})
+		rows = append(rows, []string{m.Tag(t.Run), t.Step, t.Kind, t.results(), inSeconds(t.Seconds), t.slowest()})
 	}
 	m.table([]string{"Run", "Step", "Kind", "Results", "Took", "Slowest"}, rows)
 }
 
-// output has what steps said, apart from the output that stands with a change.
+// output has what steps said, apart from those that are shown as a change.
 func (m markdown) output() {
 	steps := slices.DeleteFunc(slices.Clone(m.StepRows.Rows), func(s *Step) bool { return !s.hasMore() })
 	if len(steps) == 0 {
@@ -226,10 +241,7 @@ func (m markdown) output() {
 	for _, s := range steps {
 		m.heading(3, fmt.Sprintf("%s: %s", s.Key, loud(s.badge())))
 		m.paragraph(join(", ", m.Clock(s.Ended), m.Tag(s.Run), s.Kind))
-		m.problems(s.Problems)
-		for _, warning := range s.Warnings {
-			m.paragraph("Warning: " + string(warning))
-		}
-		m.code("text", journal.Text(screenText(s.ownOutput())))
+		m.said(s.Result)
+		m.code("text", journal.Text(screenText(s.Output)))
 	}
 }

@@ -22,36 +22,41 @@ var blockMarker = regexp.MustCompile(`^([-+=]+|\d+[.)])$`)
 func inline[S ~string](text S) string {
 	lines := strings.Split(strings.TrimSpace(view.Harmless(string(text))), "\n")
 	for n, line := range lines {
-		all := strings.Fields(line)
-		for i, word := range all {
-			all[i] = aroundPipes(word, func(piece string) string {
-				if markup.MatchString(piece) || n == 0 && i == 0 && blockMarker.MatchString(piece) {
-					return codeSpan(piece)
-				}
-				return piece
-			})
+		// Pipes stay out of code spans, where parsers disagree on whether one ends a cell.
+		pieces := strings.Split(strings.Join(strings.Fields(line), " "), "|")
+		for i, piece := range pieces {
+			pieces[i] = spanWords(strings.Split(piece, " "), n == 0 && i == 0)
 		}
-		lines[n] = strings.Join(all, " ")
+		lines[n] = strings.Join(pieces, `\|`)
 	}
 	return strings.Join(lines, "<br>")
 }
 
-// aroundPipes keeps pipes out of code spans, where parsers disagree on whether one ends a cell.
-func aroundPipes(word string, each func(string) string) string {
-	pieces := strings.Split(word, "|")
-	for i, piece := range pieces {
-		pieces[i] = each(piece)
+// spanWords joins words, with each row of doubtful ones in one code span.
+func spanWords(words []string, beginsBlock bool) string {
+	var parts []string
+	for i := 0; i < len(words); {
+		end := i
+		for end < len(words) && (markup.MatchString(words[end]) || beginsBlock && end == 0 && blockMarker.MatchString(words[0])) {
+			end++
+		}
+		if end == i {
+			parts, i = append(parts, words[i]), i+1
+		} else {
+			parts, i = append(parts, codeSpan(strings.Join(words[i:end], " "))), end
+		}
 	}
-	return strings.Join(pieces, `\|`)
+	return strings.Join(parts, " ")
 }
 
-// codeSpan takes a word with no space in it.
-func codeSpan(word string) string {
-	fence := fenceFor(word, 1)
+// codeSpan takes text with no space at its ends, and leaves a closing comma or colon to the sentence.
+func codeSpan(text string) string {
+	code := strings.TrimRight(text, ",:")
+	rest, fence := text[len(code):], fenceFor(code, 1)
 	if len(fence) > 1 {
-		word = " " + word + " "
+		code = " " + code + " "
 	}
-	return fence + word + fence
+	return fence + code + fence + rest
 }
 
 // fenced returns a code block that text cannot end.

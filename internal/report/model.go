@@ -1,8 +1,7 @@
 // Package report writes the factual half of a postmortem from the records of runs.
 //
 // [Build] folds events into a [Report], which holds text as it was recorded. Each renderer makes
-// that text harmless for its own format. The JSON form of these types is a promise to users, and
-// docs/reports.md lists every field.
+// that text harmless for its own format. The JSON form of these types is a promise to users.
 package report
 
 import (
@@ -76,6 +75,8 @@ type Process struct {
 	Version     string            `json:"version,omitempty"`
 	Status      journal.RunStatus `json:"status"`
 	RunbookDiff journal.Text      `json:"runbook_diff,omitempty"`
+
+	failure *Entry // the first
 }
 
 // Variable is a runbook's variable. A secret has no value.
@@ -247,6 +248,7 @@ type Item struct {
 	Next  []journal.Advice `json:"next,omitempty"`
 
 	badge badge
+	echo  bool // it says only that a check of the step did not hold
 }
 
 // StepTime is how long a step took on all its hosts, in one run.

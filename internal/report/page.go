@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/view"
 )
 
 // mostRows is how long a list may be in a report for people.
@@ -21,7 +22,7 @@ type page struct {
 	Title   string
 	Summary []string
 	Figures []figure
-	Human   []prompt
+	Human   []blank
 
 	Items      excerpt[*Item]
 	Entries    excerpt[*Entry]
@@ -34,12 +35,15 @@ type page struct {
 }
 
 // figure is a number of the summary.
-type figure struct{ Name, Value, Detail string }
+type figure struct {
+	Name, Value string
+	Details     []string
+}
 
-// prompt is a heading of the half that people write.
-type prompt struct{ Heading, Question string }
+// blank is a heading of the half that people write.
+type blank struct{ Heading, Question string }
 
-var humanHalf = []prompt{
+var humanHalf = []blank{
 	{"Impact", "Who and what was affected, and for how long?"},
 	{"Causes", "What set it off, and what made that possible?"},
 	{"Detection", "How did you find out, and how soon?"},
@@ -111,15 +115,15 @@ func (r *Report) title() string {
 			names = append(names, name)
 		}
 	}
-	return some(names, 3)
+	return strings.Join(some(names, 3), ", ")
 }
 
 // some lists the first of many names.
-func some(names []string, most int) string {
+func some(names []string, most int) []string {
 	if len(names) > most+1 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+		return append(names[:most:most], fmt.Sprintf("and %d more", len(names)-most))
 	}
-	return strings.Join(names, ", ")
+	return names
 }
 
 // name returns "The run of fix-dns".
@@ -145,14 +149,39 @@ func (r *Report) summary() []string {
 	return sentences
 }
 
+// Failures returns the first failure of each process that failed, or of the first few. A plan's
+// failure counts only if no run has one, since the run would repeat it.
+func (p *page) Failures() []*Entry {
+	var ofRuns, ofPlans []*Entry
+	for _, run := range p.Runs {
+		for _, process := range run.Processes {
+			switch {
+			case process.failure == nil || process.Status != journal.RunFailed:
+			case run.Mode == journal.ModePlan:
+				ofPlans = append(ofPlans, process.failure)
+			default:
+				ofRuns = append(ofRuns, process.failure)
+			}
+		}
+	}
+	if len(ofRuns) == 0 {
+		ofRuns = ofPlans
+	}
+	return ofRuns[:min(len(ofRuns), 10)]
+}
+
 func (r *Report) figures() []figure {
 	var working time.Duration
 	for _, span := range r.activeSpans() {
 		working += span.length()
 	}
+	var share []string
+	if ran := view.Elapsed(working); ran != r.took() {
+		share = []string{"belay ran for " + ran}
+	}
 	return []figure{
 		{"Unresolved", fmt.Sprint(len(r.Unresolved)), tally(r.Unresolved, func(i *Item) badge { return i.badge })},
-		{"Duration", r.took(), "belay ran for " + Span{Ended: time.Time{}.Add(working)}.took()},
+		{"Duration", r.took(), share},
 		{"Hosts", fmt.Sprint(len(r.Hosts)), some(r.Hosts, 5)},
 		{"Changes", fmt.Sprint(len(r.Changes)), tally(r.Changes, (*Change).badge)},
 		{"Steps", fmt.Sprint(len(r.Steps)), tally(r.Steps, (*Step).badge)},
@@ -172,7 +201,7 @@ func (r *Report) activeSpans() []Span {
 }
 
 // tally counts rows by their badges, the worst first.
-func tally[T any](rows []T, of func(T) badge) string {
+func tally[T any](rows []T, of func(T) badge) []string {
 	var badges []badge
 	counts := map[string]int{}
 	for _, row := range rows {
@@ -186,7 +215,7 @@ func tally[T any](rows []T, of func(T) badge) string {
 	for _, b := range badges {
 		parts = append(parts, fmt.Sprintf("%d %s", counts[b.Word], b.Word))
 	}
-	return strings.Join(parts, ", ")
+	return parts
 }
 
 // Period says from when to when.
@@ -277,6 +306,18 @@ func (c *Change) output() journal.Text {
 	return output
 }
 
+// said returns how the change's latest pass ended, less any output that the change shows already.
+func (c *Change) said() Result {
+	said := c.steps[len(c.steps)-1].Result
+	said.Problems = slices.Clone(said.Problems)
+	for i, problem := range said.Problems {
+		if strings.Contains(string(c.output()), strings.TrimSpace(string(problem.Output))) {
+			said.Problems[i].Output = ""
+		}
+	}
+	return said
+}
+
 // comparison is one check, before and after a change. A side that was not looked at has no word.
 type comparison struct {
 	Check         string
@@ -309,7 +350,7 @@ func (c *Change) compared() []comparison {
 		}
 	}
 	for i, row := range rows {
-		rows[i].Check = journal.Key{Step: row.Check, Host: some(hosts[row], 3)}.String()
+		rows[i].Check = journal.Key{Step: row.Check, Host: strings.Join(some(hosts[row], 3), ", ")}.String()
 	}
 	return rows
 }

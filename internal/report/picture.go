@@ -164,13 +164,17 @@ func (p *page) Picture() *picture {
 	}
 	d.Height, d.Ticks, d.Gaps = axisHeight+len(d.Lanes)*laneHeight, d.ticks(), d.gaps()
 	for _, step := range p.Steps {
-		if b := step.badge(); b.Tone != quiet {
-			d.bar(step.Host, step.Span, b, join(": ", step.Key.String(), step.headline()), p.link(step))
+		b := step.badge()
+		if step.Status == journal.WouldChange {
+			b.Tone = good // a plan has only looked
+		}
+		if b.Tone != quiet {
+			d.bar(step.Host, step.Span, b, join(": ", step.String(), step.headline()), p.link(step))
 		}
 	}
 	for _, check := range p.Checks {
 		if b := check.badge(); b.Tone != quiet {
-			d.bar(check.On, check.Span, b, "check "+check.subject(), "")
+			d.bar(check.On, check.Span, b, check.subject(), "")
 		}
 	}
 	// The worst are drawn last, and so lie on top.

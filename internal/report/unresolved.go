@@ -135,9 +135,7 @@ func (l *ledger) since(i int, found finding) string {
 }
 
 func (l *ledger) changedAfter(item *Item) bool {
-	return slices.ContainsFunc(l.folds, func(f *fold) bool {
-		return f.run.Mode != journal.ModePlan && len(f.changes) > 0 && f.changes[len(f.changes)-1].Time.After(item.Time)
-	})
+	return slices.ContainsFunc(l.folds, func(f *fold) bool { return f.changed.After(item.Time) })
 }
 
 // ofRun returns what is open about a run as a whole.
@@ -164,6 +162,8 @@ func (l *ledger) ofRun(f *fold) []*Item {
 		add(itemRun, badge{"unknown", doubtful}, name+" has a rollback that is not in this report, so how far that came is unknown.",
 			journal.Advice{Purpose: "report on both", Command: journal.Text("belay report " + run.ID + " " + run.RolledBackBy)})
 	case run.Status == journal.RunDone, run.Status == journal.RunRolledBack:
+	case run.Status == journal.RunFailed && (f.reported || run.Mode == journal.ModePlan && run.Processes[0].failure != nil):
+		// There is nothing to resume, and what it found has items of its own.
 	case run.Status == journal.RunRunning || !l.redone(f):
 		add(itemRun, runBadge(run.Status), name+" "+run.ending()+".", next...)
 	}
@@ -172,14 +172,17 @@ func (l *ledger) ofRun(f *fold) []*Item {
 
 // withoutEchoes leaves out the steps of which another item says all there is to say.
 func withoutEchoes(items []*Item) []*Item {
-	spoken := map[Place]bool{}
+	unseen, checked := map[Place]bool{}, map[Place]bool{}
 	for _, item := range items {
-		if item.Type == itemWrite {
-			spoken[item.Place] = true
+		switch item.Type {
+		case itemWrite:
+			unseen[item.Place] = true
+		case itemCheck:
+			checked[item.Place] = true
 		}
 	}
 	return slices.DeleteFunc(items, func(item *Item) bool {
-		return item.Type == itemStep && len(item.Problems) == 0 && spoken[item.Place]
+		return item.Type == itemStep && len(item.Problems) == 0 && (unseen[item.Place] || item.echo && checked[item.Place])
 	})
 }
 

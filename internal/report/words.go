@@ -106,10 +106,17 @@ func (r Result) ending() string {
 // headline says in one line what came of a step or a check.
 func (r Result) headline() string {
 	reason, lead := view.FirstReason(r.Problems, ""), cmp.Or(firstLine(r.Summary), view.Cause(r.Cause), unended[r.Status])
-	if strings.HasPrefix(reason, lead) {
-		return reason
+	if !strings.HasPrefix(reason, lead) {
+		reason = join(": ", lead, reason)
 	}
-	return join(": ", lead, reason)
+	if len(r.Problems) > 0 {
+		// A command most often says why it failed in its last line.
+		output := strings.TrimSpace(screenText(r.Problems[0].Output))
+		if last := output[strings.LastIndexByte(output, '\n')+1:]; last != "" && len(last) <= 200 && !strings.Contains(reason, last) {
+			reason += " (last printed: " + last + ")"
+		}
+	}
+	return reason
 }
 
 func firstLine(text journal.Text) string {
@@ -150,8 +157,10 @@ func (c *Check) moment() string {
 	if c.Host == c.On {
 		return c.When
 	}
-	return c.When + " " + c.Key.String()
+	return fmt.Sprint(c.When, " ", c.Key)
 }
+
+func (t *StepTime) results() string { return strings.Join(tally(t.steps, (*Step).badge), ", ") }
 
 // slowest names the host that took longest, if there were several.
 func (t *StepTime) slowest() string {
@@ -169,7 +178,15 @@ func (s *Step) ownOutput() journal.Text {
 	return s.Output
 }
 
-func (s *Step) hasMore() bool { return len(s.Problems)+len(s.Warnings) > 0 || s.ownOutput() != "" }
+// hasMore reports whether the step has said anything that is not shown with a change.
+func (s *Step) hasMore() bool {
+	return s.change == nil && (len(s.Problems)+len(s.Warnings) > 0 || s.Output != "")
+}
+
+// isScript reports whether a change's summary is best shown as code.
+func isScript(summary journal.Text) bool {
+	return strings.Contains(strings.TrimSpace(string(summary)), "\n")
+}
 
 // who says who made an entry, how and why.
 func (e *Entry) who() string {
@@ -187,13 +204,17 @@ func (w *Write) result() string {
 		writeEnded: "done", writeFailed: "failed", writeNotStarted: "never started", writeUnseen: "its end was not seen",
 		writeAssumed: "its end was not seen, and it was taken as done", writeRepeated: "its end was not seen, and it was to be sent again",
 	}[w.Outcome]
-	if w.ExitCode != nil {
+	if w.ExitCode != nil && (*w.ExitCode != 0 || w.Command != "") {
 		text = fmt.Sprint("exit status ", *w.ExitCode)
 	}
 	if w.Withheld {
 		text += " (secret data withheld)"
 	}
-	return join(": ", join(" ", string(w.Name), "on", w.On), string(w.Path), text, string(w.Error))
+	name := string(w.Name)
+	if !strings.Contains(name, string(w.Path)) {
+		name += " (" + string(w.Path) + ")"
+	}
+	return join(": ", name+" on "+w.On, text, string(w.Error))
 }
 
 // screenText returns output as a terminal would have shown it, made harmless.
