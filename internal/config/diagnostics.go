@@ -23,6 +23,12 @@ func mistake(at hcl.Range, summary, detail string, args ...any) hcl.Diagnostics 
 	return hcl.Diagnostics{diag}
 }
 
+// lineOf returns the place of a line whose text is not at hand.
+func lineOf(path string, line int) hcl.Range {
+	start := hcl.Pos{Line: line, Column: 1, Byte: line} // the byte only orders mistakes
+	return hcl.Range{Filename: path, Start: start, End: start}
+}
+
 // outcome makes one error of an evaluation's mistakes and whether its value is known.
 func outcome(diags hcl.Diagnostics, known bool) error {
 	switch {

@@ -58,7 +58,10 @@ func (e *evaluation) valueIn(ctx *hcl.EvalContext, expr hclsyntax.Expression, di
 	if value.ContainsMarked() || more.HasErrors() { // a function's error may quote its argument
 		e.world.concealDerived(expr, ctx)
 	}
-	if diags = append(diags, more...); diags.HasErrors() {
+	if diags = append(diags, more...); diags == nil && !value.IsWhollyKnown() {
+		diags = e.unreadableVars(expr, ctx)
+	}
+	if diags.HasErrors() {
 		return cty.DynamicVal, diags
 	}
 	return value, nil
@@ -198,6 +201,9 @@ func (e *evaluation) explain(diag *hcl.Diagnostic, expr hclsyntax.Expression, ct
 		}
 		diag.Summary = "Unknown attribute"
 		diag.Detail = strings.TrimSpace(fmt.Sprintf("%s has no %q. %s", owner, name, Suggest(name, sortedKeys(parent.Type().AttributeTypes()))))
+		if traversal.RootName() == rootGroups {
+			diag.Detail += importHint(e.world.Inventory, name)
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -21,6 +22,8 @@ import (
 
 // DefaultInventory is the file that is read when none is named.
 const DefaultInventory = "inventory.hcl"
+
+const reservedNames = `"local" is the operator's machine and "all" is every host. Choose another name.`
 
 var (
 	inventoryName  = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:-]*$`)
@@ -76,12 +79,16 @@ type inventoryDecoder struct {
 	scope *Scope
 	inv   *inventory.Inventory
 	names map[string]hcl.Range
-	// places holds where each host or terraform block, or the defaults, said something.
+	// places holds where each host or terraform block, or under "" the defaults, said something.
 	places map[string]hclsyntax.Attributes
+
+	defaults    hostSettings
+	defaultVars inventory.Values
+	imported    map[string]bool // the hosts from Ansible
 }
 
-// Inventory reads an inventory. With no path it reads [DefaultInventory], and if that is not
-// there, returns an inventory with no hosts and no Path. It is nil if it cannot be parsed.
+// Inventory reads an inventory in HCL, or one of Ansible's. With no path it reads [DefaultInventory],
+// and if that is not there, returns an inventory with no hosts and no Path. It is nil if it cannot be parsed.
 func (l *Loader) Inventory(path string) (*inventory.Inventory, hcl.Diagnostics) {
 	inv := &inventory.Inventory{Path: resolvePath(l.Dir, path)}
 	if path == "" {
@@ -92,55 +99,71 @@ func (l *Loader) Inventory(path string) (*inventory.Inventory, hcl.Diagnostics) 
 		inv.Path = ""
 		inv.Index()
 		return inv, nil
-	} else if err != nil {
+	} else if err != nil && !errors.Is(err, syscall.EISDIR) {
 		return nil, mistake(hcl.Range{}, "Unreadable inventory", "%s", sentence(err))
-	}
-	body, diags := l.parse(inv.Path, text)
-	if body == nil {
-		return nil, diags
 	}
 	// What the inventory reads is kept as part of it, if at all, and not as the run's input.
 	world := &World{Loader: &Loader{Secrets: l.Secrets, Inputs: new(Inputs)}}
 	d := &inventoryDecoder{
-		scope: &Scope{world: world, dir: filepath.Dir(inv.Path)},
-		inv:   inv, names: map[string]hcl.Range{}, places: map[string]hclsyntax.Attributes{},
+		scope: &Scope{world: world, dir: filepath.Dir(inv.Path)}, inv: inv, defaults: hostSettings{Jobs: true},
+		names: map[string]hcl.Range{}, places: map[string]hclsyntax.Attributes{}, imported: map[string]bool{},
 	}
-	d.decode(body)
+	if err != nil || isAnsible(inv.Path, text) {
+		d.scope.dir = l.Dir // as for Ansible's own commands
+		source := d.readAnsible(inv.Path, nil)
+		if source == nil {
+			return nil, d.diags
+		}
+		d.importHosts(source, nil)
+	} else if body, diags := l.parse(inv.Path, text); body == nil {
+		return nil, diags
+	} else if !d.decode(body) {
+		return nil, d.diags
+	}
 	inv.Index()
 	d.checkHosts()
 	return inv, d.diags
 }
 
-func (d *inventoryDecoder) decode(body *hclsyntax.Body) {
-	d.only(body, "An inventory", []string{"vars"}, []string{"defaults", "host", "terraform", "notify"})
+// decode reports whether all the hosts could be found.
+func (d *inventoryDecoder) decode(body *hclsyntax.Body) bool {
+	d.only(body, "An inventory", []string{"vars"}, []string{"defaults", "host", "ansible", "terraform", "notify"})
 	d.inv.Vars = d.values(nil, body.Attributes["vars"])
 
-	defaults := hostSettings{Jobs: true}
-	var defaultVars inventory.Values
-	var defaultAttrs hclsyntax.Attributes
-	for _, block := range body.Blocks {
-		if block.Type == "defaults" && d.labelled(block) && d.unique(d.names, "block", "defaults", block.TypeRange) {
-			d.settings(block, &defaults, "The defaults block", "address")
-			defaultAttrs, defaultVars = block.Body.Attributes, d.values(nil, block.Body.Attributes["vars"])
-		}
-	}
+	var hosts []*hclsyntax.Block
+	byName := map[string]*hclsyntax.Block{}
 	for _, block := range body.Blocks {
 		switch {
+		case block.Type == "defaults" && d.labelled(block) && d.unique(d.names, "block", "defaults", block.TypeRange):
+			d.settings(block, &d.defaults, "The defaults block", "address")
+			d.places[""], d.defaultVars = block.Body.Attributes, d.values(nil, block.Body.Attributes["vars"])
 		case block.Type == "notify":
 			d.notify(block)
 		case block.Type != "host" && block.Type != "terraform" || !d.labelled(block, "NAME") || !d.name(block):
 		case block.Type == "host":
-			d.places[block.Labels[0]] = maps.Clone(block.Body.Attributes)
-			for name, attr := range defaultAttrs {
-				if block.Body.Attributes[name] == nil {
-					d.places[block.Labels[0]][name] = attr
-				}
-			}
-			d.host(block, defaults, defaultVars)
+			hosts, byName[block.Labels[0]] = append(hosts, block), block
 		default:
 			d.terraform(block)
 		}
 	}
+	for _, block := range body.Blocks {
+		if block.Type == "ansible" && d.labelled(block, "PATH") {
+			source := d.readAnsible(resolvePath(d.scope.dir, block.Labels[0]), block)
+			if source == nil {
+				return false
+			}
+			d.importHosts(source, byName)
+		}
+	}
+	for _, block := range hosts {
+		if name := block.Labels[0]; !d.imported[name] {
+			s := d.defaultsFor(name)
+			d.settings(block, &s, "A host")
+			d.place(name, block.Body.Attributes)
+			d.inv.Hosts = append(d.inv.Hosts, s.host(name, d.values(d.defaultVars, block.Body.Attributes["vars"])))
+		}
+	}
+	return true
 }
 
 func (d *inventoryDecoder) name(block *hclsyntax.Block) bool {
@@ -148,7 +171,7 @@ func (d *inventoryDecoder) name(block *hclsyntax.Block) bool {
 	case !inventoryName.MatchString(name):
 		d.report(at, "Invalid name", "A name holds only letters, digits, dots, underscores and hyphens, and does not begin with a hyphen.")
 	case block.Type == "host" && (name == step.Local || name == inventory.All):
-		d.report(at, "Reserved name", `"local" is the operator's machine and "all" is every host. Choose another name.`)
+		d.report(at, "Reserved name", "%s", reservedNames)
 	default:
 		return d.unique(d.names, block.Type, name, at)
 	}
@@ -174,18 +197,27 @@ func (d *inventoryDecoder) settings(block *hclsyntax.Block, target any, owner st
 	d.diags = append(d.diags, d.scope.bind(value, block.Body.Attributes, block.DefRange()).diags...)
 }
 
-func (d *inventoryDecoder) host(block *hclsyntax.Block, s hostSettings, vars inventory.Values) {
-	name := block.Labels[0]
-	if s.Jump == name { // the defaults' jump host is reached directly
+func (d *inventoryDecoder) defaultsFor(host string) hostSettings {
+	s := d.defaults
+	if s.Jump == host { // the defaults' jump host is reached directly
 		s.Jump = ""
 	}
-	d.settings(block, &s, "A host")
-	d.inv.Hosts = append(d.inv.Hosts, inventory.Host{
-		Name: name, Address: strings.Trim(s.Address, "[]"), Port: s.Port, User: s.User,
-		IdentityFile: string(s.IdentityFile), KnownHosts: string(s.KnownHosts), Jump: s.Jump,
-		Sudo: s.Sudo, Attached: !s.Jobs, Groups: s.Groups, Cluster: s.Cluster,
-		Vars: d.values(vars, block.Body.Attributes["vars"]),
-	})
+	return s
+}
+
+// place notes where a host's settings stand: in its own block, or else in the defaults.
+func (d *inventoryDecoder) place(host string, own hclsyntax.Attributes) {
+	d.places[host] = hclsyntax.Attributes{}
+	maps.Copy(d.places[host], d.places[""])
+	maps.Copy(d.places[host], own)
+}
+
+func (h hostSettings) host(name string, vars inventory.Values) inventory.Host {
+	return inventory.Host{
+		Name: name, Address: strings.Trim(h.Address, "[]"), Port: h.Port, User: h.User,
+		IdentityFile: string(h.IdentityFile), KnownHosts: string(h.KnownHosts), Jump: h.Jump,
+		Sudo: h.Sudo, Attached: !h.Jobs, Groups: h.Groups, Cluster: h.Cluster, Vars: vars,
+	}
 }
 
 func (d *inventoryDecoder) terraform(block *hclsyntax.Block) {
@@ -236,7 +268,7 @@ func (d *inventoryDecoder) checkHosts() {
 	for _, host := range d.inv.Hosts {
 		attrs := d.places[host.Name]
 		for _, group := range host.Groups {
-			if _, clash := d.inv.Host(group); clash {
+			if _, clash := d.inv.Host(group); clash && host.Import == nil {
 				d.report(attrs["groups"].Expr.Range(), "Duplicate name", "%q is a host, so it cannot be a group too.", group)
 			}
 		}

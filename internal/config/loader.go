@@ -41,6 +41,7 @@ type Loader struct {
 	texts    map[string][]byte // every file that was read, by path
 	runbooks map[string]*Runbook
 	order    []string // the runbooks' paths, as they were first met
+	varUses  []varUse // of all the runbooks
 	contexts sync.Map // the *hcl.EvalContext with the functions of each folder
 	open     []string // the chain of includes that is being loaded
 }
@@ -120,7 +121,7 @@ func (l *Loader) load(ref, dir string, from hcl.Range) (*Runbook, hcl.Diagnostic
 			"This is the mark that stands for a secret in a run's copy of its runbook. Put the secret back, best as a sensitive variable.")
 	}
 	if body != nil {
-		l.open = append(l.open, path)
+		l.open, l.varUses = append(l.open, path), append(l.varUses, varUses(body)...)
 		rb, diags = l.decodeRunbook(path, body)
 		l.open = l.open[:len(l.open)-1]
 	}

@@ -103,7 +103,7 @@ func hostValue(host inventory.Host) cty.Value {
 		"address": cty.StringVal(host.Address),
 		"cluster": cty.StringVal(host.Cluster),
 		"groups":  stringList(host.Groups),
-		"vars":    cty.ObjectVal(host.Vars),
+		"vars":    hostVars(host),
 	})
 }
 

@@ -52,7 +52,11 @@ func (b *scriptBuilder) evaluate(expr hclsyntax.Expression) (cty.Value, hcl.Diag
 			return b.code(template, func(string) []byte { return text })
 		}, map[string]function.Function{valueFunction: b.valueFunction()}),
 	}
-	return e.valueIn(ctx, rewritten, diags)
+	value, diags := e.valueIn(ctx, rewritten, diags)
+	if b.unknown && diags == nil {
+		diags = e.unreadableVars(rewritten, ctx)
+	}
+	return value, diags
 }
 
 // build makes the script of what evaluate returned.

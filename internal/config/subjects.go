@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/inventory"
 )
 
 // Subjects are the hosts that a block names.
@@ -53,6 +54,11 @@ func (s *Scope) Subjects(h *Head) (Subjects, error) {
 	for _, name := range unknown {
 		diags = append(diags, s.unknownHost(name, at)...)
 	}
+	for _, name := range names {
+		if s.world.Inventory.Ambiguous(name) {
+			diags = append(diags, mistake(at, "Ambiguous name "+strconv.Quote(name), "It is a host, and a group with other hosts. Rename one of them.")...)
+		}
+	}
 	if h.on != nil {
 		s.world.Inventory.Sort(hosts)
 	}
@@ -80,7 +86,7 @@ func (s *Scope) DefaultSubjects(block Block, cluster string) (Subjects, error) {
 	}
 	if hosts = s.world.inCluster(hosts, cluster); len(hosts) == 0 {
 		return Subjects{}, mistake(call.at, "No host to run on",
-			`The kind %q runs on a host of the group %q, and there is none. Add one, or give "on".`, call.Kind.Name, group)
+			`The kind %q runs on a host of the group %q, and there is none. Add one, or give "on".%s`, call.Kind.Name, group, importHint(inv, group))
 	}
 	return Subjects{Hosts: hosts, Any: true}, nil
 }
@@ -96,7 +102,16 @@ func (s *Scope) unknownHost(name string, at hcl.Range) hcl.Diagnostics {
 		return mistake(at, "Unknown host "+strconv.Quote(name),
 			"There is no inventory: %s is not in this folder. Name one with -i.", DefaultInventory)
 	}
-	return mistake(at, "Unknown host "+strconv.Quote(name), "The inventory has no such host or group. %s", Suggest(name, inv.Names()))
+	return mistake(at, "Unknown host "+strconv.Quote(name), "The inventory has no such host or group. %s%s%s",
+		Suggest(name, inv.Names()), importHint(inv, name), leftOut(inv))
+}
+
+// leftOut names the parts of the inventory that could not be read, where a missing host may be.
+func leftOut(inv *inventory.Inventory) string {
+	if len(inv.Notices) == 0 {
+		return ""
+	}
+	return "\n" + strings.Join(inv.Notices, "\n")
 }
 
 // Narrow applies --limit and --cluster. They leave helpers and the operator's machine alone.

@@ -41,6 +41,11 @@ func FromJSON(data json.RawMessage) (cty.Value, error) {
 	return value.Value, err
 }
 
+// Masked returns values with a mask in place of each secret, however short.
+func Masked(values map[string]cty.Value) map[string]cty.Value {
+	return printable(cty.ObjectVal(values)).AsValueMap()
+}
+
 // printable replaces what is secret or unknown by words that say so.
 func printable(value cty.Value) cty.Value {
 	switch kind := value.Type(); {

@@ -32,6 +32,15 @@ type Host struct {
 	Groups       []string `json:"groups,omitempty"`
 	Cluster      string   `json:"cluster,omitempty"`
 	Vars         Values   `json:"vars,omitempty"`
+
+	// Only an Ansible inventory gives the rest.
+	Local        bool    `json:"local,omitempty"` // another name for the operator's machine
+	ProxyJump    string  `json:"proxy_jump,omitempty"`
+	ProxyCommand string  `json:"proxy_command,omitempty"`
+	Password     string  `json:"-"`
+	SudoPassword string  `json:"-"`
+	Unusable     string  `json:"unusable,omitempty"` // why it must not be contacted
+	Import       *Import `json:"import,omitempty"`
 }
 
 // ForKinds returns what a kind may know of the host.
@@ -53,7 +62,12 @@ type Inventory struct {
 	Vars      Values           `json:"vars,omitempty"`
 	Terraform []step.Terraform `json:"terraform,omitempty"`
 	Notify    []Webhook        `json:"-"`
+	// Declared are groups that exist even if no host is in them.
+	Declared []string `json:"declared,omitempty"`
+	// Notices name what could not be read, where nothing shows whether a run needs it.
+	Notices []string `json:"-"`
 
+	imports  bool
 	position map[string]int
 	groups   map[string][]string
 }
@@ -62,8 +76,11 @@ type Inventory struct {
 func (inv *Inventory) Index() {
 	inv.position = map[string]int{}
 	inv.groups = map[string][]string{All: nil}
+	for _, group := range inv.Declared {
+		inv.groups[group] = nil
+	}
 	for i, host := range inv.Hosts {
-		inv.position[host.Name] = i
+		inv.position[host.Name], inv.imports = i, inv.imports || host.Import != nil
 		for _, group := range slices.Compact(slices.Sorted(slices.Values(append([]string{All}, host.Groups...)))) {
 			inv.groups[group] = append(inv.groups[group], host.Name)
 		}
@@ -84,7 +101,7 @@ func (inv *Inventory) Groups() map[string][]string { return inv.groups }
 // Names returns every name that [Inventory.Expand] knows.
 func (inv *Inventory) Names() []string {
 	names := slices.AppendSeq([]string{step.Local}, maps.Keys(inv.groups))
-	return slices.Sorted(slices.Values(slices.AppendSeq(names, maps.Keys(inv.position))))
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(names, maps.Keys(inv.position)))))
 }
 
 // Expand turns names of hosts and groups into hosts, each once and in the order given.

@@ -33,6 +33,7 @@ func (e Env) Validate(sources Sources) error {
 		world.Inventory = nil
 	}
 	if rb != nil {
+		diags = append(diags, world.AdmitHostVars()...)
 		bound, more := world.Bind(rb, given)
 		diags = slices.Concat(diags, more, world.Validate(rb, bound.Values))
 	}
@@ -55,7 +56,7 @@ func (e Env) prepare(ctx context.Context, p *prepared, given map[string]config.G
 	if p.runbook == nil {
 		return Mistakes(world.Loader, diags)
 	}
-	diags = append(diags, p.narrow()...)
+	diags = slices.Concat(diags, p.narrow(), world.AdmitHostVars())
 	for {
 		var more hcl.Diagnostics
 		p.bound, more = world.Bind(p.runbook, given)
@@ -101,6 +102,9 @@ func (p *prepared) narrow() hcl.Diagnostics {
 	hosts, unknown := inv.Expand(p.limit)
 	for _, name := range unknown {
 		diags = append(diags, flagMistake("--limit", "The inventory has no host or group %q. %s", name, config.Suggest(name, inv.Names())))
+	}
+	if i := slices.IndexFunc(p.limit, inv.Ambiguous); i >= 0 {
+		diags = append(diags, flagMistake("--limit", "%q is a host, and a group with other hosts. Rename one of them.", p.limit[i]))
 	}
 	if len(p.limit) > 0 {
 		p.world.Limit = map[string]bool{}

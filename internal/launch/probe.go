@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -39,6 +40,14 @@ func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, pa
 		return nil, fmt.Errorf("%s has no hosts yet", inv.Path)
 	} else if hosts[0] == step.Local {
 		return nil, errors.New(`"local" is this machine, which is not reached by SSH`)
+	}
+	first := hosts[0]
+	hosts = slices.DeleteFunc(hosts, func(name string) bool {
+		host, _ := inv.Host(name)
+		return targetOf(inv, host).Local
+	})
+	if len(hosts) == 0 {
+		return nil, fmt.Errorf("%q is this machine, which is not reached by SSH", first)
 	}
 
 	options := e.SSH

@@ -68,13 +68,13 @@ func (p *process) notice(host, text string) {
 }
 
 func (p *process) target(name string) remote.Target {
-	if name == step.Local {
+	host, _ := p.world.Inventory.Host(name)
+	if name == step.Local || host.Local && host.Unusable == "" {
 		if p.env.Local != nil {
 			return *p.env.Local
 		}
-		return remote.Target{Name: name, Local: true}
+		return remote.Target{Name: step.Local, Local: true}
 	}
-	host, _ := p.world.Inventory.Host(name)
 	return targetOf(p.world.Inventory, host)
 }
 
@@ -82,6 +82,8 @@ func targetOf(inv *inventory.Inventory, host inventory.Host) remote.Target {
 	target := remote.Target{
 		Name: host.Name, Address: host.Address, Port: host.Port, User: host.User,
 		IdentityFile: host.IdentityFile, KnownHosts: host.KnownHosts, Attached: host.Attached,
+		ProxyJump: host.ProxyJump, ProxyCommand: host.ProxyCommand, Local: host.Local && host.Unusable == "", Refusal: host.Unusable,
+		Password: host.Password, SudoPassword: host.SudoPassword,
 	}
 	if jump, ok := inv.Host(host.Jump); ok {
 		through := targetOf(inv, jump)

@@ -137,7 +137,9 @@ func (e Env) presentInventory(world *config.World, setup *journal.Setup, named s
 	}
 	var stored inventory.Inventory
 	if json.Unmarshal(setup.Inventory, &stored) == nil && stored.Path != "" {
-		if present, diags := world.Loader.Inventory(stored.Path); !diags.HasErrors() {
+		loader := e.Loader()
+		loader.Dir = setup.Dir // where an Ansible inventory had its second group_vars
+		if present, diags := loader.Inventory(stored.Path); !diags.HasErrors() {
 			return present, nil
 		}
 	}
@@ -227,6 +229,11 @@ func reviveInventory(world *config.World, data journal.Data, present *inventory.
 					"name the inventory to go on with, with -i", host.Name, inv.Path)
 			}
 			inv.Hosts[i] = now
+		} else if now, _ := present.Host(host.Name); host.Import != nil && now.Import != nil {
+			host.Import.Lookup = now.Import.Lookup // for the variables that only an edited runbook names
+			if now.Address == host.Address && now.Port == host.Port && now.User == host.User {
+				inv.Hosts[i].Password, inv.Hosts[i].SudoPassword = now.Password, now.SudoPassword
+			}
 		}
 	}
 	for i, root := range inv.Terraform {

@@ -59,7 +59,7 @@ func (e Env) restage(process *replay.Process, edits Sources) (*prepared, error) 
 		return nil, Mistakes(world.Loader, append(diags, more...))
 	}
 	given, yetMore := standIns(p, setup.Variables, edits.Runbook != "")
-	diags = slices.Concat(diags, more, yetMore, p.narrow())
+	diags = slices.Concat(diags, more, yetMore, p.narrow(), world.AdmitHostVars())
 	maps.Copy(given, fresh)
 	p.bound, more = world.Bind(p.runbook, given)
 	for _, v := range p.bound.Missing {

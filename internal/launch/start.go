@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -65,6 +66,9 @@ func (e Env) create(p *prepared, started journal.RunStarted) (*process, error) {
 	if err := errors.Join(proc.recordSetup(), proc.world.Journal.Sync()); err != nil {
 		return nil, errors.Join(err, file.Close(), os.RemoveAll(e.Store.Dir(started.ID)))
 	}
+	for _, text := range p.world.Inventory.Notices {
+		proc.notice("", text)
+	}
 	return proc, nil
 }
 
@@ -99,7 +103,15 @@ func (p *process) recordSetup() error {
 // recordable returns the inventory with only the site's variables that this run has a use for.
 // The others may be the secrets of other runbooks, and so may Terraform's environment.
 func recordable(world *config.World) (journal.Data, error) {
-	site := inventory.Inventory{Path: world.Inventory.Path, Hosts: world.Inventory.Hosts, Vars: inventory.Values{}}
+	site := inventory.Inventory{Path: world.Inventory.Path, Hosts: slices.Clone(world.Inventory.Hosts), Vars: inventory.Values{}, Declared: world.Inventory.Declared}
+	for i, host := range site.Hosts {
+		if host.ProxyCommand != "" { // a command line, which may have a password in it
+			site.Hosts[i].ProxyCommand = secret.Mask
+		}
+		if host.Import != nil { // it has only the variables that the runbooks name
+			site.Hosts[i].Vars = config.Masked(host.Vars)
+		}
+	}
 	for name, value := range world.Inventory.Vars {
 		if declared, sensitive := world.Declares(name); sensitive || declared && world.HoldsSecret(value) {
 			site.Vars[name] = cty.StringVal(secret.Mask)

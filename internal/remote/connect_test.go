@@ -68,6 +68,12 @@ func TestPasswordsAreAskedForOnce(t *testing.T) {
 			advises(t, c.try(), "has been refused")
 			advises(t, c.try(), "has been refused")
 			equal(t, "wrong answers before giving up", len(operator.asked), 3)
+
+			first.options.Prompter, first.target.Password = nil, "right"
+			c = first.open(t)
+			check(t, c.try())
+			_, err = c.pool.Machine(second.target).Query(t.Context(), remote.Exec{})
+			advises(t, err, "nobody is there") // one host's password is not sent to another
 		})
 	}
 }

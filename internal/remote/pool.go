@@ -95,6 +95,7 @@ func (p *Pool) host(t *Target) *link.Host {
 	return p.network.Host(sshconfig.Host{
 		Name: t.Name, Address: t.Address, Port: t.Port, User: t.User,
 		IdentityFile: t.IdentityFile, KnownHosts: t.KnownHosts,
+		ProxyJump: t.ProxyJump, ProxyCommand: t.ProxyCommand, Password: t.Password, Refusal: t.Refusal,
 	}, p.host(t.Jump))
 }
 

@@ -28,6 +28,10 @@ type Target struct {
 	KnownHosts   string  // in place of the user's files
 	Jump         *Target // may have a Jump of its own
 
+	ProxyJump, ProxyCommand string // as ssh takes them; Jump wins
+	Password, SudoPassword  string // tried, on this host alone, before the operator is asked
+	Refusal                 string // if set, connecting fails with this reason
+
 	Local    bool // the operator's machine: no SSH
 	Attached bool // never use jobs or a long-lived shell
 }

@@ -105,6 +105,7 @@ func (s *side) open(ctx context.Context) (*session, error) {
 	for {
 		var password string
 		if s.needPassword {
+			operator.Offer(lock, s.m.target.SudoPassword)
 			var err error
 			if password, err = operator.Password(ctx, lock, "sudo password on "+lock.Name); err != nil {
 				return nil, sudoPasswordProblem(err)

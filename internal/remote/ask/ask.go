@@ -147,6 +147,19 @@ func (o *Operator) Know(realm, password string) {
 	o.given[realm] = append(o.given[realm], password)
 }
 
+// Offer makes password the next to try on lock, and on no other, unless lock has refused it.
+func (o *Operator) Offer(lock Lock, password string) {
+	if password == "" {
+		return
+	}
+	o.onSecret(password)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if h := o.history(lock); !slices.Contains(h.refused, password) {
+		h.current = password
+	}
+}
+
 // Refused notes that lock did not take password, which is then not tried there unless it is typed again.
 func (o *Operator) Refused(lock Lock, password string) {
 	o.mu.Lock()

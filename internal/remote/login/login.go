@@ -99,6 +99,7 @@ func (l *Login) lock() ask.Lock {
 func (l *Login) askPassword() (password string, err error) {
 	resume := l.handshake.Pause()
 	defer resume()
+	l.operator.Offer(l.lock(), l.config.Password)
 	l.password, err = l.operator.Password(l.ctx, l.lock(), "SSH password for "+l.config.Account())
 	if err != nil {
 		l.note("the host would take a password, but %v", err)

@@ -21,6 +21,10 @@ type Host struct {
 	User         string
 	IdentityFile string
 	KnownHosts   string
+
+	ProxyJump, ProxyCommand string // either replaces both of the configuration's
+	Password                string
+	Refusal                 string // if set, the host does not resolve, for this reason
 }
 
 // Config is how to connect to one host. Its paths and its command are expanded.
@@ -45,6 +49,7 @@ type Config struct {
 	IdentityFiles    []string
 	CertificateFiles []string
 	IdentitiesOnly   bool
+	Password         string   // from the inventory
 	Methods          []string // of authentication, in order
 }
 

@@ -46,6 +46,9 @@ func builtIn() settings {
 
 // Resolve returns how to connect to h.
 func (src Source) Resolve(ctx context.Context, h Host) (*Config, error) {
+	if h.Refusal != "" {
+		return nil, errors.New(h.Refusal)
+	}
 	h.Address = strings.Trim(h.Address, "[]")
 	s, err := src.read(ctx, h)
 	if err != nil {
@@ -63,6 +66,7 @@ func (src Source) Resolve(ctx context.Context, h Host) (*Config, error) {
 		HostKeyAlias:   s.get("hostkeyalias"),
 		HashKnownHosts: s.get("hashknownhosts") == "yes",
 		IdentitiesOnly: s.get("identitiesonly") == "yes",
+		Password:       h.Password,
 		Methods:        s.methods(),
 	}
 	c.NamedIdentity = c.expandPath(h.IdentityFile)
@@ -83,6 +87,9 @@ func (src Source) Resolve(ctx context.Context, h Host) (*Config, error) {
 		c.Agent = c.expandPath(agent)
 	}
 
+	if h.ProxyJump != "" || h.ProxyCommand != "" {
+		s["proxyjump"], s["proxycommand"] = []string{h.ProxyJump}, []string{h.ProxyCommand}
+	}
 	if jumps := s.get("proxyjump"); jumps != "" {
 		c.Jumps, err = parseJumps(jumps)
 	} else {

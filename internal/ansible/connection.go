@@ -1,0 +1,186 @@
+package ansible
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+)
+
+// Setting is one thing about a connection. Those that a host block has bear its argument's name.
+type Setting string
+
+// The settings.
+const (
+	Address      Setting = "address"
+	Port         Setting = "port"
+	User         Setting = "user"
+	IdentityFile Setting = "identity_file"
+	Sudo         Setting = "sudo"
+	// Route is the kind of connection and the options for ssh, which may decide anything.
+	Route Setting = "route"
+)
+
+// Connection is how Ansible would reach a host. What is zero, the inventory does not say.
+type Connection struct {
+	Local                       bool
+	Address, User, IdentityFile string
+	Port                        int
+	Sudo                        *bool
+	KnownHosts                  string
+	ProxyJump, ProxyCommand     string
+	// The passwords are empty too if they cannot be read: the operator can still be asked.
+	Password, SudoPassword string
+
+	// Doubts are the settings that cannot be honoured. The host must not be contacted while one stands.
+	Doubts []Doubt
+}
+
+// Doubt is why a setting is not known.
+type Doubt struct {
+	*Gap
+	Setting Setting
+	// Var is the variable that is to blame, and is empty if a whole file is.
+	Var string
+}
+
+// connector works out one host's Connection.
+type connector struct {
+	Connection
+	host Host
+}
+
+// Connection reads the host's ansible_* variables.
+func (h Host) Connection() Connection {
+	c := &connector{host: h}
+	// ssh keeps the first value that it is given, and this is the order in which Ansible gives them.
+	c.sshArguments("ansible_ssh_args")
+	if text, name := c.text(Port, "ansible_port", "ansible_ssh_port"); text != "" {
+		c.setPort(text, name)
+	}
+	user, _ := c.text(User, "ansible_user", "ansible_ssh_user")
+	key, _ := c.text(IdentityFile, "ansible_private_key_file", "ansible_ssh_private_key_file")
+	c.User, c.IdentityFile = cmp.Or(c.User, user), cmp.Or(key, c.IdentityFile)
+	c.sshArguments("ansible_ssh_common_args")
+	c.sshArguments("ansible_ssh_extra_args")
+	address, _ := c.text(Address, "ansible_host", "ansible_ssh_host")
+	c.Address = strings.Trim(cmp.Or(c.Address, address), "[]")
+	c.become()
+	c.Password = h.password("ansible_password", "ansible_ssh_pass", "ansible_ssh_password")
+	c.SudoPassword = h.password("ansible_become_password", "ansible_become_pass", "ansible_sudo_pass")
+
+	switch kind, name := c.text(Route, "ansible_connection"); pluginName(kind) {
+	case "", "ssh", "smart", "paramiko", "paramiko_ssh":
+	case "local":
+		ip, err := netip.ParseAddr(c.Address)
+		if !c.doubts(Address) && (c.Address == "" || c.Address == "localhost" || err == nil && ip.IsLoopback()) {
+			return Connection{Local: true}
+		}
+		// Such a host is driven through an API. Its steps must not run on the operator's machine.
+		c.doubt(Route, name, "it is local, but the host has the address of another machine")
+	default:
+		c.doubt(Route, name, "belay connects only by ssh or local")
+	}
+	c.doubtDefaults()
+	return c.Connection
+}
+
+// doubtDefaults refuses to let the address or the login come from a default, where a vault in
+// the host's own host_vars may give them.
+func (c *connector) doubtDefaults() {
+	if len(c.host.ownGaps) == 0 {
+		return
+	}
+	if _, err := netip.ParseAddr(c.host.Name); err != nil && c.Address == "" {
+		c.Doubts = append(c.Doubts, Doubt{Gap: c.host.ownGaps[0], Setting: Address})
+	}
+	if c.User == "" {
+		c.Doubts = append(c.Doubts, Doubt{Gap: c.host.ownGaps[0], Setting: User})
+	}
+}
+
+func pluginName(name string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(name, "ansible.builtin."), "ansible.legacy.")
+}
+
+func (c *connector) doubt(setting Setting, name, format string, args ...any) {
+	c.Doubts = append(c.Doubts, Doubt{c.host.Vars[name].gap(format, args...), setting, name})
+}
+
+func (c *connector) doubts(setting Setting) bool {
+	return slices.ContainsFunc(c.Doubts, func(d Doubt) bool { return d.Setting == setting })
+}
+
+// text returns the value and the name of the last of names that is set, wherever each was set.
+func (c *connector) text(setting Setting, names ...string) (text, name string) {
+	for _, name := range slices.Backward(names) {
+		v, set := c.host.Vars[name]
+		if v.Gap != nil {
+			c.Doubts = append(c.Doubts, Doubt{v.Gap, setting, name})
+			return "", name
+		} else if !set || v.Value.IsNull() {
+			continue
+		}
+		value, err := convert.Convert(v.Value, cty.String)
+		if err != nil {
+			c.doubt(setting, name, "it must be one value, and not a list or a map")
+			return "", name
+		}
+		return value.AsString(), name
+	}
+	return "", ""
+}
+
+func (h Host) password(names ...string) string {
+	text, _ := (&connector{host: h}).text("", names...)
+	return text
+}
+
+func (v Var) integer() (int, bool) {
+	if v.Gap != nil || v.Value.IsNull() {
+		return 0, false
+	}
+	text, err := convert.Convert(v.Value, cty.String)
+	if err != nil {
+		return 0, false
+	}
+	number, err := strconv.Atoi(text.AsString())
+	return number, err == nil
+}
+
+func (c *connector) setPort(text, name string) {
+	port, err := strconv.Atoi(text)
+	if err != nil || port < 1 || port > 65535 {
+		c.doubt(Port, name, "a port is a number from 1 to 65535")
+		return
+	}
+	c.Port = cmp.Or(c.Port, port)
+}
+
+func (c *connector) become() {
+	text, name := c.text(Sudo, "ansible_become")
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "":
+		return
+	case "n", "no", "off", "0", "false", "f":
+		c.Sudo = new(false)
+		return
+	case "y", "yes", "on", "1", "true", "t":
+		c.Sudo = new(true)
+	default:
+		c.doubt(Sudo, name, "it is neither yes nor no")
+	}
+	if user, name := c.text(Sudo, "ansible_become_user", "ansible_sudo_user"); user != "" && user != "root" {
+		c.doubt(Sudo, name, "belay becomes only root")
+	}
+	if c.User == "root" {
+		return
+	}
+	if method, name := c.text(Sudo, "ansible_become_method"); method != "" && pluginName(method) != "sudo" {
+		c.doubt(Sudo, name, "belay becomes root only through sudo")
+	}
+}

@@ -1,0 +1,179 @@
+package ansible
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// maxFolders bounds the depth of folders, which a symbolic link can make endless.
+const maxFolders = 16
+
+var (
+	// notASource matches what Ansible passes over in a folder, and belay's own files.
+	notASource     = regexp.MustCompile(`^\.|^(host_vars|group_vars|vars_plugins)$|(~|\.(py[co]|swp|bak|rpm|md|txt|rst|orig|ini|cfg|retry|hcl))$`)
+	varsExtensions = []string{"", ".yml", ".yaml", ".json"}
+
+	firstLine = regexp.MustCompile(`(?m)^[ \t]*[^\s#;].*`)
+	yamlStart = regexp.MustCompile(`^\s*(---|%YAML|\{|- |[^\s=\[]+[ \t]*:(\s|\x{a0}|$))`)
+)
+
+// FirstLine returns the first line of text that is neither empty nor a comment, or nil.
+func FirstLine(text []byte) []byte { return firstLine.Find(text) }
+
+// IsYAML reports whether an inventory begins as YAML or JSON does.
+func IsYAML(text []byte) bool { return yamlStart.Match(FirstLine(text)) }
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func (r *reader) readSources() error {
+	r.varDirs = []string{filepath.Dir(r.Source)}
+	if isFolder(r.Source) {
+		r.varDirs[0] = r.Source
+	}
+	if r.PlaybookDir != "" && r.PlaybookDir != r.varDirs[0] {
+		if !isFolder(r.PlaybookDir) {
+			return fmt.Errorf("%s is not a folder", r.PlaybookDir)
+		}
+		r.varDirs = append(r.varDirs, r.PlaybookDir)
+	}
+	switch err := r.readSource(r.Source, 0); {
+	case err != nil || len(r.order) > 0:
+		return err
+	case len(r.gaps) > 0:
+		return r.gaps[0].gap("%s; save what it gives with ansible-inventory --list --yaml, and name that file", r.gaps[0].Reason)
+	case isFolder(r.Source):
+		return fmt.Errorf("the folder %s has no hosts; files that end in .ini, .cfg, .txt or .hcl are read only when they are named", r.Source)
+	}
+	return nil
+}
+
+func (r *reader) readSource(path string, depth int) error {
+	if slices.Contains(r.IgnoreFiles, path) {
+		return nil
+	} else if isFolder(path) {
+		return eachIn(path, depth, func(name string) error {
+			if notASource.MatchString(name) {
+				return nil
+			}
+			return r.readSource(filepath.Join(path, name), depth+1)
+		})
+	}
+	text, err := r.Read(path)
+	top := Place{path, 1}
+	switch {
+	case bytes.HasPrefix(text, []byte("#!")), err != nil && isProgram(path):
+		r.gaps = append(r.gaps, top.gap("it is an inventory script, which belay never runs"))
+	case err != nil:
+		return err
+	case isVault(text):
+		r.gaps = append(r.gaps, top.gap(vaultReason))
+	case filepath.Ext(path) == ".toml":
+		r.gaps = append(r.gaps, top.gap("it is TOML, which belay does not read"))
+	case IsYAML(text):
+		return r.readYAML(path, text)
+	default:
+		return r.readINI(path, string(text))
+	}
+	return nil
+}
+
+func isProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode()&0o111 != 0
+}
+
+const vaultReason = "it is encrypted with ansible-vault, which belay does not open"
+
+func isVault(text []byte) bool { return bytes.HasPrefix(text, []byte("$ANSIBLE_VAULT")) }
+
+// eachIn visits the names in a folder, sorted.
+func eachIn(dir string, depth int, visit func(name string) error) error {
+	if depth > maxFolders {
+		return fmt.Errorf("%s is past the limit of %d folders inside one another", dir, maxFolders)
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if err := visit(entry.Name()); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// layer is what group_vars or host_vars has for one name.
+type layer struct {
+	vars map[string]Var
+	gaps []*Gap
+}
+
+// overlay gives h what the folders called kind have for each of names.
+func (r *reader) overlay(h *Host, kind string, names ...string) error {
+	for _, dir := range r.varDirs {
+		for _, name := range names {
+			if !filepath.IsLocal(name) || !isFolder(filepath.Join(dir, kind)) {
+				continue
+			}
+			l, err := r.layer(filepath.Join(dir, kind, name))
+			if err != nil {
+				return err
+			}
+			maps.Copy(h.Vars, l.vars)
+			h.Gaps = append(h.Gaps, l.gaps...)
+		}
+	}
+	return nil
+}
+
+// layer reads the first that exists of stem with each extension.
+func (r *reader) layer(stem string) (layer, error) {
+	l, done := r.folders[stem]
+	if done {
+		return l, nil
+	}
+	l.vars = map[string]Var{}
+	for _, extension := range varsExtensions {
+		if _, err := os.Stat(stem + extension); errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err := r.readVars(stem+extension, &l, 0); err != nil {
+			return l, err
+		}
+		break
+	}
+	r.folders[stem], r.gaps = l, append(r.gaps, l.gaps...)
+	return l, nil
+}
+
+func (r *reader) readVars(path string, into *layer, depth int) error {
+	if slices.Contains(r.IgnoreFiles, path) {
+		return nil
+	} else if isFolder(path) {
+		return eachIn(path, depth, func(name string) error {
+			inner, extension := filepath.Join(path, name), filepath.Ext(name)
+			if name[0] == '.' || strings.HasSuffix(name, "~") || !slices.Contains(varsExtensions, extension) || extension != "" && isFolder(inner) {
+				return nil
+			}
+			return r.readVars(inner, into, depth+1)
+		})
+	}
+	text, err := r.Read(path)
+	if err != nil {
+		return err
+	} else if isVault(text) {
+		into.gaps = append(into.gaps, Place{path, 1}.gap(vaultReason))
+		return nil
+	}
+	vars, err := yamlFile(path).parseVars(text)
+	maps.Copy(into.vars, vars)
+	return err
+}

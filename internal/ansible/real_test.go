@@ -1,0 +1,85 @@
+//go:build real
+
+package ansible_test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"github.com/belay-run/belay/internal/ansible"
+)
+
+// listed is a host as both programs are made to describe it.
+type listed struct {
+	Groups []string
+	Vars   map[string]string // each as JSON
+}
+
+func TestRealAnsibleReadsTheSamplesAlike(t *testing.T) {
+	for _, name := range []string{"ini", "yaml", "folder"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			options := sample(t, name)
+			ours := map[string]listed{}
+			for name, host := range load(t, options) {
+				ours[name] = listed{host.Groups, map[string]string{}}
+				for key, v := range host.Vars {
+					ours[name].Vars[key] = show(v)
+				}
+			}
+			if diff := cmp.Diff(askAnsible(t, options), ours); diff != "" || len(ours) == 0 {
+				t.Errorf("of %d hosts (-Ansible +belay):\n%s", len(ours), diff)
+			}
+		})
+	}
+}
+
+// askAnsible runs ansible-inventory --list in the playbooks' folder.
+func askAnsible(t *testing.T, options ansible.Options) map[string]listed {
+	t.Helper()
+	var complaints strings.Builder
+	command := exec.CommandContext(t.Context(), "ansible-inventory", "--list", "-i", options.Source)
+	command.Dir, command.Stderr = options.PlaybookDir, &complaints
+	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(options.Source), "LC_ALL=C.UTF-8", "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED=1"}
+	output, err := command.Output()
+	if err != nil {
+		t.Fatalf("%v: %s", err, &complaints)
+	}
+	var groups map[string]struct {
+		Hosts, Children []string
+		HostVars        map[string]map[string]ctyjson.SimpleJSONValue
+	}
+	if err := json.Unmarshal(output, &groups); err != nil {
+		t.Fatal(err)
+	}
+	hosts := map[string]listed{}
+	var visit func(path []string)
+	visit = func(path []string) {
+		group := groups[path[len(path)-1]]
+		for _, name := range group.Hosts {
+			host := listed{slices.Compact(slices.Sorted(slices.Values(slices.Concat(hosts[name].Groups, path[1:])))), map[string]string{}}
+			for key, v := range groups["_meta"].HostVars[name] {
+				value := v.Value
+				if value.Type() == cty.NilType {
+					value = cty.NullVal(cty.String)
+				}
+				host.Vars[key] = show(ansible.Var{Place: ansible.Place{File: "--list"}, Value: value})
+			}
+			hosts[name] = host
+		}
+		for _, child := range group.Children {
+			visit(append(slices.Clone(path), child))
+		}
+	}
+	visit([]string{"all"})
+	return hosts
+}

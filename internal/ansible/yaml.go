@@ -1,0 +1,188 @@
+package ansible
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/belay-run/belay/internal/yamlfile"
+)
+
+// yamlFile is the path of a file in YAML or JSON.
+type yamlFile string
+
+func (f yamlFile) at(line int) Place { return Place{string(f), line} }
+
+func (f yamlFile) gap(err *yamlfile.Error) *Gap { return &Gap{f.at(err.Line), err.Reason} }
+
+func (r *reader) readYAML(path string, text []byte) error {
+	f := yamlFile(path)
+	root, mistake := yamlfile.Parse(text)
+	if mistake != nil {
+		return f.gap(mistake)
+	}
+	groups, err := f.entries(root)
+	for _, entry := range groups {
+		switch {
+		case entry.Key == "plugin" && entry.Value.Kind == yaml.ScalarNode && !yamlfile.IsNull(entry.Value):
+			r.gaps = append(r.gaps, f.at(entry.Line).gap("it sets up an inventory plugin, which belay never runs"))
+			return nil
+		case entry.Key == "_meta":
+			return f.at(entry.Line).gap("this is what ansible-inventory --list prints, and no inventory; add --yaml to that command")
+		}
+	}
+	for _, entry := range groups {
+		if err := r.yamlGroup(f, entry); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// entries returns those of a mapping of groups or hosts. Ansible would keep only the last of a
+// duplicate, and so lose hosts.
+func (f yamlFile) entries(node *yaml.Node) ([]yamlfile.Entry, error) {
+	entries, err := yamlfile.Entries(node)
+	if err != nil {
+		return nil, f.gap(err)
+	}
+	for _, entry := range entries {
+		if entry.Twice != nil {
+			return nil, f.gap(entry.Twice)
+		}
+	}
+	return entries, nil
+}
+
+// members is entries for hosts and children, where one name may stand alone.
+func (f yamlFile) members(node *yaml.Node) ([]yamlfile.Entry, error) {
+	if node.ShortTag() == "!!str" && yamlfile.Slip(node) == nil {
+		return []yamlfile.Entry{{Key: node.Value, Line: node.Line, Value: &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}}}, nil
+	}
+	return f.entries(node)
+}
+
+func (r *reader) yamlGroup(f yamlFile, definition yamlfile.Entry) error {
+	if definition.Value.Kind != yaml.MappingNode && !yamlfile.IsNull(definition.Value) && definition.Value.Anchor != "" {
+		return nil // it is there to be referred to
+	}
+	sections, err := f.entries(definition.Value)
+	if err != nil {
+		return err
+	}
+	g := r.group(definition.Key)
+	for _, section := range sections {
+		switch section.Key {
+		case "vars":
+			err = f.groupVars(g, section.Value)
+		case "children":
+			err = r.yamlChildren(f, g, section.Value)
+		case "hosts":
+			err = r.yamlHosts(f, g, section.Value)
+		default:
+			// Ansible warns and goes on, which is how a misplaced ansible_user or a host gets lost.
+			if definition.Value.Anchor == "" && section.Value.Anchor == "" {
+				err = f.at(section.Line).gap("a group has only hosts, children and vars, and %q has %q", g.name, section.Key)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f yamlFile) groupVars(g *group, node *yaml.Node) error {
+	vars, err := f.vars(node)
+	for _, name := range slices.Sorted(maps.Keys(vars)) {
+		if err := g.set(name, vars[name]); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (r *reader) yamlChildren(f yamlFile, g *group, node *yaml.Node) error {
+	children, err := f.members(node)
+	for _, child := range children {
+		if err := r.yamlGroup(f, child); err != nil {
+			return err
+		} else if err := g.adopt(r.group(child.Key), f.at(child.Line)); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (r *reader) yamlHosts(f yamlFile, g *group, node *yaml.Node) error {
+	hosts, err := f.members(node)
+	for _, host := range hosts {
+		vars, err := f.vars(host.Value)
+		if err != nil {
+			return err
+		} else if err := r.addHosts(g, host.Key, vars, f.at(host.Line)); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (f yamlFile) parseVars(text []byte) (map[string]Var, error) {
+	root, err := yamlfile.Parse(text)
+	if err != nil {
+		return nil, f.gap(err)
+	}
+	return f.vars(root)
+}
+
+// vars reads a mapping of variables. A mistake inside one spoils only that one.
+func (f yamlFile) vars(node *yaml.Node) (map[string]Var, error) {
+	entries, err := yamlfile.Entries(node)
+	if err != nil {
+		return nil, f.gap(err)
+	}
+	vars := map[string]Var{}
+	for _, entry := range entries {
+		v, err := Var{Place: f.at(entry.Line)}, entry.Twice
+		if err == nil {
+			err = needsAnsible(entry.Value, false)
+		}
+		if err == nil {
+			v.Value, err = yamlfile.Value(entry.Value, unsafeTag)
+		}
+		if err != nil {
+			v.Gap = f.gap(err)
+		}
+		vars[entry.Key] = v
+	}
+	return vars, nil
+}
+
+// unsafeTag marks text that is no template, whatever it looks like.
+const unsafeTag = "!unsafe"
+
+// needsAnsible finds a template or a vault value anywhere in node.
+func needsAnsible(node *yaml.Node, unsafe bool) *yamlfile.Error {
+	node = yamlfile.Resolve(node)
+	unsafe = unsafe || node.Tag == unsafeTag
+	switch {
+	case strings.HasPrefix(node.Tag, "!vault"), node.Value == "__ansible_vault":
+		return &yamlfile.Error{Line: node.Line, Reason: vaultReason}
+	case !unsafe && isTemplate(node.Value):
+		return &yamlfile.Error{Line: node.Line, Reason: templateReason}
+	}
+	for _, child := range node.Content {
+		if err := needsAnsible(child, unsafe); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const templateReason = "it is a Jinja template, which belay does not render"
+
+func isTemplate(text string) bool {
+	return strings.Contains(text, "{{") || strings.Contains(text, "{%") || strings.Contains(text, "{#")
+}
