@@ -34,7 +34,8 @@ func (m *Machine) Endpoint() Endpoint {
 // Inventory returns the path of an inventory of the hosts.
 func (c *Cluster) Inventory() string { return filepath.Join(c.dir, "inventory.hcl") }
 
-// SSHConfig returns the path of a file with which `ssh -F FILE NAME` reaches a host.
+// SSHConfig returns the path of a file with which `ssh -F FILE NAME` reaches a host, by its name
+// or by its simulated address.
 func (c *Cluster) SSHConfig() string { return filepath.Join(c.dir, "ssh_config") }
 
 func (c *Cluster) identityFile() string { return filepath.Join(c.dir, "id_ed25519") }
@@ -106,7 +107,7 @@ func (c *Cluster) writeSSHConfig() error {
 	var text strings.Builder
 	for _, m := range c.machines() {
 		e := m.Endpoint()
-		fmt.Fprintf(&text, "Host %s\n  HostName %s\n  Port %d\n  User %s\n\n", m.Name(), e.Address, e.Port, e.User)
+		fmt.Fprintf(&text, "Host %s %s\n  HostName %s\n  Port %d\n  User %s\n\n", m.Name(), m.Address(), e.Address, e.Port, e.User)
 	}
 	fmt.Fprintf(&text, `Host *
   IdentityFile "%s"

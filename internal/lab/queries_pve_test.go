@@ -15,6 +15,8 @@ var everyProxmoxKind = []struct{ kind, args string }{
 	{"proxmox_quorum", ``},
 	{"proxmox_capacity", ``},
 	{"proxmox_moves", `evacuate = "pve1"`},
+	{"proxmox_guests", ``},
+	{"guest_identity", `on = "pve1"`},
 	{"vm_info", `vmid = 201`},
 	{"vm_migrate", "vmid = 201\ntarget = \"pve2\""},
 	{"vm_config", "vmid = 201\nnameservers = [\"" + lab.GoodDNS + "\"]"},

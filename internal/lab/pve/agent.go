@@ -56,6 +56,23 @@ func (c *Cluster) agentOf(g *guest) (*kernel.Machine, error) {
 	return nil, die("QEMU guest agent is not running")
 }
 
+// agentInterfaces has the loopback, and the machine's address on its first card.
+func (r request) agentInterfaces() (any, error) {
+	m, err := r.agentOf(r.guest)
+	if err != nil {
+		return nil, err
+	}
+	address := func(ip, family string, prefix int) object {
+		return object{"ip-address": ip, "ip-address-type": family, "prefix": prefix}
+	}
+	card, _, _ := strings.Cut(r.guest.config["net0"], ",")
+	_, mac, _ := strings.Cut(card, "=")
+	return object{"result": []object{
+		{"name": "lo", "hardware-address": "00:00:00:00:00:00", "ip-addresses": []object{address("127.0.0.1", "ipv4", 8), address("::1", "ipv6", 128)}},
+		{"name": "eth0", "hardware-address": strings.ToLower(mac), "ip-addresses": []object{address(m.Address, "ipv4", 24), address("fe80::1", "ipv6", 64)}},
+	}}, nil
+}
+
 // printResult prints an object, given the JSON of its values, as Perl's JSON does.
 func (c *call) printResult(fields map[string]string) {
 	var lines []string

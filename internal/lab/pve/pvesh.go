@@ -60,6 +60,7 @@ var routes = []route{
 	{"nodes/{node}/qemu/{vmid}/snapshot", "", request.guestSnapshots},
 	{"nodes/{node}/qemu/{vmid}/status/current", "", request.guestStatus},
 	{"nodes/{node}/qemu/{vmid}/migrate", "target=", request.preconditions},
+	{"nodes/{node}/qemu/{vmid}/agent/network-get-interfaces", "", request.agentInterfaces},
 	{"nodes/{node}/lxc", "", guestList(true)},
 	{"nodes/{node}/lxc/{vmid}/config", "current", request.guestConfig},
 	{"nodes/{node}/lxc/{vmid}/status/current", "", request.guestStatus},

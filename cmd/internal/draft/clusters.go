@@ -1,0 +1,181 @@
+package draft
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/inventory"
+	"github.com/belay-run/belay/steps/discover"
+)
+
+// cluster is the hosts that share one RKE2 certificate authority, and those that they list.
+type cluster struct {
+	id, name string
+	hosts    []*host
+	members  []discover.Member // empty if no server could list them
+	unlisted string            // why
+}
+
+func (c *cluster) add(h *host, role string) {
+	h.cluster, h.Groups, c.hosts = c, []string{groupOf[role]}, append(c.hosts, h)
+}
+
+// findClusters believes a host's own files first, and then what a cluster lists.
+func (d *Draft) findClusters() {
+	for _, h := range d.guests {
+		id := h.identity
+		if id.Role == "" {
+			continue
+		}
+		i := slices.IndexFunc(d.clusters, func(c *cluster) bool { return c.id == id.ClusterID })
+		if i < 0 {
+			i, d.clusters = len(d.clusters), append(d.clusters, &cluster{id: id.ClusterID})
+		}
+		c := d.clusters[i]
+		if c.add(h, id.Role); len(id.Members) > len(c.members) {
+			c.members = id.Members
+		}
+		c.unlisted = cmp.Or(c.unlisted, id.Unlisted)
+	}
+	slices.SortStableFunc(d.clusters, func(a, b *cluster) int { return max(len(b.members), len(b.hosts)) - max(len(a.members), len(a.hosts)) })
+	taken := names{}
+	for _, c := range d.clusters {
+		c.name = taken.take(c.commonPrefix(), "rke2")
+	}
+	for _, c := range d.clusters {
+		if len(c.members) == 0 {
+			d.unknown = append(d.unknown, fmt.Sprintf("whether the cluster %s has more nodes: %s", c.name, cmp.Or(c.unlisted, "none of its servers was found")))
+		}
+		for _, m := range c.members {
+			if !c.accounts(m) {
+				d.place(c, m)
+			}
+		}
+	}
+	for _, c := range d.clusters {
+		for _, h := range c.hosts {
+			h.Cluster = c.name
+		}
+	}
+}
+
+// accounts reports whether one of the cluster's hosts has said that it is the member.
+func (c *cluster) accounts(m discover.Member) bool {
+	return slices.ContainsFunc(c.hosts, func(h *host) bool { return h.identity.Role != "" && h.identity.NodeName == m.Name })
+}
+
+// roleWords tell nodes apart within a cluster, and so name none.
+var roleWords = []string{"server", "master", "control", "cp", "agent", "worker", "node"}
+
+// commonPrefix returns the words with which all the names in a cluster begin. RKE2 has no name for it.
+func (c *cluster) commonPrefix() string {
+	var all [][]string
+	for _, h := range c.hosts {
+		all = append(all, strings.Split(strings.ToLower(plain(h.guest.Name)), "-"))
+	}
+	for _, m := range c.members {
+		all = append(all, strings.Split(plain(m.Name), "-"))
+	}
+	common := 0
+	for _, word := range all[0] {
+		differs := func(words []string) bool { return common >= len(words)-1 || words[common] != word }
+		if slices.Contains(roleWords, word) || slices.ContainsFunc(all, differs) {
+			break
+		}
+		common++
+	}
+	return strings.Join(all[0][:common], "-")
+}
+
+// isNamed compares names without their domains. The guest's own will do, or Proxmox's for it.
+func (h *host) isNamed(name string) bool {
+	short := func(name string) string {
+		name, _, _ = strings.Cut(strings.ToLower(name), ".")
+		return name
+	}
+	return name != "" && h.guest.VMID != 0 && (short(h.identity.NodeName) == short(name) || short(h.guest.Name) == short(name))
+}
+
+// fit says how well a guest answers to a member; 0 is not at all. An address alone counts only
+// while the member is alive: DHCP may have given a dead one's to a stranger, which a recovery
+// would then make a node.
+func (h *host) fit(m discover.Member) int {
+	named, there := h.isNamed(m.Name), h.has(m.Address)
+	switch {
+	case h.guest.Windows || h.guest.VMID == 0:
+		return 0
+	case named && there && !h.stopped():
+		return 4
+	case named && there:
+		return 3
+	case there && m.Ready && !h.seen && !h.stopped():
+		return 2
+	case named && !h.guest.Container && (!m.Ready || h.Address == "" && !h.stopped()):
+		return 1
+	}
+	return 0
+}
+
+// place finds the machine of a member that has not spoken for itself.
+func (d *Draft) place(c *cluster, m discover.Member) {
+	var best []*host
+	fit := 1
+	for _, h := range d.guests {
+		if f := h.fit(m); f == 1 && h.identity.Role != "" {
+			continue // a namesake in another cluster
+		} else if f > fit {
+			best, fit = []*host{h}, f
+		} else if f == fit {
+			best = append(best, h)
+		}
+	}
+	if len(best) == 0 {
+		d.addStranger(c, m)
+		return
+	}
+	h := best[0]
+	if len(best) > 1 || h.cluster != nil || d.contested(c, h, fit) {
+		for _, h := range best {
+			h.lacks("whether it is the %s %q that the cluster %s lists", m.Role, m.Name, c.name)
+		}
+		return
+	}
+	if c.add(h, m.Role); h.Address == "" {
+		h.Address, h.source = m.Address, "its cluster"
+	}
+	if h.seen {
+		h.note("Its cluster lists it, but it has never joined: it seems to have been made again, empty.")
+	} else {
+		h.note("Its role is as its cluster lists it; it was not seen from inside.")
+	}
+	if m.Address != "" && !h.has(m.Address) {
+		h.lacks("whether it is the same node: only the name agrees, and the cluster knew it at %s", m.Address)
+	}
+}
+
+// contested reports whether another cluster misses a member that a guest fits as well.
+func (d *Draft) contested(c *cluster, h *host, fit int) bool {
+	return slices.ContainsFunc(d.clusters, func(other *cluster) bool {
+		return other != c && slices.ContainsFunc(other.members, func(m discover.Member) bool { return !other.accounts(m) && h.fit(m) >= fit })
+	})
+}
+
+// addStranger adds a member that is no guest of this Proxmox.
+func (d *Draft) addStranger(c *cluster, m discover.Member) {
+	h := &host{about: fmt.Sprintf("the Node %q, which is no guest of this Proxmox", m.Name), source: "its cluster"}
+	h.Host = inventory.Host{Name: d.names.take(plain(m.Name), plain(c.name+"-"+m.Name)), Address: m.Address, User: d.request.User, Sudo: true}
+	if !m.Ready {
+		h.lacks("whether its machine still exists: it is not Ready")
+	}
+	c.add(h, m.Role)
+	d.guests = append(d.guests, h)
+}
+
+// isListed reports whether a server has listed a member that is this guest beyond doubt.
+func (d *Draft) isListed(h *host) bool {
+	return slices.ContainsFunc(d.guests, func(server *host) bool {
+		return slices.ContainsFunc(server.identity.Members, func(m discover.Member) bool { return h.fit(m) > 1 })
+	})
+}

@@ -1,0 +1,251 @@
+// Package draft discovers a site, and writes a first inventory of it. It guesses nothing: what it
+// could not learn stands in the file, marked.
+package draft
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/inventory"
+	"github.com/belay-run/belay/steps/discover"
+)
+
+// The groups that the built-in runbooks expect.
+const proxmoxGroup = "proxmox"
+
+var groupOf = map[string]string{discover.Server: "servers", discover.Agent: "agents"}
+
+// Draft is what has been learnt of a site.
+type Draft struct {
+	// Unasked says that there are guests to look into, and that there was no leave to.
+	Unasked bool
+
+	request  Request
+	nodes    []*host // the one that was asked comes first
+	guests   []*host // and the nodes of clusters that are no guests
+	clusters []*cluster
+	roots    []step.Terraform
+
+	templates []string
+	unknown   []string
+	names     names
+}
+
+// host is a block of the inventory, with the evidence for it.
+type host struct {
+	inventory.Host
+	about   string   // what it is
+	source  string   // of its address
+	notes   []string // worth knowing
+	unknown []string // for the operator to find out
+	omitted string   // why it is only a comment
+
+	node     discover.Node
+	guest    discover.Guest
+	identity discover.Identity
+	seen     bool // it has been looked into
+	cluster  *cluster
+}
+
+func (h *host) note(format string, args ...any) {
+	h.notes = append(h.notes, fmt.Sprintf(format, args...))
+}
+
+func (h *host) lacks(format string, args ...any) {
+	h.unknown = append(h.unknown, fmt.Sprintf(format, args...))
+}
+
+func (h *host) stopped() bool { return h.guest.Status == "stopped" }
+
+// has reports whether the host is known to have an address.
+func (h *host) has(address string) bool {
+	return address != "" && (h.Address == address || slices.Contains(h.identity.Addresses, address))
+}
+
+// names are those that are taken, in lower case: ssh does not tell "Web" from "web".
+type names map[string]bool
+
+func hostNames() names {
+	return names{step.Local: true, inventory.All: true, proxmoxGroup: true, groupOf[discover.Server]: true, groupOf[discover.Agent]: true}
+}
+
+var (
+	unfit     = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+	loginName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@\\$-]*$`)
+)
+
+// plain returns what of a text an inventory and a shell both take as a name.
+func plain(text string) string {
+	text = strings.Trim(unfit.ReplaceAllString(text, "-"), ".-")
+	return text[:min(len(text), 100)]
+}
+
+// take returns the first of the wishes that is free, or else the last one with a number.
+func (n names) take(wishes ...string) string {
+	last := wishes[len(wishes)-1]
+	for i := 0; ; i++ {
+		name := fmt.Sprint(last, "-", i-len(wishes)+2)
+		if i < len(wishes) {
+			name = wishes[i]
+		}
+		if name != "" && !n[strings.ToLower(name)] {
+			n[strings.ToLower(name)] = true
+			return name
+		}
+	}
+}
+
+// addSite takes in what Proxmox has said. entry is the way by which it was reached.
+func (d *Draft) addSite(site discover.Site, entry inventory.Host) {
+	d.unknown, d.names = site.Unknown, hostNames()
+	for _, node := range site.Nodes {
+		d.addNode(node, entry)
+	}
+	namesakes := map[string]int{}
+	for _, g := range site.Guests {
+		if !g.Template {
+			namesakes[strings.ToLower(plain(g.Name))]++
+		}
+	}
+	for _, g := range site.Guests {
+		if g.Template {
+			d.templates = append(d.templates, fmt.Sprintf("%d %q", g.VMID, g.Name))
+		} else {
+			d.addGuest(g, namesakes[strings.ToLower(plain(g.Name))] > 1)
+		}
+	}
+}
+
+func (d *Draft) addNode(node discover.Node, entry inventory.Host) {
+	h := &host{node: node, Host: inventory.Host{Address: node.Address, User: entry.User, Sudo: entry.Sudo, Groups: entry.Groups}}
+	if h.Name = d.names.take(plain(node.Name), plain(node.Name+"-node")); h.Name != node.Name {
+		h.about = fmt.Sprintf("the node %q", node.Name)
+	}
+	if !node.Online {
+		h.note("It is down, or cut off from the others.")
+	}
+	if node.Asked {
+		h.Address, h.Port = entry.Address, entry.Port
+		d.nodes = slices.Insert(d.nodes, 0, h)
+		return
+	}
+	if h.Address == "" {
+		h.lacks("its address, so its name is used")
+	}
+	d.nodes = append(d.nodes, h)
+}
+
+// addGuest gives each of several namesakes its id, so that none passes for the real one.
+func (d *Draft) addGuest(g discover.Guest, namesake bool) {
+	h := &host{guest: g, source: g.Source, Host: inventory.Host{Address: g.Address, User: d.request.User, Sudo: true}}
+	name, numbered := plain(g.Name), plain(g.Name)+"-"+strconv.Itoa(g.VMID)
+	if name == "" {
+		numbered = "guest" + numbered
+	} else if namesake {
+		name = ""
+	}
+	kind := "VM"
+	if g.Container {
+		kind = "container"
+	}
+	h.Name, h.about = d.names.take(name, numbered), fmt.Sprintf("%s %d on %s", kind, g.VMID, g.Node)
+	if h.Name != g.Name {
+		h.about += fmt.Sprintf(", named %q", g.Name)
+	}
+	if !d.nodeOf(h).node.Online {
+		h.about += ", whose node is down"
+	} else if g.Status != "running" {
+		h.about += ", " + g.Status
+	}
+	if h.User == "" && loginName.MatchString(g.User) {
+		h.User = g.User
+	}
+	d.guests = append(d.guests, h)
+}
+
+// nodeOf returns a node that is down for a guest whose node has left the cluster.
+func (d *Draft) nodeOf(guest *host) *host {
+	if i := slices.IndexFunc(d.nodes, func(n *host) bool { return n.node.Name == guest.guest.Node }); i >= 0 {
+		return d.nodes[i]
+	}
+	return new(host)
+}
+
+// addIdentity takes in one look into a guest.
+func (h *host) addIdentity(id discover.Identity) {
+	if len(id.Addresses) > 0 && !slices.Contains(id.Addresses, h.Address) {
+		if h.Address != "" {
+			h.note("It does not have %s, the address from %s.", h.Address, h.source)
+		}
+		h.Address, h.source = id.Addresses[0], "its guest agent"
+	}
+	if len(id.Addresses) == 0 {
+		id.Addresses = h.identity.Addresses
+	}
+	if h.seen = id.Unseen == ""; !h.seen && h.identity.Unseen != "" {
+		id.Unseen = h.identity.Unseen + "; by SSH, " + id.Unseen
+	}
+	h.identity = id
+}
+
+// rival returns another guest that is not stopped and has the same address, or nil.
+func (d *Draft) rival(h *host) *host {
+	if i := slices.IndexFunc(d.guests, func(other *host) bool { return other != h && !other.stopped() && other.has(h.Address) }); i >= 0 {
+		return d.guests[i]
+	}
+	return nil
+}
+
+// conclude decides which guests become hosts, and marks what is missing.
+func (d *Draft) conclude() {
+	d.findClusters()
+	for _, h := range d.guests {
+		if h.cluster == nil && !h.guest.Container && !h.guest.Windows {
+			d.doubtRole(h)
+		}
+		rival := d.rival(h)
+		if rival != nil {
+			h.lacks("whose address this is: %s has it too", rival.Name)
+		}
+		if others := slices.DeleteFunc(slices.Clone(h.identity.Addresses), func(a string) bool { return a == h.Address }); len(others) > 0 {
+			h.note("It also has %s.", strings.Join(others, ", "))
+		}
+		switch {
+		case h.guest.Windows:
+			h.omitted = "it runs Windows"
+		case h.Address == "":
+			h.omitted = "it has no address"
+			h.lacks("its address")
+		case h.stopped() && (h.cluster == nil || rival != nil):
+			h.omitted = "it is stopped"
+		case h.guest.VMID == 0 && rival != nil:
+			h.omitted = "its address leads to another machine"
+		}
+	}
+	if slices.ContainsFunc(d.guests, func(h *host) bool { return h.omitted == "" && h.User == "" }) {
+		d.unknown = append(d.unknown, "the login on hosts that have no user below; it is left to the SSH configuration, or set it in defaults")
+	}
+}
+
+// doubtRole marks a VM that is in no cluster, unless that is certain.
+func (d *Draft) doubtRole(h *host) {
+	switch {
+	case h.identity.Unseen != "":
+		h.lacks("whether it is an RKE2 node: %s", h.identity.Unseen)
+	case !h.seen:
+		h.lacks("whether it is an RKE2 node: it was not looked into")
+	case h.identity.Installed:
+		h.lacks("its role and cluster: it has RKE2, but has never joined")
+	}
+	for _, c := range d.clusters {
+		if slices.ContainsFunc(c.hosts, func(m *host) bool { return h.has(m.identity.Joins) || h.isNamed(m.identity.Joins) }) {
+			h.lacks("its role: nodes of %s join through it, so it is their load balancer, or was a server", c.name)
+		} else if h.seen && !h.identity.Installed && len(c.members) == 0 {
+			h.lacks("whether it is a node of %s that was made again empty", c.name)
+		}
+	}
+}

@@ -1,0 +1,35 @@
+// Package discover holds the kinds with which belay init learns a site. The types of their
+// outputs are exported for that command to read.
+package discover
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// Kinds returns the kinds of this package.
+func Kinds() []step.Kind { return []step.Kind{guestsKind(), identityKind()} }
+
+// firstAddress returns the first of the texts that is an address by which another machine could
+// reach a host, less its prefix length, or "".
+func firstAddress(texts ...string) string {
+	for _, text := range texts {
+		text, _, _ = strings.Cut(text, "/")
+		if address, err := netip.ParseAddr(text); err == nil && address.IsGlobalUnicast() && address.Zone() == "" {
+			return address.String()
+		}
+	}
+	return ""
+}
+
+// brief returns an error with the last line of its output, which is where a program says why.
+func brief(err error) string {
+	if problem, ok := errors.AsType[*step.Problem](err); ok && problem.Output != "" {
+		output := strings.TrimSpace(problem.Output)
+		return err.Error() + ": " + output[strings.LastIndexByte(output, '\n')+1:]
+	}
+	return err.Error()
+}

@@ -1,0 +1,149 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/census"
+	"github.com/belay-run/belay/steps/internal/phrase"
+	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/tf"
+)
+
+func guestsKind() step.Kind {
+	return step.Check(step.Spec{
+		Name:    "proxmox_guests",
+		Summary: "List a Proxmox cluster's nodes and guests, with their addresses",
+		Details: `It asks one node, which needs no quorum, and contacts no guest. An address comes from the guest's configuration, or else from the state of one of the inventory's Terraform roots. Guests on a node that is down are listed too.`,
+		Example: `check "proxmox_guests" "site" {}`,
+		Group:   pve.Group, Serves: pve.Answers,
+	}, guestList{})
+}
+
+type guestList struct{}
+
+// Site is the outputs of proxmox_guests.
+type Site struct {
+	Nodes   []Node   `json:"nodes" doc:"Each with name, address, online, and asked for the one that answered."`
+	Guests  []Guest  `json:"guests" doc:"Each with vmid, name, node, status, container, template, windows, agent, user, macs, address and source."`
+	Unknown []string `json:"unknown" doc:"What could not be read, or does not agree."`
+}
+
+// Node is a Proxmox node.
+type Node struct {
+	Name    string `json:"name"`
+	Address string `json:"address"` // may be empty
+	Online  bool   `json:"online"`
+	Asked   bool   `json:"asked"`
+}
+
+// Guest is a VM or a container, as it is seen from outside.
+type Guest struct {
+	VMID      int    `json:"vmid"`
+	Name      string `json:"name"`
+	Node      string `json:"node"`
+	Status    string `json:"status"` // running, stopped, unknown, or a state of QEMU
+	Container bool   `json:"container"`
+	Template  bool   `json:"template"`
+	Windows   bool   `json:"windows"`
+	Agent     bool   `json:"agent"` // it is set up to have one
+	User      string `json:"user"`  // the one that cloud-init makes, if it is named
+
+	MACs    []string `json:"macs"`    // of its network cards, in order
+	Address string   `json:"address"` // may be empty
+	Source  string   `json:"source"`  // of the address
+}
+
+func (guestList) Inspect(ctx context.Context, r step.Reader) (found step.Finding[step.None, Site], err error) {
+	client, site := pve.On(r), &found.Outputs
+	cluster, err := client.Cluster(ctx)
+	if err != nil {
+		return found, err
+	} else if !cluster.Quorate {
+		site.Unknown = append(site.Unknown, cluster.NoQuorum().Reason+", so what it says of guests may be out of date")
+	}
+	for _, node := range cluster.Nodes {
+		site.Nodes = append(site.Nodes, Node{node.Name, firstAddress(node.IP), bool(node.Online), bool(node.Local)})
+	}
+	listed, err := client.Guests(ctx, cluster)
+	if err != nil {
+		return found, err
+	}
+	configured, err := census.Take(ctx, r, nil)
+	if err != nil {
+		site.Unknown, configured = append(site.Unknown, "the guests' settings: "+brief(err)), new(census.Census)
+	}
+	for _, guest := range listed {
+		settings, _ := configured.Guest(int(guest.VMID))
+		site.Guests = append(site.Guests, describe(guest, settings))
+	}
+	for _, block := range r.Site().Terraform {
+		if err := site.addState(ctx, r, block.Name); err != nil {
+			site.Unknown = append(site.Unknown, "what Terraform knows: "+brief(err))
+		}
+	}
+	found.Summary = phrase.Count(len(site.Nodes), "node") + " and " + phrase.Count(len(site.Guests), "guest")
+	return found, ctx.Err()
+}
+
+var macAddress = regexp.MustCompile(`(?i)(?:[0-9a-f]{2}:){5}[0-9a-f]{2}`)
+
+// maxCards is how many network cards Proxmox gives a guest.
+const maxCards = 32
+
+// describe prefers the configuration, since the listing lacks a name while a node is down.
+func describe(listed pve.Guest, settings census.Guest) Guest {
+	config := settings.Config
+	g := Guest{
+		VMID: int(listed.VMID), Name: cmp.Or(settings.Name(), string(listed.Name)), Node: listed.Node, Status: listed.Status,
+		Container: listed.Type == pve.Container, Template: bool(listed.Template) || config.Is("template"),
+		Windows: strings.HasPrefix(string(config["ostype"]), "w"), User: string(config["ciuser"]),
+		Agent: slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(config["agent"].Main("enabled"))),
+	}
+	option, source := "ipconfig", "cloud-init"
+	if g.Container {
+		option, source = "net", "its configuration"
+	}
+	var v4, v6 []string
+	for i := range maxCards {
+		card := strconv.Itoa(i)
+		if mac := macAddress.FindString(string(config["net"+card])); mac != "" {
+			g.MACs = append(g.MACs, mac)
+			v4, v6 = append(v4, config[option+card].Property("ip")), append(v6, config[option+card].Property("ip6"))
+		}
+	}
+	if g.Address = firstAddress(append(v4, v6...)...); g.Address != "" {
+		g.Source = source
+	}
+	return g
+}
+
+// addState gives addresses to the guests that lack one. An id may have been used again since the
+// state was written, so the names must agree too.
+func (s *Site) addState(ctx context.Context, r step.Reader, name string) error {
+	root, err := tf.Args{Root: name}.Open(ctx, r)
+	if err != nil {
+		return err
+	}
+	state, err := root.Pull(ctx)
+	if err != nil {
+		return err
+	}
+	for _, managed := range state.Guests() {
+		i := slices.IndexFunc(s.Guests, func(g Guest) bool { return g.VMID == managed.VMID && (managed.Name == "" || g.Name == managed.Name) })
+		switch address := firstAddress(managed.Addresses()...); {
+		case managed.Deposed != "":
+		case i < 0:
+			s.Unknown = append(s.Unknown, fmt.Sprintf("what became of %s in %s: Proxmox has no guest of its id (%d) and name", managed.Address, root, managed.VMID))
+		case s.Guests[i].Address == "" && address != "":
+			s.Guests[i].Address, s.Guests[i].Source = address, "Terraform's state"
+		}
+	}
+	return nil
+}
