@@ -55,7 +55,7 @@ needs a fact that was never recorded.`,
 	set.Float64Var(&flags.speed, "speed", 0, "show it `N` times as fast as it happened, and not at once")
 	set.BoolVar(&flags.step, "step", false, "stop after each step and check, where its commands can be opened")
 	set.StringVar(&flags.edits.Runbook, "runbook", "", "ask what this `RUNBOOK` would have done")
-	set.StringArrayVar(&flags.edits.Vars, "var", nil, "set a variable, as `NAME=VALUE`")
+	set.StringArrayVar(&flags.edits.Vars, "var", nil, "ask what another value would have done, as `NAME=VALUE`")
 	set.StringArrayVar(&flags.edits.VarFiles, "var-file", nil, "read variables from a `FILE` in HCL, JSON or YAML")
 	return command
 }
@@ -69,7 +69,7 @@ func (a *app) replay(ctx context.Context, args []string, flags replayFlags) erro
 	if err != nil {
 		return err
 	}
-	env, events, whatIf := a.env(), recording.Events, flags.edits.Runbook != ""
+	env, events, whatIf := a.env(), recording.Events, flags.edits.WhatIf()
 	env.Store, _ = a.store() // only a rollback's replay needs one, and says so
 	if whatIf {
 		events = nil

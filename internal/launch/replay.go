@@ -46,7 +46,7 @@ func (e Env) Replay(ctx context.Context, recording *replay.Recording, edits Sour
 			Inventory: p.world.Inventory, Machine: replay.Machine, Secrets: e.Secrets, History: history,
 			RunID: recording.Started.ID, Operator: recording.Started.Operator,
 		}
-		tape, goesOn := e.play(ctx, process, opts, edits.Runbook != "", &verdict)
+		tape, goesOn := e.play(ctx, process, opts, edits.WhatIf(), &verdict)
 		if ctx.Err() != nil {
 			return verdict, ctx.Err()
 		} else if !goesOn {
@@ -57,6 +57,10 @@ func (e Env) Replay(ctx context.Context, recording *replay.Recording, edits Sour
 	verdict.Matches = len(verdict.Differences) == 0
 	return verdict, nil
 }
+
+// WhatIf reports whether a replay with these edits asks about another run than the recorded one.
+// A variable file alone does not: it is how a replay is given its secrets again.
+func (s Sources) WhatIf() bool { return s.Runbook != "" || len(s.Vars) > 0 }
 
 // play replays one process, and reports whether the next one still follows from it.
 func (e Env) play(ctx context.Context, process *replay.Process, opts engine.Options, edited bool, verdict *replay.Verdict) (*replay.Tape, bool) {

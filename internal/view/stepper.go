@@ -71,6 +71,8 @@ func (s *Stepper) pause(calls []*journal.Call) bool {
 			}
 		case number >= 1 && number <= len(calls):
 			s.open(calls[number-1])
+		default:
+			fmt.Fprintf(s.out, "That is none of these; the last number here is %d.\n", len(calls))
 		}
 	}
 }

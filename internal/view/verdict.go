@@ -57,6 +57,8 @@ func (p *Printer) Verdict(v replay.Verdict, whatIf bool, run journal.Summary) {
 	case v.Matches:
 		paint, word = Green, "matched "
 		text = fmt.Sprintf("The replay agrees with the record of %s in %d results. Nothing was run.", v.Run, v.Results)
+	case whatIf && certain == 0 && v.Ended:
+		paint, word, text = Cyan, "unknown ", "The record of run "+v.Run+" lacks facts that this runbook needs, so what it would have done from there is unknown."
 	case whatIf && certain == 0:
 		paint, word = Cyan, "unknown "
 		text = "The record lacks facts that this runbook needs. If those had passed, it would have acted as run " + v.Run + " did, as far as can be told."
