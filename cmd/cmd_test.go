@@ -37,7 +37,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("EXAMPLES", examples)
 			return os.Mkdir(env.Getenv("BELAY_HOST_DIR"), 0o700)
 		},
-		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "cluster": cluster, "webhook": webhook},
+		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "cluster": cluster, "proxmox": proxmox, "webhook": webhook},
 		RequireExplicitExec: true,
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,9 @@ import (
 	"github.com/belay-run/belay/internal/inventory"
 	"github.com/belay-run/belay/internal/launch"
 )
+
+// allAtOnce is so many hosts that those which are down are waited for together.
+const allAtOnce = 1000
 
 func (a *app) hostsCommand() *cobra.Command {
 	var flags runFlags
@@ -45,6 +49,7 @@ It changes nothing, and trusts no key. The exit status is 1 if anything fails.`,
 	}
 	addInventory(command.Flags(), &flags.sources.Inventory)
 	flags.addRoute(command.Flags())
+	command.Flags().Lookup("parallel").DefValue, flags.control.Parallel = strconv.Itoa(allAtOnce), allAtOnce
 	return command
 }
 

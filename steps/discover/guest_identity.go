@@ -74,7 +74,7 @@ func (g guestIdentity) Inspect(ctx context.Context, r step.Reader) (found step.F
 	switch {
 	case err != nil:
 		id.Unseen = brief(err)
-		found.Summary = "not seen: " + id.Unseen
+		found.Warn("it could not be looked into: %s", id.Unseen)
 	case id.Role == "":
 		found.Summary = "it has joined no cluster"
 	case len(id.Members) > 0:

@@ -50,6 +50,8 @@ type Failure struct {
 // privileged are the groups on which the built-in runbooks need root.
 var privileged = []string{"proxmox", "servers", "agents"}
 
+const readableKeys = "make known_hosts a file that you can read"
+
 // Judge makes the report on a host. flags are those that a command must repeat to mean the same
 // hosts, each after a space, and mask hides secrets.
 func Judge(p launch.Probed, flags string, mask func(string) string) Report {
@@ -63,15 +65,21 @@ func Judge(p launch.Probed, flags string, mask func(string) string) Report {
 	reason, fix := explain(p.Err)
 	switch p.Stage {
 	case remote.Reach:
-		if _, untrusted := errors.AsType[*hostkey.Error](p.Err); untrusted && strings.HasPrefix(reason, "jump host") {
-			reason, fix = "the key of its jump host is not trusted", trustKeys(flags)
+		switch _, untrusted := errors.AsType[*hostkey.Error](p.Err); {
+		case untrusted && strings.HasPrefix(reason, "jump host"):
+			fail(&r.Reachable, "reachable", "the key of its jump host is not trusted", trustKeys(flags))
+		case untrusted: // known_hosts is read before the host is dialled
+			fail(&r.Key, "key", reason, cmp.Or(fix, readableKeys))
+		case p.Unusable != "":
+			fail(&r.Reachable, "reachable", reason, cmp.Or(fix, "mend its entry in the inventory"))
+		default:
+			fail(&r.Reachable, "reachable", reason, cmp.Or(fix, "see that it is up and runs sshd, and check its address, port and jump in the inventory"))
 		}
-		fail(&r.Reachable, "reachable", reason, cmp.Or(fix, "see that it is up and runs sshd, and check its address, port and jump in the inventory"))
 	case remote.Trust:
 		if p.Err == nil {
 			reason, fix = distrust(p.Key), trustKeys(flags)
 		}
-		fail(&r.Key, "key", reason, cmp.Or(fix, "make known_hosts readable"))
+		fail(&r.Key, "key", reason, cmp.Or(fix, readableKeys))
 	case remote.LogIn:
 		fail(&r.Login, "login", reason, cmp.Or(fix, "see that ssh gives this user a shell, and that the host has a POSIX sh"))
 	case remote.Elevate:

@@ -162,9 +162,9 @@ func (d *Draft) contested(c *cluster, h *host, fit int) bool {
 	})
 }
 
-// addStranger adds a member that is no guest of this Proxmox.
+// addStranger adds a member for which there is no guest, such as one on bare metal.
 func (d *Draft) addStranger(c *cluster, m discover.Member) {
-	h := &host{about: fmt.Sprintf("the Node %q, which is no guest of this Proxmox", m.Name), source: "its cluster"}
+	h := &host{about: fmt.Sprintf("the Node %q, which matches no guest of this Proxmox", m.Name), source: "its cluster"}
 	h.Host = inventory.Host{Name: d.names.take(plain(m.Name), plain(c.name+"-"+m.Name)), Address: m.Address, User: d.request.User, Sudo: true}
 	if !m.Ready {
 		h.lacks("whether its machine still exists: it is not Ready")

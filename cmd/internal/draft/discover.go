@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -69,6 +70,9 @@ func Discover(ctx context.Context, env launch.Env, req Request) (*Draft, error) 
 	} else if req.User != "" && !loginName.MatchString(req.User) {
 		return nil, fmt.Errorf("--user %q is no login name", req.User)
 	}
+	if _, nobody := env.Person.(prompt.Nobody); !nobody {
+		env.Person = &firm{Person: env.Person}
+	}
 	d, taken := &Draft{request: req}, names{}
 	for _, dir := range req.Terraform {
 		d.roots = append(d.roots, step.Terraform{Name: taken.take(plain(filepath.Base(dir)), "root"), On: step.Local, Dir: dir})
@@ -87,6 +91,24 @@ func Discover(ctx context.Context, env launch.Env, req Request) (*Draft, error) 
 	}
 	d.conclude()
 	return d, nil
+}
+
+// firm is an operator who is not asked again after a no. Otherwise each guest of a node whose key
+// they decline would bring the same question.
+type firm struct {
+	prompt.Person
+	declined sync.Map
+}
+
+func (f *firm) Ask(ctx context.Context, q prompt.Question) (string, error) {
+	if _, declined := f.declined.Load(q.Text); declined {
+		return prompt.No, nil
+	}
+	answer, err := f.Person.Ask(ctx, q)
+	if answer == prompt.No && !q.Hidden {
+		f.declined.Store(q.Text, true)
+	}
+	return answer, err
 }
 
 func (d *Draft) look(ctx context.Context, env launch.Env, runbook string, inv *inventory.Inventory) (map[string]*journal.CheckFinished, error) {

@@ -14,9 +14,9 @@ import (
 	"github.com/belay-run/belay/steps/discover"
 )
 
-// The groups that the built-in runbooks expect.
 const proxmoxGroup = "proxmox"
 
+// groupOf has the group in which the built-in runbooks expect each role.
 var groupOf = map[string]string{discover.Server: "servers", discover.Agent: "agents"}
 
 // Draft is what has been learnt of a site.
@@ -227,7 +227,7 @@ func (d *Draft) conclude() {
 		}
 	}
 	if slices.ContainsFunc(d.guests, func(h *host) bool { return h.omitted == "" && h.User == "" }) {
-		d.unknown = append(d.unknown, "the login on hosts that have no user below; it is left to the SSH configuration, or set it in defaults")
+		d.unknown = append(d.unknown, "the login on guests with no user below: ~/.ssh/config decides, unless you set user in defaults")
 	}
 }
 

@@ -127,7 +127,7 @@ func (w *world) hides(secrets ...string) {
 	for _, s := range secrets {
 		// What comes through a guest agent is in base64, at any of three offsets.
 		for _, form := range append(inBase64(s), s) {
-			if strings.Contains(strings.NewReplacer(`\\n`, "").Replace(all), form) {
+			if strings.Contains(strings.ReplaceAll(all, `\\n`, ""), form) {
 				w.t.Errorf("the secret %q has got out, as %q", s, form)
 			}
 		}
@@ -243,14 +243,15 @@ func TestAHalfBrokenSite(t *testing.T) {
 	w := newWorld(t)(labsite.Start(t, lab.Options{
 		Hosts: append(nodes(4), node("k-server", "servers", "k", 201), node("k-lost", "agents", "k", 202), node("k-off", "agents", "k", 203),
 			mute, node("k-metal", "agents", "k", 0), node("k-shut", "agents", "k", 205),
-			node("edge-server", "servers", "edge", 301), lab.HostSpec{Name: "stranger", VMID: 401}),
+			node("edge-server", "servers", "edge", 301), lab.HostSpec{Name: "stranger", VMID: 401}, lab.HostSpec{Name: "web", VMID: 405}),
 		Proxmox: pve.Spec{Guests: []pve.GuestSpec{
 			vm(201, "k-server", "pve1", "agent", "enabled=1", "ipconfig0", "ip=192.0.2.250/24", "cipassword", "cloud-password", "description", "pw: described-password"),
 			vm(202, "k-lost", "pve3", "agent", "1"), vm(203, "k-off", "pve1", "agent", "1"), vm(204, "k-mute", "pve1", "agent", "1"), vm(205, "k-shut", "pve2", "agent", "1"),
 			vm(301, "edge-server", "pve1", "ipconfig0", "ip=192.0.2.111/24,gw=192.0.2.1", "ciuser", "ops"),
 			vm(401, "stranger", "pve1", "ipconfig0", "ip=192.0.2.112/24"),
 			vm(402, "twin", "pve1", "ipconfig0", "ip=192.0.2.201/24"), vm(403, "twin", "pve1", "ipconfig0", "ip=dhcp"),
-			vm(404, "desktop", "pve1", "ostype", "win11", "agent", "1"),
+			vm(404, "desktop", "pve1", "ostype", "win11", "agent", "1"), vm(405, "web", "pve2", "agent", "1"),
+			{VMID: 406, Name: "spare", Node: "pve1", Stopped: true, Config: map[string]string{"ipconfig0": "ip=192.0.2.206/24"}},
 			{VMID: 500, Name: "servers", Node: "pve1", Container: true, Config: map[string]string{"net0": "name=eth0,hwaddr=BC:24:11:00:00:01,ip=192.0.2.202/24"}},
 			{VMID: 9000, Name: "k-off", Node: "pve1", Template: true},
 		}},
@@ -266,13 +267,22 @@ func TestAHalfBrokenSite(t *testing.T) {
 	}), "")
 	w.must(os.WriteFile(w.lab.Workstation().KnownHosts, []byte(kept), 0o600))
 
+	var asked []string
+	w.person = answerer(func(q prompt.Question) string {
+		asked = append(asked, strings.Fields(q.Text)[0])
+		return prompt.No
+	})
+	w.Control.Parallel = 1 // so that the guests of pve2 do not share one attempt to reach it
 	w.init(draft.Request{LookInside: new(true), Terraform: []string{"/no/such/module"}})
+	if !slices.Equal(asked, []string{"pve2", "stranger"}) {
+		t.Errorf("it asked about the keys of %q", asked)
+	}
 	w.has("pve1 pve1 0 proxmox", "pve2 192.0.2.102 0 proxmox", "pve3 192.0.2.103 0 proxmox", "pve4 192.0.2.104 0 proxmox",
 		"k-server 192.0.2.105 201 servers k", "k-lost 192.0.2.106 202 agents k", "k-off 192.0.2.107 203 agents k", "k-mute 192.0.2.108 204 agents k",
 		"k-shut 192.0.2.110 205 agents k", "k-metal 192.0.2.109 0 agents k", "edge-server 192.0.2.111 301 servers edge",
-		"stranger 192.0.2.112 401", "twin-402 192.0.2.201 402", "servers-500 192.0.2.202 500")
+		"stranger 192.0.2.112 401", "twin-402 192.0.2.201 402", "web 192.0.2.113 405", "servers-500 192.0.2.202 500")
 	w.says("It is down", "whose node is down", "It does not have 192.0.2.250", "is unknown (ssh-ed25519 SHA256:", `no address: host "twin-403"`,
-		"it runs Windows", `9000 "k-off"`, "UNKNOWN: what Terraform knows")
+		"it runs Windows", `it is stopped: host "spare"`, `9000 "k-off"`, "UNKNOWN: what Terraform knows")
 	token := w.lab.RKE2("edge").Token()
 	w.hides("cloud-password", "described-password", token[strings.LastIndex(token, ":")+1:])
 	if now, _ := os.ReadFile(w.lab.Workstation().KnownHosts); string(now) != kept {
