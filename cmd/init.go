@@ -147,7 +147,8 @@ func (a *app) writeInventory(path string, found *draft.Draft, sshConfig string) 
 	} else {
 		fmt.Fprint(a.stdout, "\n"+describeDraft(style, path, summary, found.Unasked))
 	}
-	fmt.Fprintf(a.stdout, "\n%s\n  %s    # can each host be reached?\n  %s   # what is wrong?\n", style.Paint(view.Bold, "Next:"), view.Harmless(next[0]), view.Harmless(next[1]))
+	fmt.Fprintf(a.stdout, "\n%s see whether each host can be reached, and then what is wrong.\n", style.Paint(view.Bold, "Next:"))
+	fmt.Fprint(a.stdout, view.Style{}.Wrap("  ", strings.Join(next, "\n")))
 	return nil
 }
 
