@@ -26,6 +26,7 @@ type runFlags struct {
 	metricsFile string
 	metrics     *notify.Metrics
 	grouped     bool // equal outputs are shown once
+	brief       bool // checks are left to the diagnosis
 }
 
 func addInventory(set *pflag.FlagSet, path *string) {

@@ -78,7 +78,7 @@ ran), 3 plan found changes, 4 paused for an answer, 130 interrupted.`,
 			root.AddCommand(command)
 		}
 	}
-	add("Begin:", a.initCommand(), a.hostsCommand())
+	add("Begin:", a.initCommand(), a.hostsCommand(), a.triageCommand())
 	add("Run:", a.runCommand(), a.planCommand(), a.execCommand(), a.resumeCommand(), a.rollbackCommand(), a.drillCommand())
 	add("Look back:", a.runsCommand(), a.showCommand(), a.replayCommand(), a.noteCommand(), a.reportCommand(), a.exportCommand())
 	add("Write runbooks:", a.listCommand(), a.describeCommand(), a.validateCommand(), a.fmtCommand())

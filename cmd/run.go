@@ -20,10 +20,14 @@ type startFlags struct {
 	from    string
 }
 
-func (f *startFlags) addSubjects(set *pflag.FlagSet) {
+func (f *startFlags) addHosts(set *pflag.FlagSet) {
 	addSources(set, &f.sources)
 	set.StringSliceVar(&f.limit, "limit", nil, "work only on these `HOSTS` or groups")
 	set.StringVar(&f.cluster, "cluster", "", "work only on the cluster with this `NAME`")
+}
+
+func (f *startFlags) addSubjects(set *pflag.FlagSet) {
+	f.addHosts(set)
 	set.StringVar(&f.from, "from", "", "take the runbook and variables of this `RUN` or export")
 }
 

@@ -98,6 +98,7 @@ func (r *run) checkHosts(ctx context.Context, at site, check *config.Check) ([]s
 func (r *run) checkBlock(ctx context.Context, f frame, check *config.Check, rd round) {
 	results := make([]config.Result, len(rd.hosts))
 	undecided := make([]bool, len(rd.hosts))
+	ends := make([]journal.CheckFinished, len(rd.hosts))
 	r.sideBySide(len(rd.hosts), func(i int) {
 		host := rd.hosts[i]
 		key, scope := rd.on(host)
@@ -114,8 +115,10 @@ func (r *run) checkBlock(ctx context.Context, f frame, check *config.Check, rd r
 		} else if fails(&record.CheckFinished) {
 			r.note(&halt{status: journal.Failed, cause: journal.CauseCheck, check: record.Name}, "", key)
 		}
+		ends[i] = record.CheckFinished
 		results[i] = config.Result{Host: host, Status: record.Status, Outputs: r.Config.DecodeOutputs(check.Kind, record.Outputs, record.Masked)}
 	})
+	r.checks = append(r.checks, slices.DeleteFunc(ends, func(end journal.CheckFinished) bool { return end.Status == journal.Skipped })...)
 	if f.scope.Record(check, results...); slices.Contains(undecided, true) {
 		f.scope.RecordUndecided(check)
 	}
@@ -191,7 +194,7 @@ func (r *run) judge(ctx context.Context, scope *config.Scope, check *config.Chec
 	scope = scope.WithSelf(r.Config.DecodeOutputs(check.Kind, found.Outputs, false))
 	problems := found.Refusals
 	if !j.options.ExpectsPossible() && len(found.Changes) > 0 {
-		problems = append(problems, step.Problem{Reason: "it is not as it should be", Expected: "nothing to do", Seen: "needs to:" + listChanges(found.Changes)})
+		problems = append(problems, step.Problem{Reason: journal.NotAsItShouldBe, Expected: "nothing to do", Seen: "needs to:" + listChanges(found.Changes)})
 	}
 	if len(problems) == 0 {
 		verdict, err := condition(scope, check, d)
@@ -200,7 +203,7 @@ func (r *run) judge(ctx context.Context, scope *config.Scope, check *config.Chec
 		} else if verdict.Holds {
 			return end
 		}
-		problems = []step.Problem{{Reason: "the condition is false", Expected: verdict.Expected, Seen: verdict.Seen}}
+		problems = []step.Problem{{Reason: journal.ConditionIsFalse, Expected: verdict.Expected, Seen: verdict.Seen}}
 	}
 	end.Status, end.Cause = journal.Failed, journal.CauseCheck
 	// Advice that cannot be evaluated must not hide what was found.

@@ -53,6 +53,8 @@ type Outcome struct {
 	Changes   bool // were made, or in a plan would be
 	Outputs   map[string]cty.Value
 	Obstacles []Obstacle
+	// Checks are the recorded ends of the check blocks that were made, in the order of the runbook and the inventory.
+	Checks []journal.CheckFinished
 }
 
 // Obstacle is one reason why a run did not finish, with what it would take to go on.
@@ -101,6 +103,7 @@ type run struct {
 	stops    int             // failures and pauses that stop the run
 	dropped  map[string]bool // hosts that on_failure = "continue" left behind
 	pending  map[string]bool // in a plan, hosts that earlier steps would change
+	checks   []journal.CheckFinished
 
 	mu        sync.Mutex
 	failed    bool
@@ -150,7 +153,7 @@ func (r *run) status() journal.RunStatus {
 
 func (r *run) outcome(outputs map[string]cty.Value) Outcome {
 	changes := len(r.pending) > 0 && r.Mode == journal.ModePlan || len(r.history.Changes()) > 0
-	return Outcome{Status: r.status(), Changes: changes, Outputs: outputs, Obstacles: r.obstacles}
+	return Outcome{Status: r.status(), Changes: changes, Outputs: outputs, Obstacles: r.obstacles, Checks: r.checks}
 }
 
 // record writes an event, after the inputs that evaluating has read on the way to it.

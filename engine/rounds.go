@@ -123,7 +123,7 @@ func (r *run) subjects(ctx context.Context, f frame, block config.Block, rd roun
 		stop = skipped("no hosts")
 	}
 	if stop != nil {
-		if _, isCheck := block.(*config.Check); isCheck && stop.cause == journal.CauseUnreachable {
+		if _, isCheck := block.(*config.Check); isCheck && err == nil && stop.status == journal.Failed && len(r.Config.Narrow(subjects)) > 0 {
 			return r.Config.Narrow(subjects)[:1] // a check that cannot look is unknown, and the run goes on
 		}
 		r.abandon(f, block, rd.key, stop)

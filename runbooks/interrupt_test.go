@@ -15,7 +15,7 @@ import (
 )
 
 func TestEveryRunbookIsInADrill(t *testing.T) {
-	drilled := []string{"trust-keys"} // which is interrupted in a test of its own
+	drilled := []string{"trust-keys", "triage"} // which have tests of their own
 	for _, scenario := range lab.Scenarios() {
 		for _, run := range scenario.Runs {
 			drilled = append(drilled, run.Runbook)

@@ -33,6 +33,11 @@ func (r *rewriter) value(v reflect.Value) {
 		for i := range v.NumField() {
 			r.value(v.Field(i))
 		}
+	case v.Kind() == reflect.Pointer && !v.IsNil():
+		duplicate := reflect.New(v.Type().Elem())
+		duplicate.Elem().Set(v.Elem())
+		v.Set(duplicate)
+		r.value(v.Elem())
 	case v.Kind() == reflect.Slice && v.Len() > 0:
 		v.Set(reflect.AppendSlice(reflect.Zero(v.Type()), v))
 		for i := range v.Len() {

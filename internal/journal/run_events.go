@@ -97,6 +97,8 @@ type RunFinished struct {
 	Rollback string `json:"rollback,omitempty"` // with RunRolledBack, the run that undoes this one
 	// Dangers are those of the groups that the run stopped in.
 	Dangers []Text `json:"dangers,omitempty"`
+	// Diagnosis is set when a run of checks alone has come to its end.
+	Diagnosis *Diagnosis `json:"diagnosis,omitempty"`
 	// Next lists what the operator can do now.
 	Next []Advice `json:"next,omitempty"`
 }

@@ -44,6 +44,12 @@ type Problem struct {
 	Fix      Text `json:"fix,omitempty"`
 }
 
+// The reasons that the engine gives for a check that its kind does not refuse.
+const (
+	NotAsItShouldBe  = "it is not as it should be"
+	ConditionIsFalse = "the condition is false"
+)
+
 // Change is one thing that a step would do.
 type Change struct {
 	Summary Text `json:"summary"`

@@ -15,6 +15,7 @@ import (
 var everyRepairKind = []struct{ kind, args string }{
 	{"ceph_healthy", ``},
 	{"storage_unlock", `storage = "ceph"`},
+	{"storage_locks", ``},
 	{"vm_unlock", `vmid = 201`},
 	{"rbd_remove", `volume = "ceph:vm-202-disk-0"`},
 }

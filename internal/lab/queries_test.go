@@ -17,6 +17,7 @@ import (
 // everyKind gives each kind work to do on the host "a", in order. A new kind needs a line here.
 var everyKind = []struct{ kind, args string }{
 	{"dns", `nameservers = ["` + lab.GoodDNS + `"]` + "\n" + `probe = "` + lab.Mirror + `"`},
+	{"dns_resolves", `name = "` + lab.Mirror + `"`},
 	{"swap_off", ``},
 	{"host_key", ``},
 	{"assert", `condition = true`},

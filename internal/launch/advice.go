@@ -86,14 +86,9 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 
 // onlyReported reports whether a run failed by its check blocks alone, and has no step that
 // could change anything.
-func (p *process) onlyReported(outcome engine.Outcome) bool {
-	for _, block := range p.runbook.Walk() {
-		if s, ok := block.(*config.Step); ok && s.Kind.Bind(s.Kind.NewArgs()).Apply != nil {
-			return false
-		}
-	}
+func (p *prepared) onlyReported(outcome engine.Outcome) bool {
 	stopped := slices.ContainsFunc(outcome.Obstacles, func(o engine.Obstacle) bool { return o.Step != "" })
-	return outcome.Status == journal.RunFailed && len(outcome.Obstacles) > 0 && !stopped
+	return outcome.Status == journal.RunFailed && len(outcome.Obstacles) > 0 && !stopped && p.onlyLooks()
 }
 
 func skipFlag(o engine.Obstacle) string {

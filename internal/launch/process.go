@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/belay-run/belay/engine"
 	"github.com/belay-run/belay/engine/step"
@@ -46,7 +47,22 @@ func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file jou
 		p.world.Home = e.Store.Home()
 	}
 	p.pool = p.newPool(started)
+	if prepared.onlyLooks() {
+		p.pool.RememberFailures()
+		p.world.Clock = hopefulClock{e.Clock, p.pool}
+	}
 	return p
+}
+
+// hopefulClock gives the hosts that were down another chance whenever the run has waited.
+type hopefulClock struct {
+	door.Clock
+	pool *remote.Pool
+}
+
+func (c hopefulClock) Sleep(ctx context.Context, d time.Duration) error {
+	defer c.pool.RememberFailures()
+	return c.Clock.Sleep(ctx, d)
 }
 
 func (p *process) newPool(run journal.RunStarted) *remote.Pool {
@@ -115,7 +131,7 @@ func (p *process) drive(ctx context.Context, control Control) Result {
 	}
 	p.leave(ctx, outcome.Status, inherited)
 
-	finished := ending(outcome)
+	finished := p.ending(outcome, p.env.SSH.SSHConfig)
 	finished.Dangers, finished.Reported = p.world.History.Dangers(), p.onlyReported(outcome)
 	if !finished.Reported {
 		finished.Next = p.advise(outcome, control)

@@ -46,7 +46,7 @@ func (e Env) Replay(ctx context.Context, recording *replay.Recording, edits Sour
 			Inventory: p.world.Inventory, Machine: replay.Machine, Secrets: e.Secrets, History: history,
 			RunID: recording.Started.ID, Operator: recording.Started.Operator,
 		}
-		tape, goesOn := e.play(ctx, process, opts, edits.WhatIf(), &verdict)
+		tape, goesOn := e.play(ctx, p, process, opts, edits.WhatIf(), &verdict)
 		if ctx.Err() != nil {
 			return verdict, ctx.Err()
 		} else if !goesOn {
@@ -63,7 +63,7 @@ func (e Env) Replay(ctx context.Context, recording *replay.Recording, edits Sour
 func (s Sources) WhatIf() bool { return s.Runbook != "" || len(s.Vars) > 0 }
 
 // play replays one process, and reports whether the next one still follows from it.
-func (e Env) play(ctx context.Context, process *replay.Process, opts engine.Options, edited bool, verdict *replay.Verdict) (*replay.Tape, bool) {
+func (e Env) play(ctx context.Context, p *prepared, process *replay.Process, opts engine.Options, edited bool, verdict *replay.Verdict) (*replay.Tape, bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	tape := replay.NewTape(process, e.Version, edited, verdict, cancel)
@@ -81,12 +81,12 @@ func (e Env) play(ctx context.Context, process *replay.Process, opts engine.Opti
 		world.Record(journal.Lane{}, &answer)
 	}
 	outcome := engine.Run(ctx, opts)
-	end, _ := journal.Rewrite(ending(outcome), e.Secrets.Mask)
+	end, _ := journal.Rewrite(p.ending(outcome, process.Setup.Body.(*journal.Setup).SSHConfig), e.Secrets.Mask)
 	return tape, tape.Finish(end.(*journal.RunFinished))
 }
 
-func ending(outcome engine.Outcome) *journal.RunFinished {
-	finished := &journal.RunFinished{Status: outcome.Status, Changes: outcome.Changes}
+func (p *prepared) ending(outcome engine.Outcome, sshConfig string) *journal.RunFinished {
+	finished := &journal.RunFinished{Status: outcome.Status, Changes: outcome.Changes, Diagnosis: p.diagnose(outcome, sshConfig)}
 	if len(outcome.Outputs) > 0 {
 		finished.Outputs = config.ToJSON(cty.ObjectVal(outcome.Outputs))
 	}

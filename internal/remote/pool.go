@@ -99,6 +99,10 @@ func (p *Pool) host(t *Target) *link.Host {
 	}, p.host(t.Jump))
 }
 
+// RememberFailures begins afresh to remember the hosts that cannot be connected to. Until it is
+// called again, each is tried once, and later calls get the same error at once.
+func (p *Pool) RememberFailures() { p.network.RememberFailures() }
+
 // Sweep says that the run has ended for good. Close then removes its folders whole, on the machines
 // that were asked to Claim or Forget.
 func (p *Pool) Sweep() {

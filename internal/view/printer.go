@@ -22,6 +22,8 @@ type Printer struct {
 	Answers bool
 	// Grouped holds the results of a run of one command back until its end, and shows equal ones once.
 	Grouped bool
+	// Brief leaves check blocks to the diagnosis, but for their warnings.
+	Brief bool
 	// Asked says that questions appear on the same screen, so what they show is not repeated.
 	Asked bool
 	// MaxLines is how many lines of one step's output on one host are printed. 0 is all.

@@ -52,6 +52,9 @@ func (p *Printer) stepStarted(e journal.Event, body *journal.StepStarted) string
 
 func (p *Printer) stepFinished(e journal.Event, body *journal.StepFinished) string {
 	a := p.end(e.Key, "")
+	if p.Brief && body.Status == journal.Skipped {
+		return ""
+	}
 	var out strings.Builder
 	for _, stream := range slices.Sorted(maps.Keys(a.partial)) {
 		if a.partial[stream] != "" {
@@ -122,6 +125,9 @@ func (p *Printer) checkFinished(e journal.Event, body *journal.CheckFinished) st
 	}
 	p.tally.check(body, name, FirstReason(body.Problems, summary))
 	a.key = journal.Key{Step: body.Name, Host: body.On}
+	if p.Brief {
+		return p.warnings(a, body.Warnings)
+	}
 	return p.line(l.paint, l.word, text) + p.problems(body.Problems) + p.warnings(a, body.Warnings)
 }
 

@@ -151,6 +151,10 @@ func (p *Printer) runFinished(body *journal.RunFinished) string {
 	var out strings.Builder
 	out.WriteString("\n" + p.style.Wrap(p.style.Paint(paint, oneLine(string(body.Status)))+" ", text))
 
+	if body.Diagnosis != nil {
+		return out.String() + p.outputs(body.Outputs) + p.style.Diagnosis(body.Diagnosis)
+	}
+
 	const most = 10
 	for i, trouble := range t.trouble {
 		if i == most || body.Status == journal.RunDone {

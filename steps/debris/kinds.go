@@ -11,7 +11,7 @@ import (
 // Kinds returns the kinds of this package.
 func Kinds() []step.Kind {
 	return []step.Kind{
-		cephHealthyKind(), destroyKind(), orphansKind(), rbdRemoveKind(), storageUnlockKind(), vmUnlockKind(),
+		cephHealthyKind(), destroyKind(), orphansKind(), rbdRemoveKind(), storageLocksKind(), storageUnlockKind(), vmUnlockKind(),
 	}
 }
 

@@ -134,8 +134,7 @@ func (u storageUnlock) prove(ctx context.Context, r step.Reader, report *step.Re
 	if err != nil || !lock.exists() {
 		return lock, err
 	} else if lock.fileType != "directory" {
-		report.Refuse(u.path()+" is no directory, so Proxmox did not make it and will never expire it",
-			"A touch without -c leaves such a file. Remove it: rm "+u.path())
+		u.refuseFile(report)
 		return lock, nil
 	}
 	if err := u.refuseHolders(ctx, r, report); err != nil || len(report.Refusals) > 0 || lock.age > lockLife {
@@ -150,6 +149,11 @@ func (u storageUnlock) prove(ctx context.Context, r step.Reader, report *step.Re
 			"Tasks are competing for the storage. Let them end, or run fewer at once: terraform apply -parallelism=1")
 	}
 	return later, u.refuseHolders(ctx, r, report)
+}
+
+func (u storageUnlock) refuseFile(report *step.Report) {
+	report.Refuse(u.path()+" is no directory, so Proxmox did not make it and will never expire it",
+		"A touch without -c leaves such a file. Remove it: rm "+u.path())
 }
 
 // refuseHolders names whatever could hold the lock, which does not itself say who took it.

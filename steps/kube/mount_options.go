@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/belay-run/belay/steps/internal/ini"
+	"github.com/belay-run/belay/steps/internal/survey"
 )
 
 var versionOption = regexp.MustCompile(`^v[0-9.]+$`)
@@ -110,6 +113,18 @@ func nfsmountWith(conf string, wanted []string) string {
 		lines[insertAt-1] += "\n"
 	}
 	return strings.Join(slices.Insert(lines, insertAt, missing...), "")
+}
+
+// nfsmountOptions returns the options of nfsmount.conf's global section, as nfs_options takes them.
+func nfsmountOptions(conf string) (options []string) {
+	for _, s := range ini.Parse(survey.File{Content: []byte(conf)}).Settings {
+		value, _, _ := strings.Cut(s.Value, "#")
+		option := confOption(s.Key, strings.TrimSpace(value))
+		if strings.EqualFold(strings.TrimSpace(s.Section), globalSection) && mountOption.MatchString(option) {
+			options = withOptions(options, []string{option})
+		}
+	}
+	return options
 }
 
 // confOption returns the mount option that a line of nfsmount.conf stands for.

@@ -47,6 +47,7 @@ type nfsOptions struct {
 
 type nfsOutputs struct {
 	Remount []string `json:"remount" doc:"The pods that keep the old options until they are made again, as namespace/name. Empty if the step changed no option."`
+	Had     []string `json:"had" doc:"With in = \"nfsmount.conf\", the global options that the file had when it was last looked at."`
 }
 
 type nfsPlan struct {
@@ -96,7 +97,7 @@ func (n nfsOptions) Inspect(ctx context.Context, r step.Reader) (nfsFinding, err
 		found.Plan.Manager = manager
 	}
 	switch {
-	case len(n.Options) == 0:
+	case len(n.Options) == 0 && n.In != inNFSMount:
 	case n.In == inClass:
 		err = n.inspectClass(ctx, r, &found)
 	default:
@@ -134,6 +135,7 @@ func (n nfsOptions) inspectFile(ctx context.Context, r step.Reader, found *nfsFi
 		change = edit.Private(path, file.Content, []byte(after))
 		found.Warn("%s keeps its old options until it is unmounted and mounted again; -o remount is not enough", n.MountPoint)
 	} else {
+		found.Outputs.Had = nfsmountOptions(before)
 		after := nfsmountWith(before, n.Options)
 		if after == before {
 			return nil

@@ -26,9 +26,10 @@ type nodeReady struct {
 }
 
 type nodeOutputs struct {
-	Node     string `json:"node" doc:"The Node's name."`
-	Version  string `json:"version" doc:"Its kubelet's version."`
-	Cordoned bool   `json:"cordoned" doc:"Whether it is cordoned."`
+	Node     string   `json:"node" doc:"The Node's name."`
+	Version  string   `json:"version" doc:"Its kubelet's version."`
+	Cordoned bool     `json:"cordoned" doc:"Whether it is cordoned."`
+	Pressure []string `json:"pressure" doc:"Which of MemoryPressure, DiskPressure, PIDPressure and NetworkUnavailable a Ready node has."`
 }
 
 type readyFinding = step.Finding[step.None, nodeOutputs]
@@ -70,6 +71,7 @@ func (n nodeReady) look(ctx context.Context, r step.Reader) (readyFinding, error
 	}
 	for _, trouble := range []string{"MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"} {
 		if c := node.Status.Conditions.Get(trouble); c.True() {
+			found.Outputs.Pressure = append(found.Outputs.Pressure, trouble)
 			found.Warn("%s has %s%s", node.Name, trouble, explained(c))
 		}
 	}

@@ -37,6 +37,13 @@ const maxDomainLength = 253
 
 var domainName = regexp.MustCompile(`^\w[\w-]{0,62}(\.\w[\w-]{0,62})*\.?$`)
 
+func checkDomainName(arg, name string) []step.Mistake {
+	if _, err := netip.ParseAddr(name); err == nil || len(name) > maxDomainLength || !domainName.MatchString(name) {
+		return []step.Mistake{{Arg: arg, Reason: fmt.Sprintf("%q is not a domain name. Write one such as lab.example.com.", name)}}
+	}
+	return nil
+}
+
 func (d dns) Validate() []step.Mistake {
 	var mistakes []step.Mistake
 	note := func(arg, format string, args ...any) {
@@ -59,15 +66,10 @@ func (d dns) Validate() []step.Mistake {
 		seen = append(seen, address)
 	}
 
-	checkName := func(arg, name string) {
-		if _, err := netip.ParseAddr(name); err == nil || len(name) > maxDomainLength || !domainName.MatchString(name) {
-			note(arg, "%q is not a domain name. Write one such as lab.example.com.", name)
-		}
-	}
 	if d.Search != nil {
 		var domains []string
 		for _, domain := range *d.Search {
-			checkName("search", domain)
+			mistakes = append(mistakes, checkDomainName("search", domain)...)
 			domain = strings.ToLower(strings.TrimSuffix(domain, "."))
 			if slices.Contains(domains, domain) {
 				note("search", "%s is given twice. Remove one.", domain)
@@ -76,7 +78,7 @@ func (d dns) Validate() []step.Mistake {
 		}
 	}
 	if d.Probe != "" {
-		checkName("probe", d.Probe)
+		mistakes = append(mistakes, checkDomainName("probe", d.Probe)...)
 	}
 	return mistakes
 }

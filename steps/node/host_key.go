@@ -40,6 +40,18 @@ type hostKeyPlan struct {
 type hostKeyOutputs struct {
 	Fingerprint string `json:"fingerprint" doc:"The fingerprint of the key that the host shows."`
 	Trusted     bool   `json:"trusted" doc:"Whether that key is trusted."`
+	Recorded    bool   `json:"recorded" doc:"Whether known_hosts has any key for the host. If so, one that is not trusted has changed."`
+	Proof       string `json:"proof" doc:"For a key that is not trusted: matches or differs, or empty if there is none to be had."`
+}
+
+// What a proof says of a key.
+const (
+	proofMatches = "matches"
+	proofDiffers = "differs"
+)
+
+func outputsOf(key step.HostKey) hostKeyOutputs {
+	return hostKeyOutputs{Fingerprint: key.Fingerprint, Trusted: key.Trusted, Recorded: key.Trusted || len(key.Recorded) > 0}
 }
 
 type hostKeyFinding = step.Finding[hostKeyPlan, hostKeyOutputs]
@@ -63,7 +75,7 @@ func (h hostKey) Inspect(ctx context.Context, r step.Reader) (hostKeyFinding, er
 	}); err != nil || lastErr != nil {
 		return found, errors.Join(lastErr, err)
 	}
-	found.Plan.Key, found.Outputs, found.Summary = key.Key, hostKeyOutputs{key.Fingerprint, key.Trusted}, key.Fingerprint
+	found.Plan.Key, found.Outputs, found.Summary = key.Key, outputsOf(key), key.Fingerprint
 	if key.Trusted {
 		return found, nil
 	}
@@ -72,12 +84,14 @@ func (h hostKey) Inspect(ctx context.Context, r step.Reader) (hostKeyFinding, er
 		trust += " in place of " + strings.Join(key.Recorded, " and ")
 	}
 	mismatch := func(expected string) {
+		found.Outputs.Proof = proofDiffers
 		found.Refusals = append(found.Refusals, step.Problem{
 			Reason: "the host shows another key than it should", Expected: expected, Seen: key.Fingerprint,
 			Fix: "Another machine may have its address, or be intercepting the connection. Do not log in until you know which.",
 		})
 	}
 	if given := fingerprint.FindAllString(h.Fingerprint, -1); len(given) > 0 {
+		found.Outputs.Proof = proofMatches
 		if found.Change("%s, whose fingerprint was given", trust); !slices.Contains(given, key.Fingerprint) {
 			mismatch(strings.Join(given, " or ") + "; the host shows its " + strings.Fields(key.Key)[0] + " key")
 		}
@@ -92,6 +106,7 @@ func (h hostKey) Inspect(ctx context.Context, r step.Reader) (hostKeyFinding, er
 		found.Plan.Question = question(key, err, guest.history(ctx))
 		found.Change("ask whether to %s, since there is no proof: %v", trust, err)
 	case slices.Contains(inside, key.Key):
+		found.Outputs.Proof = proofMatches
 		found.Change("%s, which %s has too", trust, guest)
 	default:
 		mismatch(fmt.Sprintf("one of the %d keys inside %s", len(inside), guest))
@@ -123,5 +138,5 @@ func (h hostKey) Apply(ctx context.Context, w step.Writer, plan hostKeyPlan) (ho
 		return hostKeyOutputs{}, err
 	}
 	key, err := w.HostKey(ctx)
-	return hostKeyOutputs{key.Fingerprint, key.Trusted}, err
+	return outputsOf(key), err
 }

@@ -7,6 +7,7 @@ import "github.com/belay-run/belay/engine/step"
 func Kinds() []step.Kind {
 	return []step.Kind{
 		step.Action(dnsSpec, dns{}),
+		step.Check(dnsResolvesSpec, dnsResolves{Gate: true}),
 		step.Action(hostKeySpec, hostKey{}),
 		step.Action(swapOffSpec, swapOff{}),
 	}

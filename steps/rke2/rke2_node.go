@@ -30,6 +30,7 @@ type nodeOutputs struct {
 	Running     bool     `json:"running" doc:"Whether its unit has finished starting."`
 	Joined      bool     `json:"joined" doc:"Whether it is a live member, with its present identity. False if the cluster cannot be asked."`
 	Recreated   bool     `json:"recreated" doc:"Whether it has no identity of its own, or one that the cluster rejects."`
+	Known       bool     `json:"known" doc:"Whether the cluster has a Node or a password under its name. False if the cluster cannot be asked."`
 	HasEtcdData bool     `json:"has_etcd_data" doc:"Whether it has etcd data, of whichever cluster."`
 	Rancher     bool     `json:"rancher" doc:"Whether Rancher provisioned it, or one of the servers."`
 	Survivor    string   `json:"survivor" doc:"A server that holds the cluster's data, a healthy one if there is any. Empty if none that answered does."`
@@ -66,7 +67,7 @@ func (n nodeFacts) Inspect(ctx context.Context, r step.Reader) (step.Finding[ste
 	}
 	found.Outputs = nodeOutputs{
 		Role: s.role, NodeName: s.NodeName, Installed: s.installed(), Version: s.Version, Running: s.unit.Running(),
-		Joined: s.live(), Recreated: recreated, HasEtcdData: s.EtcdData, Rancher: s.rancher(),
+		Joined: s.live(), Recreated: recreated, Known: s.node != nil || s.secret != nil, HasEtcdData: s.EtcdData, Rancher: s.rancher(),
 		Silent: s.cluster.silent, Quorum: s.quorum.held(),
 	}
 	if survivors := append(names(s.quorum.healthy), names(s.cluster.survivors())...); len(survivors) > 0 {

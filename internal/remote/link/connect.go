@@ -54,10 +54,10 @@ var errSeen = &hostkey.Error{Cause: errors.New("the key has been seen")}
 // ShownKey returns the key that the host shows, whether or not it is trusted. It does not log in.
 // With no algorithms it asks as any connection does.
 func (h *Host) ShownKey(ctx context.Context, algorithms ...string) (config *sshconfig.Config, shown ssh.PublicKey, err error) {
-	_, err = h.connect(ctx, algorithms, func(_ context.Context, c *sshconfig.Config, key ssh.PublicKey) error {
+	_, err = h.connectOnce(ctx, algorithms, func(_ context.Context, c *sshconfig.Config, key ssh.PublicKey) error {
 		config, shown = c, key
 		return errSeen
-	})
+	}, false)
 	if !errors.Is(err, errSeen) {
 		return nil, nil, err
 	}
@@ -101,7 +101,7 @@ func (h *Host) connect(ctx context.Context, algorithms []string, verify judge) (
 		if errors.Is(err, errSilent) {
 			silences++
 		}
-		if err == nil || drops >= s.repeats(err) || silences > maxSilences {
+		if err == nil || drops >= s.repeats(err) || silences > maxSilences || silences > 0 && h.network.remembers() {
 			return conn, err
 		}
 		select {

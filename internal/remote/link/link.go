@@ -39,6 +39,8 @@ type Network struct {
 	hosts  map[route]*Host
 	gates  map[endpoint]chan struct{}
 	closed bool
+	// failures is nil unless they are remembered.
+	failures map[*Host]failure
 }
 
 type route struct {
@@ -89,7 +91,7 @@ type Host struct {
 }
 
 // attempt is shared by all who want a connection while it lasts, so that a host that is down costs
-// them one timeout. Its failure is not remembered: the host may be back a moment later.
+// them one timeout. Its failure is not remembered unless that was asked for: the host may be back a moment later.
 type attempt struct {
 	waiting int
 	cancel  context.CancelFunc
@@ -140,7 +142,7 @@ func (h *Host) begin(ctx context.Context) *attempt {
 		defer close(a.done)
 		defer cancel()
 		if !h.network.isClosed() {
-			a.conn, a.err = h.connect(ctx, nil, h.network.HostKeys.Verify)
+			a.conn, a.err = h.connectOnce(ctx, nil, h.network.HostKeys.Verify, true)
 		}
 		h.mu.Lock()
 		defer h.mu.Unlock()

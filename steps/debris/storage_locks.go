@@ -1,0 +1,88 @@
+package debris
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/pve"
+)
+
+func storageLocksKind() step.Kind {
+	return step.Check(step.Spec{
+		Name:    "storage_locks",
+		Summary: "Check that no Proxmox storage has a cluster lock that is stuck",
+		Details: `A lock is stuck if it is over five seconds old and no node has a task or process that could hold it, if it is over two minutes old whatever runs, or if it is no directory. Any other lock is a warning. This kind never waits, so it proves nothing: storage_unlock watches a lock before it releases it.`,
+		Example: `check "storage_locks" "locks" {}`,
+		Group:   pve.Group, Serves: pve.Serves,
+	}, storageLocks{})
+}
+
+type storageLocks struct{}
+
+type storageLocksOutputs struct {
+	Stale []string `json:"stale" doc:"The storages whose lock nothing seems to hold."`
+}
+
+func (storageLocks) Inspect(ctx context.Context, r step.Reader) (found step.Finding[step.None, storageLocksOutputs], _ error) {
+	found.Outputs.Stale = []string{}
+	if _, err := pve.On(r).Quorate(ctx); err != nil {
+		return found, err
+	}
+	storages, err := pve.ReadStorages(ctx, r)
+	if err != nil {
+		return found, err
+	}
+	locked, err := lockedStorages(ctx, r, storages)
+	if err != nil {
+		return found, err
+	}
+	for _, storage := range locked {
+		stale, err := judgeLock(ctx, r, storageUnlock{Storage: storage}, &found.Report)
+		if err != nil {
+			return found, err
+		} else if stale && lockableID.MatchString(storage) {
+			found.Outputs.Stale = append(found.Outputs.Stale, storage)
+		}
+	}
+	if found.Satisfied() {
+		found.Summary = "no storage has a stuck lock"
+	}
+	return found, nil
+}
+
+// lockGrace is for requests that take the lock for a moment, and have no task or process of their own.
+const lockGrace = 5 * time.Second
+
+// judgeLock refuses a lock that is stuck, and reports whether nothing could be holding it.
+func judgeLock(ctx context.Context, r step.Reader, u storageUnlock, report *step.Report) (stale bool, _ error) {
+	lock, err := u.read(ctx, r)
+	if err != nil || !lock.exists() {
+		return false, err
+	} else if lock.fileType != "directory" {
+		u.refuseFile(report)
+		return false, nil
+	}
+	var holders step.Report
+	if err := u.refuseHolders(ctx, r, &holders); err != nil {
+		return false, err
+	}
+	// Its holder may have finished just before the search.
+	later, err := u.read(ctx, r)
+	if err != nil || !later.same(lock) {
+		return false, err
+	}
+	state := fmt.Sprintf("the storage %s has been locked for %s", u.Storage, max(later.age, 0))
+	switch {
+	case holders.Satisfied() && later.age > lockGrace:
+		report.Refuse(state+", and nothing runs that could hold the lock", "")
+		return true, nil
+	case later.age > lockLife:
+		report.Refuse(state, "")
+		report.Refusals = append(report.Refusals, holders.Refusals...)
+	default:
+		report.Warn("%s", state)
+	}
+	return false, nil
+}

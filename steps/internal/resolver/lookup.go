@@ -1,0 +1,48 @@
+package resolver
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/belay-run/belay/engine/step"
+)
+
+// Lookup is how a host fared with a name.
+type Lookup struct {
+	Resolves    bool     `json:"resolves" doc:"Whether the name resolves."`
+	Nameservers []string `json:"nameservers" doc:"The servers in use. Behind systemd-resolved, those that it asks."`
+	Portable    bool     `json:"portable" doc:"Whether another host could be given the same servers: none is a loopback or link-local address, and no program such as Tailscale set them."`
+}
+
+// Resolve has the host look up a name, which the caller has validated.
+func Resolve(ctx context.Context, r step.Reader, name string) (found step.Finding[step.None, Lookup], _ error) {
+	h, err := look(ctx, r, Want{})
+	if err != nil {
+		return found, err
+	}
+	result, err := r.Query(ctx, probeCommand(name))
+	problem, err := probeFailure(name, result, err)
+	if err != nil {
+		return found, err
+	}
+	foreign := h.findOwner()
+	servers := h.inUse().Nameservers
+	found.Outputs = Lookup{
+		Resolves: problem == nil, Nameservers: servers,
+		Portable: foreign == nil && len(servers) > 0 && !slices.ContainsFunc(servers, isHostsOwn),
+	}
+	found.Summary = fmt.Sprintf("%s resolves, with the nameservers %s", name, listed(servers))
+	if problem != nil {
+		found.Summary = fmt.Sprintf("%s, with the nameservers %s", problem.Reason, listed(servers))
+		found.Refusals = []step.Problem{*problem}
+	}
+	return found, nil
+}
+
+// isHostsOwn reports whether a server's address means nothing on another host.
+func isHostsOwn(server string) bool {
+	address, err := netip.ParseAddr(server)
+	return err != nil || address.Zone() != "" || !address.IsGlobalUnicast()
+}
