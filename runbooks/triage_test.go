@@ -22,7 +22,7 @@ type triaged struct {
 	t *testing.T
 	// faults, notes and unknowns are each "CHECK SUBJECT,SUBJECT".
 	faults, notes, unknowns []string
-	commands                []string // of the faults
+	commands                []string
 }
 
 // triage runs it, and requires that it comes to its end and writes nothing on any host.
@@ -49,11 +49,11 @@ func triage(t *testing.T, site *belaytest.Site, cluster *lab.Cluster, vars ...st
 	}
 	run.unknowns = names(d.Unknowns)
 	for _, fault := range d.Faults {
-		if fault.Severity != "error" {
+		if fault.Severity == "error" {
+			run.faults = append(run.faults, names(fault.Findings)...)
+		} else {
 			run.notes = append(run.notes, names(fault.Findings)...)
-			continue
 		}
-		run.faults = append(run.faults, names(fault.Findings)...)
 		for _, command := range fault.Commands {
 			run.commands = append(run.commands, string(command))
 		}
@@ -132,6 +132,8 @@ var diagnoses = map[string]struct {
 	known []string
 	// rest are the drill's runs that repair nothing: planned work, or a gate that names the fault.
 	rest []string
+	// unjudged says that the drill has no incident, and its judge wants long planned work.
+	unjudged bool
 }{
 	"recreated-nodes": {rounds: []want{{
 		faults: []string{
@@ -159,7 +161,7 @@ var diagnoses = map[string]struct {
 		unknowns: []string{"nodes " + fourNodes, "longhorn,volumes,pods prod"},
 		commands: []string{"belay run recover-power-loss --cluster prod"},
 	}, {}}},
-	"node-upkeep": {rounds: []want{{notes: []string{"joined worker-3"}}}, rest: []string{"add-node", "rebuild-node", "rolling-reboot"}},
+	"node-upkeep": {rounds: []want{{notes: []string{"joined worker-3"}, commands: []string{"belay run add-node --var node=worker-3"}}, {}}, unjudged: true},
 	"swap-and-dns": {site: map[string][]string{"nameservers": {lab.GoodDNS, lab.SecondDNS}, "search": {lab.Domain}}, rounds: []want{{
 		faults: []string{"dns " + fiveNodes, "swap server-1", "swap server-2,agent-1,agent-2,agent-3"}, notes: []string{"built server-1"},
 		commands: []string{
@@ -201,6 +203,9 @@ func TestTriageNamesEachDrillsFaultsAndItsCommandsMendThem(t *testing.T) {
 						paste(t, *site, command)
 					}
 				}
+			}
+			if expected.unjudged {
+				return
 			}
 			for _, run := range drill.Runs {
 				if slices.Contains(expected.rest, run.Runbook) {
