@@ -1,13 +1,13 @@
 package cmd
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/hashicorp/hcl/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/belay-run/belay/internal/atomicfile"
@@ -23,7 +23,7 @@ func (a *app) fmtCommand() *cobra.Command {
 		Short: "Format runbooks and inventories",
 		Long: `Format HCL files in place, and print the names of those that changed. A folder
 stands for its *.hcl files, and the default is the working folder. A file that
-does not parse is left alone.`,
+does not parse is left alone. Encodings and line endings are kept.`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				args = []string{"."}
@@ -75,25 +75,14 @@ func hclFiles(paths []string) ([]string, error) {
 	return files, nil
 }
 
-// format reports whether a file is not in form, and with write puts it in form. The file keeps
-// its line endings.
+// format reports whether a file is not in form, and with write puts it in form.
 func format(path string, write bool) (bool, error) {
-	text, err := config.ReadText(path)
-	if err != nil {
-		return false, err
-	}
-	if _, diags := config.Parse(text, path); diags.HasErrors() {
+	formatted, err := config.Format(path)
+	if diags, ok := errors.AsType[hcl.Diagnostics](err); ok {
 		// No line is quoted: this may be a file of secret variables.
 		return false, &launch.InputError{Mistakes: diags, Line: func(string, int) string { return "" }}
-	}
-	formatted := hclwrite.Format(text)
-	if bytes.Equal(formatted, text) || !write {
-		return !bytes.Equal(formatted, text), nil
-	}
-	if saved, err := os.ReadFile(path); err != nil {
-		return false, err
-	} else if bytes.Contains(saved, []byte("\r\n")) {
-		formatted = bytes.ReplaceAll(formatted, []byte("\n"), []byte("\r\n"))
+	} else if err != nil || formatted == nil || !write {
+		return formatted != nil, err
 	}
 	return true, replaceFile(path, formatted)
 }

@@ -55,7 +55,8 @@ func (r *reader) readSources() error {
 	case isFolder(r.Source):
 		return fmt.Errorf("the folder %s has no hosts; files that end in .ini, .cfg, .txt or .hcl are read only when they are named", r.Source)
 	}
-	return nil
+	// It may be what a failed export left, and a run on no hosts would pass for done.
+	return fmt.Errorf("the inventory %s has no hosts", r.Source)
 }
 
 func (r *reader) readSource(path string, depth int) error {

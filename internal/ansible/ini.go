@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/belay-run/belay/internal/yamlfile"
 )
@@ -56,6 +57,10 @@ func (r *reader) readINI(path, text string) error {
 
 func (f *iniFile) line(line string, at Place) error {
 	switch section := sectionLine.FindStringSubmatch(line); {
+	case strings.HasPrefix(line, "```"):
+		return at.gap(yamlfile.MarkdownFence)
+	case !utf8.ValidString(line):
+		return at.gap(yamlfile.NotUTF8)
 	case f.kind != "vars" && falseSpace.MatchString(line):
 		return at.gap(yamlfile.NonBreakingSpace)
 	case section != nil:

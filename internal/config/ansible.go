@@ -72,14 +72,14 @@ type ansibleSource struct {
 
 // readAnsible returns nil if the inventory cannot be read. Its text is not kept for messages to
 // quote, since any line of it may hold a password.
-func (d *inventoryDecoder) readAnsible(path string, block *hclsyntax.Block) *ansibleSource {
+func (d *inventoryDecoder) readAnsible(path string, block *hclsyntax.Block, read func(string) ([]byte, error)) *ansibleSource {
 	source := &ansibleSource{ansibleSettings: ansibleSettings{VMIDVar: vmidVar, PlaybookDir: step.LocalPath(d.scope.dir)}}
 	var at hcl.Range
 	if block != nil {
 		d.settings(block, &source.ansibleSettings, "An ansible block")
 		source.attrs, at = block.Body.Attributes, block.LabelRanges[0]
 	}
-	options := ansible.Options{Source: filepath.Clean(path), PlaybookDir: filepath.Clean(string(source.PlaybookDir)), IgnoreVars: source.IgnoreVars, Read: ReadText}
+	options := ansible.Options{Source: filepath.Clean(path), PlaybookDir: filepath.Clean(string(source.PlaybookDir)), IgnoreVars: source.IgnoreVars, Read: read}
 	for _, file := range source.IgnoreFiles {
 		options.IgnoreFiles = append(options.IgnoreFiles, filepath.Clean(resolvePath(d.scope.dir, file)))
 	}
@@ -211,15 +211,19 @@ func (d *inventoryDecoder) clusterOf(source *ansibleSource, host ansible.Host) (
 
 // takeVMID gives the host its vmid whatever the runbook names, since kinds look at it too.
 func (d *inventoryDecoder) takeVMID(host *inventory.Host, v ansible.Var) {
-	if _, set := host.Vars[vmidVar]; set || v.File == "" {
-		return
-	} else if v.Gap != nil {
-		d.notice("the vmid at %v; kinds look for that guest by its name", v.Gap)
+	if _, set := host.Vars[vmidVar]; set || v.File == "" || v.Gap == nil && v.Value.IsNull() {
 		return
 	}
-	vars := inventory.Values{vmidVar: v.Value}
-	maps.Copy(vars, host.Vars)
-	host.Vars = vars
+	if v.Gap == nil {
+		if number, err := convert.Convert(v.Value, cty.Number); err == nil && number.AsBigFloat().IsInt() {
+			vars := inventory.Values{vmidVar: number}
+			maps.Copy(vars, host.Vars)
+			host.Vars = vars
+			return
+		}
+		v.Gap = &ansible.Gap{Place: v.Place, Reason: "it is not a whole number"}
+	}
+	d.notice("the vmid at %v; kinds look for that guest by its name", v.Gap)
 }
 
 // unusable says why a host must not be contacted, if a doubt stands that its own block does not settle.

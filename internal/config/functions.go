@@ -89,6 +89,9 @@ func (l *Loader) templateFile(
 			if err != nil {
 				return cty.NilVal, err
 			}
+			if rewrite != nil {
+				text = plainScript(text)
+			}
 			tokens, _ := hclsyntax.LexTemplate([]byte(text), path, hcl.InitialPos)
 			if diags := screen(tokens); diags != nil {
 				return cty.NilVal, diags

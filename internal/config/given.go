@@ -1,17 +1,21 @@
 package config
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/belay-run/belay/internal/yamlfile"
 )
 
 // EnvPrefix begins the name of an environment variable that gives a runbook's variable.
@@ -57,10 +61,16 @@ func (w *World) readVarFile(path string, given map[string]Given) hcl.Diagnostics
 	case ".yaml", ".yml":
 		return readYAML(path, text, given)
 	case ".json":
+		if !utf8.Valid(text) { // the parser would put U+FFFD in its place
+			at := bytes.IndexRune(text, utf8.RuneError)
+			return explainSyntax(text, path, mistake(rangeOf(path, text, []int{at, at}), notUTF8, ""))
+		}
 		tokens, _ := hclsyntax.LexConfig(text, path, hcl.InitialPos)
 		if diags = screen(tokens); diags == nil {
 			var file *hcl.File
-			file, diags = hcljson.Parse(text, path)
+			if file, diags = hcljson.Parse(text, path); diags.HasErrors() {
+				diags = explainSyntax(text, path, diags[:1])
+			}
 			body = file.Body
 		}
 	default:
@@ -70,6 +80,9 @@ func (w *World) readVarFile(path string, given map[string]Given) hcl.Diagnostics
 		return unquoted(diags[:1]) // the rest follow from the first
 	}
 	attrs, diags := body.JustAttributes()
+	if diags.HasErrors() {
+		return unquoted(diags)
+	}
 	// What the file reads is no input of the run's, to be recorded: it may hold other secrets too.
 	apart := &World{Loader: &Loader{Secrets: w.Secrets, Inputs: new(Inputs)}}
 	for name, attr := range attrs {
@@ -86,62 +99,39 @@ func (w *World) readVarFile(path string, given map[string]Given) hcl.Diagnostics
 	return diags
 }
 
+// repeats are the summaries of HCL's own mistakes for a name that stands twice.
+var repeats = []string{"Attribute redefined", "Duplicate attribute definition", "Duplicate object attribute"}
+
 // unquoted takes out of mistakes in a file of variables the details, which may quote a secret.
 func unquoted(diags hcl.Diagnostics) hcl.Diagnostics {
 	for _, diag := range diags {
-		diag.Detail = "The line is not shown, as it may hold a secret. Text must stand in double quotes."
+		if slices.Contains(repeats, diag.Summary) {
+			diag.Summary = duplicateKey
+		} else if !isSlip(diag) {
+			diag.Detail = "The line is not shown, as it may hold a secret. Text must stand in double quotes."
+		}
 	}
 	return diags
 }
 
 func readYAML(path string, text []byte, given map[string]Given) hcl.Diagnostics {
-	values, err := decodeYAML(text)
-	if err != nil {
-		return mistake(hcl.Range{}, "Invalid --var-file", "%s: %s.", path, yamlQuotation.ReplaceAllString(err.Error(), " (put the value in quotes)"))
+	invalid := func(err *yamlfile.Error) hcl.Diagnostics {
+		return mistake(lineOf(path, err.Line), "Invalid --var-file", "%s", sentence(errors.New(err.Reason)))
 	}
-	for name, value := range values {
-		given[name] = Given{From: FromFile, File: path, Value: value}
+	root, err := yamlfile.Parse(text)
+	if err != nil {
+		return invalid(err)
+	}
+	entries, err := yamlfile.Entries(root)
+	if err != nil {
+		return invalid(err)
+	}
+	for _, entry := range entries {
+		value, err := yamlfile.Value(entry.Value)
+		if err = cmp.Or(entry.Twice, err); err != nil {
+			return invalid(err)
+		}
+		given[entry.Key] = Given{From: FromFile, File: path, Value: value, at: lineOf(path, entry.Line)}
 	}
 	return nil
-}
-
-var (
-	quotedList = regexp.MustCompile(`^(\[[^"]*)?"`)
-	// listItem runs up to a comma that is not in quotes: an item may be a["x,y"].
-	listItem = regexp.MustCompile(`("[^"]*"|[^,])+`)
-)
-
-// readTyped reads a value as a person types it. A string is taken as it is, a list may be
-// a,b or [a, b], and anything else is HCL.
-func readTyped(text string, want cty.Type) (cty.Value, error) {
-	trimmed := strings.TrimSpace(text)
-	switch {
-	case want == cty.String || want == cty.DynamicPseudoType:
-		return cty.StringVal(text), nil
-	case want == cty.Bool:
-		word := strings.ToLower(trimmed)
-		return cty.StringVal(strings.NewReplacer("yes", "true", "no", "false").Replace(word)), nil
-	case want.IsPrimitiveType():
-		return cty.StringVal(trimmed), nil
-	case (want.IsListType() || want.IsSetType()) && want.ElementType().IsPrimitiveType() && !quotedList.MatchString(trimmed):
-		if strings.HasPrefix(trimmed, "[") && strings.HasSuffix(trimmed, "]") {
-			trimmed = trimmed[1 : len(trimmed)-1]
-		}
-		var items []string
-		for _, item := range listItem.FindAllString(trimmed, -1) {
-			if item = strings.Trim(strings.TrimSpace(item), "'"); item != "" {
-				items = append(items, item)
-			}
-		}
-		return stringList(items), nil
-	}
-	body, diags := Parse([]byte("value = "+trimmed), "value")
-	if diags.HasErrors() || len(body.Attributes) != 1 {
-		return cty.NilVal, errors.New(`write a list as ["a", "b"] and a map as { a = "b" }`)
-	}
-	value, diags := body.Attributes["value"].Expr.Value(nil)
-	if diags.HasErrors() {
-		return cty.NilVal, fmt.Errorf("put text in double quotes (%s)", strings.ToLower(diags[0].Summary))
-	}
-	return value, nil
 }

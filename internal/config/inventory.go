@@ -110,7 +110,12 @@ func (l *Loader) Inventory(path string) (*inventory.Inventory, hcl.Diagnostics) 
 	}
 	if err != nil || isAnsible(inv.Path, text) {
 		d.scope.dir = l.Dir // as for Ansible's own commands
-		source := d.readAnsible(inv.Path, nil)
+		source := d.readAnsible(inv.Path, nil, func(file string) ([]byte, error) {
+			if file == filepath.Clean(inv.Path) { // a pipe can be read only once
+				return text, nil
+			}
+			return ReadText(file)
+		})
 		if source == nil {
 			return nil, d.diags
 		}
@@ -148,7 +153,7 @@ func (d *inventoryDecoder) decode(body *hclsyntax.Body) bool {
 	}
 	for _, block := range body.Blocks {
 		if block.Type == "ansible" && d.labelled(block, "PATH") {
-			source := d.readAnsible(resolvePath(d.scope.dir, block.Labels[0]), block)
+			source := d.readAnsible(resolvePath(d.scope.dir, block.Labels[0]), block, ReadText)
 			if source == nil {
 				return false
 			}

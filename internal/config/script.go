@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/functions"
 	"github.com/belay-run/belay/internal/script"
 )
 
@@ -20,6 +21,7 @@ import (
 const (
 	valueFunction    = "${…}"
 	templateFunction = "templatefile "
+	plainFunction    = "plain "
 	rawFunction      = "raw"
 )
 
@@ -46,11 +48,13 @@ func (b *scriptBuilder) evaluate(expr hclsyntax.Expression) (cty.Value, hcl.Diag
 	rewritten := b.code(expr, b.scope.world.Text)
 	e := &evaluation{Scope: b.scope}
 	ctx, diags := e.context(rewritten)
+	plain := functions.OfText(func(text string) (string, error) { return plainScript(text), nil })
 	ctx.Functions = map[string]function.Function{
 		valueFunction: b.valueFunction(),
+		plainFunction: plain,
 		templateFunction: b.scope.world.templateFile(b.scope.dir, func(template hclsyntax.Expression, text []byte) hclsyntax.Expression {
 			return b.code(template, func(string) []byte { return text })
-		}, map[string]function.Function{valueFunction: b.valueFunction()}),
+		}, map[string]function.Function{valueFunction: b.valueFunction(), plainFunction: plain}),
 	}
 	value, diags := e.valueIn(ctx, rewritten, diags)
 	if b.unknown && diags == nil {
@@ -177,7 +181,10 @@ func (b *scriptBuilder) call(call *hclsyntax.FunctionCallExpr, text sourceText) 
 	rewritten := *call
 	rewritten.Args = slices.Clone(call.Args)
 	switch call.Name {
-	case rawFunction, "file":
+	case rawFunction:
+	case "file":
+		at := call.Range()
+		return &hclsyntax.FunctionCallExpr{Name: plainFunction, Args: []hclsyntax.Expression{call}, NameRange: at, OpenParenRange: at, CloseParenRange: at}
 	case "templatefile":
 		rewritten.Name = templateFunction
 	case "trimspace", "chomp", "sensitive", "try", "coalesce":

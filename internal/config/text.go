@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -26,13 +25,30 @@ func ReadText(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data); err != nil {
+	data, err = decode(path, data)
+	return plainLines(data), err
+}
+
+func decode(path string, data []byte) ([]byte, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	} else if bytes.IndexByte(data, 0) >= 0 {
+		return nil, fmt.Errorf("the file %s has NUL bytes, so it is no text, or is UTF-16 without a byte order mark; save it as UTF-8", path)
 	}
-	if !bytes.Contains(data, []byte("\n")) {
-		return bytes.ReplaceAll(data, []byte("\r"), []byte("\n")), nil
+	return data, nil
+}
+
+func plainLines(text []byte) []byte {
+	if !bytes.Contains(text, []byte("\n")) {
+		return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
-	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), nil
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+}
+
+// plainScript returns a script from a file of its own without what Windows adds and a shell trips on.
+func plainScript(text string) string {
+	return string(plainLines([]byte(strings.TrimPrefix(text, "\ufeff"))))
 }
 
 func readLimited(path string) ([]byte, error) {
@@ -75,20 +91,23 @@ func resolvePath(dir, path string) string {
 
 // Parse parses HCL. The body is nil if there are mistakes.
 func Parse(text []byte, path string) (*hclsyntax.Body, hcl.Diagnostics) {
+	if !bytes.HasSuffix(text, []byte("\n")) { // a here-document ends only with its line
+		text = append(bytes.Clone(text), '\n')
+	}
 	tokens, _ := hclsyntax.LexConfig(text, path, hcl.InitialPos)
 	if diags := screen(tokens); diags != nil {
 		return nil, diags
 	}
 	file, diags := hclsyntax.ParseConfig(text, path, hcl.InitialPos)
-	if at := spacedMarker.FindSubmatchIndex(text); diags.HasErrors() && at != nil {
-		return nil, mistake(rangeOf(path, text, at[2:]), "Space after a here-document's marker", "The line must end with the marker. Remove the space.")
-	} else if diags.HasErrors() {
+	if diags.HasErrors() {
+		return nil, explainSyntax(text, path, diags)
+	}
+	body := file.Body.(*hclsyntax.Body)
+	if diags := duplicateKeys(body); diags != nil {
 		return nil, diags
 	}
-	return file.Body.(*hclsyntax.Body), nil
+	return body, nil
 }
-
-var spacedMarker = regexp.MustCompile(`=\s*<<-?\w+([ \t]+)\n`)
 
 // rangeOf returns the place of the bytes from span[0] to span[1], which are on one line.
 func rangeOf(path string, text []byte, span []int) hcl.Range {
@@ -99,7 +118,7 @@ func rangeOf(path string, text []byte, span []int) hcl.Range {
 	return hcl.Range{Filename: path, Start: position(span[0]), End: position(span[1])}
 }
 
-// screen finds what the parser would not survive, since it recurses, or would not name.
+// screen finds what the parser would not survive, since it recurses.
 func screen(tokens hclsyntax.Tokens) hcl.Diagnostics {
 	chains := []int{0} // for each open bracket, the operators since the last separator
 	for _, token := range tokens {
@@ -114,11 +133,6 @@ func screen(tokens hclsyntax.Tokens) hcl.Diagnostics {
 			chains[last]++
 		case hclsyntax.TokenComma, hclsyntax.TokenEqual:
 			chains[last] = 0
-		case hclsyntax.TokenInvalid:
-			if bytes.HasPrefix(token.Bytes, []byte("\u00a0")) {
-				return mistake(token.Range, "Non-breaking space",
-					"This looks like a space but is U+00A0, as pasted from a web page. Type a plain space.")
-			}
 		}
 		if len(chains) > maxNesting || chains[len(chains)-1] > maxNesting {
 			return mistake(token.Range, "Nested too deeply", "The limit is %d levels.", maxNesting)

@@ -143,7 +143,7 @@ func (v *validator) reachable(step *Step, lanes []*Scope) {
 		if lane.hostName == "" || v.world.Inventory == nil {
 			continue
 		} else if host, _ := v.world.Inventory.Host(lane.hostName); host.Unusable != "" {
-			v.diags = append(v.diags, mistake(step.at, "Unusable host "+host.Name, "It is not contacted, as %s. To go on without it, use --limit.", host.Unusable)...)
+			v.diags = append(v.diags, mistake(step.at, "Unusable host "+host.Name, "It is not contacted, as %s.", host.Unusable)...)
 		}
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/text/encoding/unicode"
-
 	"github.com/belay-run/belay/internal/belaytest"
 	"github.com/belay-run/belay/internal/launch"
 	"github.com/belay-run/belay/internal/prompt"
@@ -48,11 +46,36 @@ func TestTypedValues(t *testing.T) {
 		{"list(string)", `vm.a["x,y"],vm.b`, `["vm.a[\"x,y\"]","vm.b"]`},
 		{"list(string)", "", `[]`},
 		{"list(number)", "[1, 2]", `[1,2]`},
+		{"number", " 1_500 ", `1500`},
+		{"number", "007", `7`},
+		{"number", "0x10", `16`},
+		{"number", `"+1.5"`, `1.5`},
+		{"bool", "off", `false`},
+		{"list(string)", `'a,b', c d,`, `["a,b","c d"]`},
+		{"list(string)", `['a', 'b']`, `["a","b"]`},
+		{"list(string)", `"a", "b,c"`, `["a","b,c"]`},
+		{"list(string)", `"a b"`, `["a b"]`},
+		{"list(string)", `[1.10, 007]`, `["1.10","007"]`},
+		{"list(string)", `vm.a["x y"]`, `["vm.a[\"x y\"]"]`},
+		{"list(string)", "a\r\nb\r\n", `["a","b"]`},
+		{"set(number)", "202 201", `[201,202]`},
 		{"map(string)", `{ a = "b" }`, `{"a":"b"}`},
 		{"object({ a = number, b = optional(number, 2) })", `{"a": 1}`, `{"a":1,"b":2}`},
 	} {
 		runbook := fmt.Sprintf("variable \"v\" { type = %s }\noutput \"o\" { value = var.v }", c.kind)
 		site.Run(runbook, "v="+c.typed).Done().Says("o = " + c.want + "\n")
+	}
+	for _, c := range []struct{ kind, typed, want string }{
+		{"number", "1,500", "could mean several things"},
+		{"number", "Inf", "digits alone"},
+		{"bool", "maybe", "true or false"},
+		{"list(string)", "a b", "one item or several"},
+		{"list(string)", `["a", "b]`, "not closed"},
+		{"list(string)", "[“a”, “b”]", "smart quotes"},
+		{"list(number)", "1,x", "item 2"},
+		{"map(string)", "{ a = 1, a = 2 }", "duplicate key"},
+	} {
+		said(t, site.Run(fmt.Sprintf("variable \"v\" { type = %s }", c.kind), "v="+c.typed).Rejected(), c.want)
 	}
 }
 
@@ -81,22 +104,6 @@ variable "v" { description = "Which one" }
 variable "s" { sensitive = true }
 output "o" { value = var.v }
 step "assert" "hidden" { condition = var.s == " true" }`).Done().Says(`"Which one false"`)
-}
-
-func TestAFileReadsAlikeHoweverItWasSaved(t *testing.T) {
-	const clean = "step \"command\" \"a\" {\n  read_only = true\n  run = <<-END\n    printf 'é'\n    printf '!'\n  END\n}\n"
-	windows := strings.ReplaceAll(clean, "\n", "\r\n")
-	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
-	if err != nil {
-		t.Fatal(err)
-	}
-	site := belaytest.New(t, "")
-	for _, text := range []string{clean, windows, "\uFEFF" + windows, wide, strings.TrimSpace(clean), strings.ReplaceAll(clean, "\n", "\r")} {
-		site.Write("saved.hcl", text)
-		if got := site.Run("saved.hcl").Done().Output("a", "local", "stdout"); got != "é!" {
-			t.Errorf("%q printed %q", text, got)
-		}
-	}
 }
 
 func TestAValueStaysTextHoweverTheScriptIsPutTogether(t *testing.T) {

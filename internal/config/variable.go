@@ -201,6 +201,8 @@ func (w *World) accept(v *Variable, source Given) (cty.Value, hcl.Diagnostics) {
 	var err error
 	if value.Type() == cty.NilType {
 		value, err = readTyped(source.Typed, v.Type)
+	} else if (v.Type == cty.Bool || v.Type == cty.Number) && value.Type() == cty.String && value.IsKnown() && !value.IsNull() && !value.IsMarked() {
+		value, err = readTyped(value.AsString(), v.Type) // YAML's yes and 0x10 are text until here
 	}
 	if err == nil {
 		if v.defaults != nil {

@@ -45,10 +45,13 @@ func (b *Builder) Build(text string) (step.Script, error) {
 	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX), syntax.KeepComments(true)).
 		Parse(strings.NewReader(text), "")
 	if err != nil {
-		return step.Script{}, parseError(text, err)
+		return step.Script{}, suspect(text, parseError(text, err))
 	}
 	if line := bashTest(file); line > 0 {
 		return step.Script{}, fmt.Errorf("[[ is not POSIX sh, in line %d of the script; use [ ], or run bash", line)
+	}
+	if err := pasted(file); err != nil {
+		return step.Script{}, err
 	}
 	if len(b.values) == 0 {
 		return step.Script{Source: text, Display: strings.TrimSpace(text)}, nil

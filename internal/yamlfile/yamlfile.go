@@ -4,6 +4,7 @@ package yamlfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/zclconf/go-cty/cty"
 	"go.yaml.in/yaml/v3"
@@ -33,11 +35,45 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Rea
 // The reasons for what editors and web pages slip into a file.
 const (
 	SmartQuotes      = "these are smart quotes, as a word processor writes them; type straight ones"
+	MarkdownFence    = "this is a Markdown fence, which came along from a page or a chat; remove it"
+	NotUTF8          = "this line is in another encoding, such as Windows-1252; save the file as UTF-8"
 	NonBreakingSpace = "there is a non-breaking space (U+00A0), as pasted from a web page; type a plain space"
 )
 
 // Parse returns the root of the one document in text. That of an empty file is null.
 func Parse(text []byte) (*yaml.Node, *Error) {
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return nil, &Error{i + 1, NotUTF8}
+		}
+	}
+	if !bytes.HasSuffix(text, []byte("\n")) { // or a block of text at the end would lack its newline
+		text = append(bytes.Clone(text), '\n')
+	}
+	if json.Valid(text) {
+		text = jsonEscape.ReplaceAllFunc(text, joinSurrogates)
+	}
+	root, err := parse(text)
+	if err != nil {
+		if root = parseTabbed(text); root == nil {
+			return nil, err
+		}
+	}
+	return root, nil
+}
+
+// jsonEscape matches a pair of surrogates, which the parser refuses, or what must not be taken for the start of one.
+var jsonEscape = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..`)
+
+func joinSurrogates(escape []byte) []byte {
+	var text string
+	if len(escape) == 2 || json.Unmarshal([]byte(`"`+string(escape)+`"`), &text) != nil {
+		return escape
+	}
+	return []byte(text)
+}
+
+func parse(text []byte) (*yaml.Node, *Error) {
 	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null", Line: 1}
 	// The parser reads YAML 1.2, but refuses a file that says so.
 	decoder := yaml.NewDecoder(bytes.NewReader(versionDirective.ReplaceAll(text, nil)))
@@ -65,7 +101,8 @@ var (
 		pattern *regexp.Regexp
 		reason  string
 	}{
-		{regexp.MustCompile(`^ *\t\s*[^\s#]`), "it is indented with a tab, which YAML forbids; use spaces"},
+		{regexp.MustCompile("^```"), MarkdownFence},
+		{regexp.MustCompile(`^ *\t\s*[^\s#]`), "it is indented with a tab, whose width would decide what it means; use spaces"},
 		{regexp.MustCompile(`^[^#"']*\x{a0}`), NonBreakingSpace},
 		{regexp.MustCompile(`^[^#]*[“”‘’„]`), SmartQuotes},
 	}
