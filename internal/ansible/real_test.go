@@ -29,36 +29,46 @@ func TestRealAnsibleReadsTheSamplesAlike(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			options := sample(t, name)
-			ours := map[string]listed{}
-			for name, host := range load(t, options) {
-				ours[name] = listed{host.Groups, map[string]string{}}
-				for key, v := range host.Vars {
-					ours[name].Vars[key] = show(v)
+			want := askAnsible(t, options)
+			// This is how the hosts of a dynamic inventory are to be saved.
+			saved := unpack(t, "-- hosts --\n"+string(list(t, options, "--yaml")))
+			for _, options := range []ansible.Options{options, saved} {
+				ours := map[string]listed{}
+				for name, host := range load(t, options) {
+					ours[name] = listed{host.Groups, map[string]string{}}
+					for key, v := range host.Vars {
+						ours[name].Vars[key] = show(v)
+					}
 				}
-			}
-			if diff := cmp.Diff(askAnsible(t, options), ours); diff != "" || len(ours) == 0 {
-				t.Errorf("of %d hosts (-Ansible +belay):\n%s", len(ours), diff)
+				if diff := cmp.Diff(want, ours); diff != "" || len(ours) == 0 {
+					t.Errorf("%s, of %d hosts (-Ansible +belay):\n%s", options.Source, len(ours), diff)
+				}
 			}
 		})
 	}
 }
 
-// askAnsible runs ansible-inventory --list in the playbooks' folder.
-func askAnsible(t *testing.T, options ansible.Options) map[string]listed {
+// list runs ansible-inventory --list in the playbooks' folder.
+func list(t *testing.T, options ansible.Options, flags ...string) []byte {
 	t.Helper()
 	var complaints strings.Builder
-	command := exec.CommandContext(t.Context(), "ansible-inventory", "--list", "-i", options.Source)
+	command := exec.CommandContext(t.Context(), "ansible-inventory", append(flags, "--list", "-i", options.Source)...)
 	command.Dir, command.Stderr = options.PlaybookDir, &complaints
 	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(options.Source), "LC_ALL=C.UTF-8", "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED=1"}
 	output, err := command.Output()
 	if err != nil {
 		t.Fatalf("%v: %s", err, &complaints)
 	}
+	return output
+}
+
+func askAnsible(t *testing.T, options ansible.Options) map[string]listed {
+	t.Helper()
 	var groups map[string]struct {
 		Hosts, Children []string
 		HostVars        map[string]map[string]ctyjson.SimpleJSONValue
 	}
-	if err := json.Unmarshal(output, &groups); err != nil {
+	if err := json.Unmarshal(list(t, options), &groups); err != nil {
 		t.Fatal(err)
 	}
 	hosts := map[string]listed{}

@@ -35,7 +35,8 @@ func Format(path string) ([]byte, error) {
 	formatted := bytes.TrimSuffix(hclwrite.Format(append(bytes.Clone(text), '\n')), []byte("\n"))
 	if bytes.Equal(formatted, text) {
 		return nil, nil
-	} else if bytes.Contains(decoded, []byte("\r\n")) {
+	}
+	if bytes.Contains(decoded, []byte("\r\n")) {
 		formatted = bytes.ReplaceAll(formatted, []byte("\n"), []byte("\r\n"))
 	} else if !bytes.Contains(decoded, []byte("\n")) {
 		formatted = bytes.ReplaceAll(formatted, []byte("\n"), []byte("\r"))
