@@ -134,6 +134,16 @@ func (c *Cluster) startMirror() {
 // Clock returns the clock that boots, leases and sleeps follow.
 func (c *Cluster) Clock() Clock { return c.clock }
 
+// Age lets days pass. The machines work for some seconds twice a day, which is enough for a Job or
+// a scheduled snapshot, and what was due in between is caught up with as after a suspension.
+func (c *Cluster) Age(d time.Duration) {
+	const stride, awake = 12 * time.Hour, 30 * time.Second
+	for ; d > 0; d -= stride {
+		c.clock.Leap(max(min(d, stride)-awake, 0))
+		c.clock.Skip(awake)
+	}
+}
+
 // Hosts returns the machines of the inventory, in order.
 func (c *Cluster) Hosts() []*Machine { return c.hosts }
 

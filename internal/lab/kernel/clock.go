@@ -46,6 +46,15 @@ func (c *Clock) Sleep(ctx context.Context, d time.Duration) error {
 // Skip lets d pass at once, even on a real-time clock.
 func (c *Clock) Skip(d time.Duration) { c.advance(context.Background(), c.Now().Add(d)) }
 
+// Leap lets d pass as it does for a machine that is suspended: what was due meanwhile happens
+// once, at the end. Unlike Skip, it costs the same for a month as for a minute.
+func (c *Clock) Leap(d time.Duration) {
+	c.mu.Lock()
+	c.skipped += d
+	c.mu.Unlock()
+	c.Skip(0)
+}
+
 var closed = func() chan struct{} {
 	c := make(chan struct{})
 	close(c)

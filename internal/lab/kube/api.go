@@ -179,6 +179,10 @@ func (q *request) admit(t resourceType, old, o Object) error {
 		if differs("spec", "nfs") || differs("spec", "csi") {
 			return invalid(t, o, "spec.persistentvolumesource: Forbidden: spec.persistentvolumesource is immutable after creation")
 		}
+	case Jobs:
+		if differs("spec", "template") {
+			return invalid(t, o, "spec.template: Invalid value: %s: field is immutable", encode(o.at("spec", "template")))
+		}
 	case Nodes:
 		all := taints(o)
 		for i, taint := range all {

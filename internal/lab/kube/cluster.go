@@ -42,6 +42,8 @@ type Cluster struct {
 	started  map[string]string    // the boot in which each pod, by its id, was started
 	polled   map[string]time.Time // when Longhorn last read each disk
 	rebuilds map[string]time.Time // when the rebuild of each replica began
+	commands []command            // those that kubelets are about to run
+	exits    map[string]int       // the status of the command of each pod, by its id, until its kubelet has seen it
 	wishes   map[string][]string  // the nodes for the first pods of a workload, or replicas of a volume
 }
 
@@ -49,7 +51,7 @@ type Cluster struct {
 func New(clock *kernel.Clock, hooks Hooks) *Cluster {
 	c := &Cluster{
 		clock: clock, hooks: hooks, machines: map[string]*kernel.Machine{}, started: map[string]string{},
-		polled: map[string]time.Time{}, rebuilds: map[string]time.Time{}, wishes: map[string][]string{},
+		polled: map[string]time.Time{}, rebuilds: map[string]time.Time{}, wishes: map[string][]string{}, exits: map[string]int{},
 	}
 	c.store = store{Objects: map[Resource]map[string]Object{}, Issued: map[string]int{}, now: clock.Now}
 	for _, name := range []string{"default", "kube-node-lease", "kube-public", "kube-system"} {

@@ -21,6 +21,7 @@ func (c *Cluster) keepTicking() {
 	c.ticking = true
 	c.clock.After(tick, func() {
 		available := c.hooks.Available == nil || c.hooks.Available()
+		c.runCommands()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.ticking = false; available {
@@ -42,6 +43,8 @@ func (c *Cluster) reconcile() {
 	c.bindClaims()
 	c.runDeployments()
 	c.runDaemonSets()
+	c.runJobs()
+	c.runCronJobs()
 	c.schedule()
 	if c.hasLonghorn() {
 		c.runLonghornNodes()
@@ -70,7 +73,7 @@ func (c *Cluster) collectGarbage() {
 			switch placed := r == Pods && o.node() != ""; {
 			case placed && c.get(Nodes, "", o.node()) == nil:
 				c.remove(r, o)
-			case placed && orphan:
+			case placed && orphan && !finished(o):
 				c.save(r, c.terminated(o))
 			case orphan, r == Events && min(o.since(c.now(), "lastTimestamp"), o.since(c.now(), "metadata", "creationTimestamp")) > eventLife:
 				c.remove(r, o)

@@ -135,6 +135,11 @@ func columns(f found) (names, cells string) {
 		return "STATUS", f.Text("status", "phase")
 	case Events:
 		return "REASON\tMESSAGE", f.Text("reason") + "\t" + strings.ReplaceAll(f.Text("message"), "\n", " ")
+	case CronJobs:
+		return "SCHEDULE\tSUSPEND\tACTIVE\tLAST SCHEDULE", fmt.Sprintf("%s\t%s\t%d\t%s",
+			f.Text("spec", "schedule"), truth(f.Bool("spec", "suspend")), len(f.Parts("status", "active")), cmp.Or(f.Text("status", "lastScheduleTime"), "<none>"))
+	case Jobs:
+		return "STATUS", cmp.Or(outcome(f.Object), "Running")
 	case LonghornVolumes:
 		return "STATE\tROBUSTNESS", f.Text("status", "state") + "\t" + f.Text("status", "robustness")
 	}

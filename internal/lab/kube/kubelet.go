@@ -3,6 +3,7 @@ package kube
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
 )
@@ -17,27 +18,65 @@ func (c *Cluster) runKubelets() {
 			delete(c.started, pod.uid())
 			c.remove(Pods, pod)
 		default:
-			c.update(Pods, pod, func(pod Object) { c.setPodState(pod, c.start(pod, m)) })
+			c.update(Pods, pod, func(pod Object) {
+				if c.setPodState(pod, c.start(pod, m)); pod.owner().Text("kind") == "Job" && ready(pod) {
+					c.work(pod, m)
+				}
+			})
 		}
 	}
 }
 
-// start returns the reason for which a pod's containers wait, or "" if they run.
-func (c *Cluster) start(pod Object, m *kernel.Machine) (waiting string) {
+// wait is why a pod's containers do not run. Its zero value says that they do.
+type wait struct{ reason, message string }
+
+// start returns what a pod's containers wait for.
+func (c *Cluster) start(pod Object, m *kernel.Machine) wait {
 	for _, volume := range pod.Parts("spec", "volumes") {
 		if reason, message := c.mount(pod, volume, m); reason != "" {
 			delete(c.started, pod.uid())
 			c.warn(pod, reason, message)
-			return "ContainerCreating"
+			return wait{reason: "ContainerCreating"}
 		}
+	}
+	if failure := c.pull(pod); failure != (wait{}) {
+		return failure
 	}
 	c.started[pod.uid()] = bootID(m)
 	// The manager checks its host when it starts, and exits if iscsiadm is missing.
 	if isManager(pod) && !hasPackage(m, iscsiPackages...) {
 		c.warn(pod, "BackOff", "Back-off restarting failed container longhorn-manager in pod "+pod.Name())
-		return "CrashLoopBackOff"
+		return wait{reason: crashLoop}
 	}
-	return ""
+	return wait{}
+}
+
+const crashLoop = "CrashLoopBackOff"
+
+// The registry has each image under one tag. Any other registry has whatever is asked of it.
+const (
+	registry = "registry.lab.test/"
+	goodTag  = ":1.0"
+)
+
+// Image returns the reference to an image that can be pulled. With another tag it cannot.
+func Image(name string) string { return registry + name + goodTag }
+
+// pull fails once in containerd's words, and from then on backs off. The kubelet never gives up.
+func (c *Cluster) pull(pod Object) wait {
+	for _, container := range pod.Parts("spec", "containers") {
+		image := container.Text("image")
+		if !strings.HasPrefix(image, registry) || strings.HasSuffix(image, goodTag) {
+			continue
+		}
+		cause := fmt.Sprintf("rpc error: code = NotFound desc = failed to pull and unpack image %q: failed to resolve reference %[1]q: %[1]s: not found", image)
+		c.warn(pod, "Failed", fmt.Sprintf("Failed to pull image %q: %s", image, cause))
+		if state := podState(pod); state != "ErrImagePull" && state != "ImagePullBackOff" {
+			return wait{"ErrImagePull", cause}
+		}
+		return wait{"ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q: ErrImagePull: %s", image, cause)}
+	}
+	return wait{}
 }
 
 // mount returns the event for a volume that a pod cannot have, or nothing.
@@ -67,27 +106,31 @@ func (c *Cluster) mount(pod, volume Object, m *kernel.Machine) (reason, message 
 	return "", ""
 }
 
-func (c *Cluster) setPodState(pod Object, waiting string) {
-	if podState(pod) == "Running" && ready(pod) && waiting == "" {
+func (c *Cluster) setPodState(pod Object, waiting wait) {
+	runs := waiting == wait{}
+	if podState(pod) == "Running" && ready(pod) && runs {
 		return
 	}
 	pod.Set("Running", "status", "phase")
-	if waiting == "ContainerCreating" {
+	if !runs && waiting.reason != crashLoop {
 		pod.Set("Pending", "status", "phase")
 	}
 	state, reason := Object{"running": Object{"startedAt": stamp(c.now())}}, ""
-	if waiting != "" {
-		state, reason = Object{"waiting": Object{"reason": waiting}}, "ContainersNotReady"
+	if !runs {
+		state, reason = Object{"waiting": Object{"reason": waiting.reason}}.clone(), "ContainersNotReady"
+	}
+	if waiting.message != "" {
+		state.Set(waiting.message, "waiting", "message")
 	}
 	var containers []Object
 	for _, container := range pod.Parts("spec", "containers") {
-		containers = append(containers, Object{"name": container["name"], "image": container["image"], "ready": waiting == "", "restartCount": 0, "state": state})
+		containers = append(containers, Object{"name": container["name"], "image": container["image"], "ready": runs, "restartCount": 0, "state": state})
 	}
 	status := pod.Part("status")
 	status.Set(containers, "containerStatuses")
 	c.setCondition(status, "PodScheduled", "True", "", "")
-	c.setCondition(status, "ContainersReady", truth(waiting == ""), reason, "")
-	c.setCondition(status, "Ready", truth(waiting == ""), reason, "")
+	c.setCondition(status, "ContainersReady", truth(runs), reason, "")
+	c.setCondition(status, "Ready", truth(runs), reason, "")
 }
 
 // The names of a package in the families of distributions.

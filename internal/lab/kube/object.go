@@ -99,8 +99,21 @@ func (o Object) find(list, key, value string) Object {
 
 // since returns how long before now the time at a path is. An absent one is long ago.
 func (o Object) since(now time.Time, path ...string) time.Duration {
+	return now.Sub(o.Time(path...))
+}
+
+// Time returns the time at a path.
+func (o Object) Time(path ...string) time.Time {
 	then, _ := time.Parse(time.RFC3339, o.Text(path...))
-	return now.Sub(then)
+	return then
+}
+
+// intOr returns the number at a path, or the API's default for it.
+func (o Object) intOr(usual int, path ...string) int {
+	if o.at(path...) == nil {
+		return usual
+	}
+	return o.Int(path...)
 }
 
 func (o Object) uid() string { return o.Text("metadata", "uid") }

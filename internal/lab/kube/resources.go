@@ -22,6 +22,8 @@ const (
 	Deployments    Resource = "deployments.apps"
 	ReplicaSets    Resource = "replicasets.apps"
 	DaemonSets     Resource = "daemonsets.apps"
+	Jobs           Resource = "jobs.batch"
+	CronJobs       Resource = "cronjobs.batch"
 	Budgets        Resource = "poddisruptionbudgets.policy"
 	StorageClasses Resource = "storageclasses.storage.k8s.io"
 	Leases         Resource = "leases.coordination.k8s.io"
@@ -58,8 +60,8 @@ var builtIn = []resourceType{
 	{Resource: ReplicaSets, kind: "ReplicaSet", short: []string{"rs"}, namespaced: true},
 	{Resource: DaemonSets, kind: "DaemonSet", short: []string{"ds"}, namespaced: true},
 	{Resource: "statefulsets.apps", kind: "StatefulSet", short: []string{"sts"}, namespaced: true},
-	{Resource: "jobs.batch", kind: "Job", namespaced: true},
-	{Resource: "cronjobs.batch", kind: "CronJob", short: []string{"cj"}, namespaced: true},
+	{Resource: Jobs, kind: "Job", namespaced: true},
+	{Resource: CronJobs, kind: "CronJob", short: []string{"cj"}, namespaced: true},
 	{Resource: Budgets, kind: "PodDisruptionBudget", short: []string{"pdb"}, namespaced: true},
 	{Resource: StorageClasses, kind: "StorageClass", short: []string{"sc"}, flat: true},
 	{Resource: "volumeattachments.storage.k8s.io", kind: "VolumeAttachment"},

@@ -14,6 +14,7 @@ import (
 // Spec describes what runs on a cluster.
 type Spec struct {
 	Workloads []Workload
+	CronJobs  []CronJob
 	// NFS, if set, gives the StorageClass "nfs", and each node the client.
 	NFS *NFS
 	// Longhorn, if set, gives the StorageClass "longhorn", and each node open-iscsi
@@ -49,6 +50,30 @@ type Workload struct {
 	Volume Volume
 	// ReplicasOn names the nodes of the first replicas of a LonghornClaim.
 	ReplicasOn []string
+}
+
+// CronJob describes one with a single container, which has its name.
+type CronJob struct {
+	Name      string
+	Namespace string // "default" by default
+	Schedule  string
+	// Concurrency is Allow, which is the default, Forbid or Replace.
+	Concurrency string
+	// Command runs on the pod's node, as root. With none the pod succeeds, and with sleep it never ends.
+	Command      []string
+	NodeSelector map[string]string
+}
+
+func (c *Cluster) addCronJob(j CronJob) {
+	namespace, pod := cmp.Or(j.Namespace, "default"), podSpec(j.Name)
+	c.addNamespace(namespace)
+	pod.Set("Never", "restartPolicy")
+	pod.Set(j.NodeSelector, "nodeSelector")
+	pod.Parts("containers")[0].Set(j.Command, "command")
+	c.save(CronJobs, newObject("batch/v1", "CronJob", namespace, j.Name, Object{"spec": Object{
+		"schedule": j.Schedule, "concurrencyPolicy": cmp.Or(j.Concurrency, "Allow"), "suspend": false,
+		"jobTemplate": Object{"spec": Object{"template": Object{"spec": pod}}},
+	}}))
 }
 
 // Kind is what controls a workload's pods.
@@ -98,6 +123,9 @@ func (c *Cluster) Deploy(spec Spec) error {
 			}
 		}
 		c.addWorkload(w)
+	}
+	for _, cronJob := range spec.CronJobs {
+		c.addCronJob(cronJob)
 	}
 	c.settle()
 	return nil
@@ -160,7 +188,7 @@ func (c *Cluster) addLonghorn(l Longhorn) {
 }
 
 func podSpec(name string) Object {
-	return Object{"containers": []any{Object{"name": name, "image": "registry.lab.test/" + name + ":1.0"}}}.clone()
+	return Object{"containers": []any{Object{"name": name, "image": Image(name)}}}.clone()
 }
 
 func newBudget(namespace, name string, labels Object, minAvailable int) Object {

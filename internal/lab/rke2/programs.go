@@ -26,7 +26,7 @@ func (n *node) rke2(p *kernel.Proc, o kernel.Options) int {
 	case verb == "server":
 		run, flags = n.reset, "cluster-reset? cluster-reset-restore-path= etcd-s3? t,token= token-file="
 	case verb == "etcd-snapshot" && action == "save":
-		run, flags, args = n.saveSnapshot, "name= dir,etcd-snapshot-dir= s3,etcd-s3?", rest
+		run, flags, args = n.saveSnapshot, "name= dir,etcd-snapshot-dir= s3,etcd-s3? s3-bucket,etcd-s3-bucket=", rest
 	case verb == "etcd-snapshot" && (action == "ls" || action == "list"):
 		run, flags, args = n.listSnapshots, "dir,etcd-snapshot-dir= s3,etcd-s3?", rest
 	default:

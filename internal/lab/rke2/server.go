@@ -59,7 +59,7 @@ func (n *node) found(c config) *datastore {
 		i.ca = newAuthorities(random)
 	}
 	d := n.newDatastore(i)
-	d.put(kube.Definition(snapshotFiles, "v1", "ETCDSnapshotFile", false))
+	d.put(kube.Definition(SnapshotFiles, "v1", "ETCDSnapshotFile", false))
 	n.enlist(d, n.nodeName(c))
 	return d
 }

@@ -33,9 +33,10 @@ type service struct {
 	// ca is known once the service has its cluster's certificates.
 	ca *authorities
 	// supervises is the datastore for which a server answers on port 9345.
-	supervises *datastore
-	kubelet    *kubelet
-	leaderless time.Duration
+	supervises   *datastore
+	kubelet      *kubelet
+	leaderless   time.Duration
+	nextSnapshot time.Time
 }
 
 // retry is a failure that the service logs, and tries again for ever. Any other is fatal.
@@ -75,6 +76,7 @@ func (s *service) step() {
 	if len(s.stages) > 0 {
 		s.start()
 	} else if s.server {
+		s.snapshotIfDue()
 		s.holdLease()
 	}
 }

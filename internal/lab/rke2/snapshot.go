@@ -3,8 +3,6 @@ package rke2
 import (
 	"cmp"
 	"fmt"
-	"path"
-	"strconv"
 	"time"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
@@ -12,8 +10,6 @@ import (
 )
 
 const (
-	snapshotFiles kube.Resource = "etcdsnapshotfiles.k3s.cattle.io"
-
 	snapshotTime = 2 * time.Second
 	resetTime    = 30 * time.Second
 
@@ -48,22 +44,18 @@ func (n *node) saveSnapshot(p *kernel.Proc, c config, o kernel.Options) error {
 	if !p.Sleep(snapshotTime) {
 		return errKilled
 	}
-	now := n.world.clock.Now()
-	name := fmt.Sprint(o.Value("name", "on-demand"), "-", n.nodeName(c), "-", now.Unix())
+	order := order{prefix: o.Value("name", "on-demand"), folder: snapshotFolder(c, o), bucket: o.Value("s3-bucket", c.get("etcd-s3-bucket"))}
+	order.upload = o.Has("s3") && o.Value("s3", "") != "false" || !o.Has("s3") && c.on("etcd-s3")
+	var name string
 	err := read(n.world, func() error {
 		d, err := n.snapshotServer()
 		if err != nil {
 			return err
 		}
-		file, content := path.Join(snapshotFolder(c, o), name), fmt.Sprintf("etcd snapshot %x\n", n.random("snapshot"))
-		if err := cmp.Or(p.MkdirAll(path.Dir(file), 0o700), p.WriteFile(file, content, 0o600)); err != nil {
-			return die("see server log for details: open %s: %v", file, err)
+		if name, err = n.service.takeSnapshot(d, order); err != nil {
+			return die("see server log for details: %v", err)
 		}
-		n.world.snapshots[content] = &snapshot{d.identity, d.kube.Backup()}
-		record := object("k3s.cattle.io/v1", "ETCDSnapshotFile", "", "local-"+name)
-		record.Set(kube.Object{"snapshotName": name, "nodeName": n.nodeName(c), "location": "file://" + file}, "spec")
-		record.Set(kube.Object{"creationTime": now.UTC().Format(time.RFC3339), "readyToUse": true, "size": strconv.Itoa(len(content))}, "status")
-		return d.kube.Put(record)
+		return nil
 	})
 	if err == nil {
 		p.Errorf(0, "%s", n.world.logLine("info", "Snapshot "+name+" saved."))

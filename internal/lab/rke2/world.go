@@ -36,6 +36,7 @@ const (
 type World struct {
 	clock    *kernel.Clock
 	internet *kernel.Machine
+	began    time.Time
 	ticking  sync.Once
 
 	mu        sync.Mutex
@@ -68,7 +69,7 @@ type node struct {
 // New returns a world in which the sites that RKE2 comes from are served by a machine. Its time
 // stops when that machine is powered off.
 func New(internet *kernel.Machine) *World {
-	w := &World{clock: internet.Clock, internet: internet, snapshots: map[string]*snapshot{}}
+	w := &World{clock: internet.Clock, internet: internet, began: internet.Clock.Now(), snapshots: map[string]*snapshot{}}
 	w.serveReleases()
 	return w
 }
