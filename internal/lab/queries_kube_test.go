@@ -15,6 +15,7 @@ import (
 var everyKubernetesKind = []struct{ kind, args string }{
 	{"node_ready", ``},
 	{"pvcs_bound", ``},
+	{"cronjob_fresh", ``},
 	{"longhorn_disk", ``},
 	{"longhorn_healthy", `within = "5m"`},
 	{"nfs_options", "storage_class = \"nfs\"\noptions = [\"hard\"]"},
@@ -33,7 +34,7 @@ func TestOnlyNamedWritesChangeKubernetes(t *testing.T) {
 		Hosts: []lab.HostSpec{{Name: "s1", Groups: []string{"servers"}}, {Name: "w1", Groups: []string{"agents"}}},
 		RKE2: []lab.RKE2Spec{{Kube: kube.Spec{NFS: &kube.NFS{}, Longhorn: &kube.Longhorn{Replicas: 2}, Workloads: []kube.Workload{
 			{Name: "db", On: []string{"s1"}, Volume: kube.LonghornClaim}, {Name: "files", On: []string{"w1"}, Volume: kube.NFSClaim},
-		}}}},
+		}, CronJobs: []kube.CronJob{{Name: "report", Schedule: "@every 24h"}}}}},
 	})
 	if err := c.Host("w1").Do("rm -r /var/lib/longhorn"); err != nil {
 		t.Fatal(err)

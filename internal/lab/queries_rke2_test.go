@@ -21,6 +21,7 @@ var everyRKE2Kind = []struct{ kind, args string }{
 	{"rke2_join", `on = "w1"`},
 	{"rke2_start", `on = "s1"`},
 	{"etcd_healthy", ``},
+	{"etcd_backup_fresh", `dir = "/etc"`},
 	{"etcd_snapshot", `fetch = true`},
 	{"etcd_restart", `on = "s1"`},
 	{"etcd_reset", `on = "s1"`},

@@ -15,14 +15,17 @@ import (
 	"testing"
 )
 
-// API is a running kube-apiserver. It has no controllers and no kubelets: write a status with
-// `kubectl patch --subresource=status`, and expect an evicted pod that was running to stay.
+// API is a running kube-apiserver. It has no kubelets, and at first no controllers: write a status
+// with `kubectl patch --subresource=status`, and expect an evicted pod that was running to stay.
 type API struct {
 	// Kubectl and Kubeconfig are files with which the test process reaches it.
 	Kubectl, Kubeconfig string
 
-	home string
+	home   string
+	beside *EtcdMember
 }
+
+const apiAddress = "127.0.0.1:6443"
 
 func kubernetesProgram(t testing.TB, name string) string {
 	t.Helper()
@@ -39,7 +42,7 @@ func kubernetesProgram(t testing.TB, name string) string {
 func Kubernetes(t testing.TB, e *EtcdCluster) *API {
 	t.Helper()
 	m := e.Members[0]
-	a := &API{Kubectl: kubernetesProgram(t, "kubectl"), home: t.TempDir()}
+	a := &API{Kubectl: kubernetesProgram(t, "kubectl"), home: t.TempDir(), beside: m}
 	ca := newAuthority(t, a.home, "ca")
 	ca.issue(t, "server", m.IP)
 	ca.issue(t, "admin")
@@ -53,18 +56,27 @@ func Kubernetes(t testing.TB, e *EtcdCluster) *API {
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection")
 	t.Cleanup(server.kill)
 
-	const local = "127.0.0.1:6443"
-	relay := newRelay(t, func(ctx context.Context) (net.Conn, error) { return m.namespace.dial(ctx, local) })
+	relay := newRelay(t, func(ctx context.Context) (net.Conn, error) { return m.namespace.dial(ctx, apiAddress) })
 	a.Kubeconfig = filepath.Join(a.home, "kubeconfig")
 	a.writeKubeconfig(t, a.Kubeconfig, net.JoinHostPort(relay.Address, strconv.Itoa(relay.Port)))
 	if m.host != nil {
-		a.writeKubeconfig(t, m.host.file(t, "/etc/rancher/rke2/rke2.yaml"), local)
+		a.writeKubeconfig(t, m.host.file(t, "/etc/rancher/rke2/rke2.yaml"), apiAddress)
 		mustRun(t, exec.Command("cp", a.Kubectl, m.host.file(t, rke2Data+"/bin/kubectl")))
 	}
 	m.await(t, "kube-apiserver", server, func() Result {
 		return a.Sh(t, "kubectl get --raw /readyz && kubectl get namespace default kube-system")
 	})
 	return a
+}
+
+// StartControllers runs some of kube-controller-manager's controllers until the test ends. It does not wait.
+func (a *API) StartControllers(t testing.TB, controllers ...string) {
+	t.Helper()
+	kubeconfig := filepath.Join(a.home, "controllers.kubeconfig")
+	a.writeKubeconfig(t, kubeconfig, apiAddress)
+	manager := a.beside.launch(t, a.home, "kube-controller-manager",
+		"--kubeconfig="+kubeconfig, "--controllers="+strings.Join(controllers, ","), "--leader-elect=false", "--secure-port=0")
+	t.Cleanup(manager.kill)
 }
 
 func (a *API) writeKubeconfig(t testing.TB, file, address string) {

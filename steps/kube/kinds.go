@@ -1,5 +1,5 @@
-// Package kube holds the kinds that look at a Kubernetes cluster's nodes, pods and storage, and
-// that drain its nodes.
+// Package kube holds the kinds that look at a Kubernetes cluster's nodes, pods, CronJobs and storage,
+// and that drain its nodes.
 package kube
 
 import (
@@ -13,7 +13,7 @@ import (
 
 // Kinds returns the kinds of this package.
 func Kinds() []step.Kind {
-	return []step.Kind{readyKind(), drainKind(), uncordonKind(), podsKind(), claimsKind(), nfsKind()}
+	return []step.Kind{readyKind(), drainKind(), uncordonKind(), podsKind(), claimsKind(), nfsKind(), cronJobKind()}
 }
 
 // findNode returns the subject's Node, and a server that does not depend on it if there is one.

@@ -33,7 +33,7 @@ type podVolume struct {
 type toleration struct{ Key, Operator, Effect string }
 
 type container struct {
-	Name             string
+	Name, Image      string
 	State, LastState struct {
 		Waiting    *struct{ Reason, Message string }
 		Terminated *struct {
@@ -49,6 +49,15 @@ func podsOn(ctx context.Context, api kubectl.Client, node string) ([]pod, error)
 
 func (p pod) finished() bool { return p.Status.Phase == "Succeeded" || p.Status.Phase == "Failed" }
 
+func (p pod) containers() []container {
+	return slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
+}
+
+// lacksImage reports whether the container waits for an image that cannot be had.
+func (c container) lacksImage() bool {
+	return c.State.Waiting != nil && slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}, c.State.Waiting.Reason)
+}
+
 func paths(pods []pod) []string {
 	names := make([]string, len(pods))
 	for i, p := range pods {
@@ -62,7 +71,7 @@ func (p pod) trouble(seen warnings) string {
 	if scheduled := p.Status.Conditions.Get("PodScheduled"); scheduled.Status == "False" {
 		return "it has no node" + explained(scheduled)
 	}
-	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
+	for _, c := range p.containers() {
 		waiting := c.State.Waiting
 		if waiting == nil || waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing" {
 			continue

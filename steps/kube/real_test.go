@@ -29,6 +29,7 @@ func TestRealKubernetes(t *testing.T) {
 	}{
 		{"nodes", realCluster.nodes}, {"cordons", realCluster.cordons}, {"drain", realCluster.drain},
 		{"storage", realCluster.storage}, {"Longhorn", realCluster.longhorn},
+		{"CronJobs", realCluster.cronJobs}, // last, as it starts controllers
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			c.test(realCluster{belaytest.NewWith(t, h.Inventory("node", "ops", `groups = ["servers"]`)), api, h}, t)

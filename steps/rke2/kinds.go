@@ -13,7 +13,7 @@ import (
 func Kinds() []step.Kind {
 	return []step.Kind{
 		forgetKind(), installKind(), joinKind(), nodeKind(), startKind(),
-		healthyKind(), resetKind(), restartKind(), restoreKind(), snapshotKind(),
+		backupKind(), healthyKind(), resetKind(), restartKind(), restoreKind(), snapshotKind(),
 	}
 }
 

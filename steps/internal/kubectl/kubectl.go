@@ -3,10 +3,12 @@
 package kubectl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -40,6 +42,19 @@ func On(r step.Reader) Client { return Client{r} }
 
 // Host returns the inventory's name for the server that the client asks.
 func (c Client) Host() string { return c.r.Host().Name }
+
+// Now reads the server's clock, which stamps the cluster's objects. The operator's may differ.
+func (c Client) Now(ctx context.Context) (time.Time, error) {
+	result, err := c.r.Query(ctx, step.Exec("date", "+%s"))
+	if err = cmp.Or(err, result.Err("date")); err != nil {
+		return time.Time{}, err
+	}
+	seconds, err := strconv.ParseInt(result.Text(), 10, 64)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%s did not tell the time: %w", c.Host(), err)
+	}
+	return time.Unix(seconds, 0).UTC(), nil
+}
 
 // Serves is for [step.Spec.Serves]: the host's API server answers, and reaches etcd.
 func Serves(ctx context.Context, r step.Reader) error {

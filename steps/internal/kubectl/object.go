@@ -1,6 +1,9 @@
 package kubectl
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Meta is an object's metadata.
 type Meta struct {
@@ -36,10 +39,16 @@ func (m Meta) Controller() string {
 	return ""
 }
 
+// OwnedBy reports whether the object belongs to another, and not to an earlier one of that name.
+func (m Meta) OwnedBy(other Meta) bool {
+	return slices.ContainsFunc(m.Owners, func(owner Owner) bool { return owner.UID == other.UID })
+}
+
 // Owner is an entry of ownerReferences.
 type Owner struct {
 	Kind       string `json:"kind"`
 	Name       string `json:"name"`
+	UID        string `json:"uid,omitempty"`
 	Controller bool   `json:"controller,omitempty"`
 }
 

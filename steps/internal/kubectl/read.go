@@ -18,7 +18,9 @@ const (
 	Budgets        Resource = "poddisruptionbudgets.policy"
 	Claims         Resource = "persistentvolumeclaims"
 	ConfigMaps     Resource = "configmaps"
+	CronJobs       Resource = "cronjobs.batch"
 	Events         Resource = "events"
+	Jobs           Resource = "jobs.batch"
 	Namespaces     Resource = "namespaces"
 	Nodes          Resource = "nodes"
 	Pods           Resource = "pods"
@@ -29,10 +31,14 @@ const (
 	definitions Resource = "customresourcedefinitions.apiextensions.k8s.io"
 )
 
+// Snapshots are RKE2's records of etcd snapshots.
+const Snapshots Resource = "etcdsnapshotfiles.k3s.cattle.io"
+
 // private reports whether objects of the resource stay off the record. People put passwords in
-// a pod's environment, and in the parameters and mount options of storage.
+// the environment of a pod or its template, and in the parameters and mount options of storage.
+// Rancher puts a cluster's whole specification in the record of a snapshot.
 func (r Resource) private() bool {
-	return slices.Contains([]Resource{Secrets, Pods, StorageClasses, Volumes}, r)
+	return slices.Contains([]Resource{Secrets, Pods, Jobs, CronJobs, StorageClasses, Volumes, Snapshots}, r)
 }
 
 // Ref names one object. Namespace is empty for a resource that has none.

@@ -4,6 +4,7 @@ package phrase
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Size returns a number of bytes in whole MiB, or from 1 GiB up in tenths of a GiB.
@@ -12,6 +13,18 @@ func Size(bytes int64) string {
 		return fmt.Sprintf("%d MiB", max(bytes, 0)>>20)
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(bytes)/(1<<30)), ".0") + " GiB"
+}
+
+// Span returns a length of time in whole days, hours or minutes: the largest of which it has two.
+func Span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d >= 2*day:
+		return Count(int(d/day), "day")
+	case d >= 2*time.Hour:
+		return Count(int(d/time.Hour), "hour")
+	}
+	return Count(int(max(d, 0)/time.Minute), "minute")
 }
 
 // List returns items with commas between them.

@@ -1,0 +1,70 @@
+package kube_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/door"
+	"github.com/belay-run/belay/internal/lab/kube"
+)
+
+const day = 24 * time.Hour
+
+func TestCronJobFreshSaysWhy(t *testing.T) {
+	t.Parallel()
+	const inPod = `{"spec": {"jobTemplate": {"spec": {"template": {"spec": `
+	container := func(name, fields string) string {
+		return inPod + `{"containers": [{"name": "` + name + `", ` + fields + `}]}}}}}}`
+	}
+	cases := []struct {
+		name, concurrency, patch string
+		says                     []string
+	}{
+		{"mistyped", "Forbid", container("mistyped", `"image": "registry.lab.test/backup:1.O", "env": [{"name": "KEY", "value": "in-the-environment"}]`), []string{
+			"last succeeded 3 days ago (the limit is 24 hours): Job mistyped-", "keeps the next from starting",
+			"its pod is in ImagePullBackOff for registry.lab.test/backup:1.O", ": not found", "kubectl -n default delete job mistyped-",
+		}},
+		{"piling", "Allow", container("piling", `"image": "registry.lab.test/backup:2"`), []string{"older ones; its pod is in", "!keeps the next"}},
+		{"hanging", "Forbid", container("hanging", `"command": ["sleep", "infinity"]`), []string{"is still running", "!Correct the image"}},
+		{"homeless", "Forbid", inPod + `{"nodeSelector": {"disk": "gone"}}}}}}}`, []string{"it has no node: Unschedulable"}},
+		{"failing", "", container("failing", `"command": ["false"]`), []string{"failed: BackoffLimitExceeded", "ended with status 1 (Error)", "logs --all-containers failing-"}},
+		{"swept", "", `{"spec": {"jobTemplate": {"spec": {"ttlSecondsAfterFinished": 0, "activeDeadlineSeconds": 0}}}}`, []string{"ago has been deleted"}},
+		{"paused", "", `{"spec": {"suspend": true}}`, []string{"it is suspended", `patch cronjob paused -p '{"spec":{"suspend":false}}'`}},
+		{"late", "", `{"spec": {"startingDeadlineSeconds": 0}}`, []string{"no Job has been started since"}},
+	}
+	spec := kube.Spec{CronJobs: []kube.CronJob{{Name: "well", Schedule: "@every 12h"}}}
+	for _, c := range cases {
+		spec.CronJobs = append(spec.CronJobs, kube.CronJob{Name: c.name, Schedule: "@every 12h", Concurrency: c.concurrency})
+	}
+	w := start(t, spec, server("s1"), agent("w1"))
+	w.lab.Age(day)
+	w.pass(time.Minute)
+	untouched(t, w.Run(it("cronjob_fresh", "w1", "")).Done(), "9 of 9 CronJobs on time")
+	for _, c := range cases {
+		w.kubectl("patch cronjob " + c.name + " -p '" + c.patch + "'")
+	}
+	w.lab.Age(3 * day)
+	w.pass(3 * time.Minute)
+	for _, c := range cases {
+		says(t, w.Run(it("cronjob_fresh", "s1", `name = "`+c.name+`"`)).Failed().Hides("in-the-environment"), c.says...)
+	}
+	w.Clock = door.SystemClock{} // which is days behind the cluster's
+	says(t, w.Run(it("cronjob_fresh", "s1", `ignore = ["default/late"]`)).Failed(), "overdue: default/failing, default/hanging", "!default/well", "!default/late")
+	says(t, w.Run(it("cronjob_fresh", "s1", `max_age = "96h"`)).Done(), "CronJob default/paused is suspended")
+}
+
+func TestCronJobFreshOfOneThatNeverRan(t *testing.T) {
+	t.Parallel()
+	w := start(t, kube.Spec{CronJobs: []kube.CronJob{
+		{Name: "by-hand", Schedule: "0 0 31 2 *"}, {Name: "garbled", Namespace: "other", Schedule: "nightly"}, {Name: "new", Schedule: "@every 100h"},
+	}}, server("s1"))
+	w.lab.Age(3 * day)
+	check := func(args string) string { return it("cronjob_fresh", "s1", args) }
+	w.Run(check(`namespace = "default"`)).Done()
+	says(t, w.Run(check(`name = "by-hand"; max_age = "26h"`)).Failed(), "has never succeeded, and was made 3 days ago", "it never ran on its schedule")
+	says(t, w.Run(check("")).Failed(), `CronJob other/garbled: the schedule "nightly" cannot be understood`)
+	says(t, w.Run(check(`name = "nwe"`)).Failed(), "no CronJob matches")
+	w.Run(check(`name = "default/new"`)).Rejected("is not a name")
+	w.lab.Host("s1").PowerOff()
+	says(t, w.Run(check("")).Failed(), "!on time")
+}
