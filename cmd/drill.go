@@ -82,6 +82,8 @@ type drill struct {
 	exports string // a folder, or empty
 	style   view.Style
 	stop    <-chan struct{}
+
+	findings []lab.Finding // of the latest run
 }
 
 func (a *app) drill(ctx context.Context, scenario lab.Scenario, manual bool, exports string) (err error) {
@@ -113,8 +115,8 @@ func (a *app) drill(ctx context.Context, scenario lab.Scenario, manual bool, exp
 		return d.byHand(ctx)
 	}
 	remedy := d.remedy(ctx)
-	if errors.Is(remedy, exitInterrupted) {
-		return remedy
+	if _, ran := errors.AsType[status](remedy); remedy != nil && !ran || errors.Is(remedy, exitInterrupted) {
+		return remedy // a verdict would hide it
 	}
 	return errors.Join(d.judge(ctx), remedy)
 }

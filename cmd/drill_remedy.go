@@ -30,6 +30,7 @@ func (d *drill) remedy(ctx context.Context) error {
 			run.Before(d.cluster)
 		}
 		d.heading(commandLine(run))
+		d.findings = nil
 		result, err := d.runOnCluster(ctx, run)
 		if !d.json {
 			fmt.Fprintln(d.stdout)
@@ -46,8 +47,32 @@ func (d *drill) remedy(ctx context.Context) error {
 		case err != nil:
 			return err
 		}
+		if err := d.heed(run); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// heed has the scenario's operator act on the findings of a run.
+func (d *drill) heed(run lab.Run) error {
+	if run.Heed == nil {
+		return nil
+	}
+	typed, err := run.Heed(d.cluster, d.findings)
+	if len(typed) > 0 && !d.json {
+		d.heading("The operator does as the findings say")
+		fmt.Fprint(d.stdout, strings.Join(typed, "\n")+"\n\n")
+	}
+	return err
+}
+
+func (d *drill) collect(e journal.Event) {
+	if end, ok := e.Body.(*journal.CheckFinished); ok {
+		for _, p := range end.Problems {
+			d.findings = append(d.findings, lab.Finding{Reason: string(p.Reason), Fix: string(p.Fix)})
+		}
+	}
 }
 
 // keep exports a run, in place of the one from an earlier drill.
@@ -77,7 +102,11 @@ func (d *drill) runOnCluster(ctx context.Context, run lab.Run) (launch.Result, e
 	defer screen.close()
 	env := d.env()
 	env.Store, env.Dir, env.Operator, env.Clock = journal.NewStore(d.home), d.home, "drill", d.cluster.Clock()
-	env.Observe, env.Stop, env.Person = screen.observe, d.stop, standIn{d, screen}
+	env.Stop, env.Person = d.stop, standIn{d, screen}
+	env.Observe = func(e journal.Event) {
+		d.collect(e)
+		screen.observe(e)
+	}
 	env.SSH = remote.Options{Isolated: true, Dial: dialLoopback, Log: d.log}
 	env.Local = &remote.Target{
 		Name: step.Local, Address: desk.Address, Port: desk.Port, User: desk.User,

@@ -23,7 +23,9 @@ func drill(t *testing.T, scenario lab.Scenario, omitted int) []lab.Verdict {
 			}
 		case i == omitted:
 		case omitted < 0:
-			labsite.Play(site, run).Is(labsite.Expected(run))
+			if played := labsite.Play(site, run).Is(labsite.Expected(run)); run.Heed != nil {
+				must(run.Heed(c, labsite.Findings(played)))(t)
+			}
 		default:
 			labsite.Play(site, run) // which may well refuse to go on
 		}

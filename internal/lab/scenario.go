@@ -39,7 +39,13 @@ type Run struct {
 	Stops bool
 	// Instead, if set, is what people would do without the run.
 	Instead func(*Cluster) error
+	// Heed, if set, is what the operator does about what the run's checks found. It returns the
+	// commands that were typed.
+	Heed func(*Cluster, []Finding) ([]string, error)
 }
+
+// Finding is one problem that a check has reported.
+type Finding struct{ Reason, Fix string }
 
 // Verdict says whether one claim about one host is true.
 type Verdict struct {
@@ -52,7 +58,7 @@ type Verdict struct {
 func Scenarios() []Scenario {
 	return []Scenario{
 		recreatedNodes(), lostControlPlane(), powerLoss(), nodeUpkeep(), swapAndDNS(), driftedVM(), crowdedHost(),
-		interruptedApply(), imageRebuild(),
+		interruptedApply(), imageRebuild(), silentBackup(),
 	}
 }
 

@@ -62,6 +62,18 @@ func Play(site *belaytest.Site, run lab.Run) *belaytest.Outcome {
 	return site.Run(run.Runbook, run.Vars...)
 }
 
+// Findings returns what the checks of a run have reported.
+func Findings(run *belaytest.Outcome) (findings []lab.Finding) {
+	for _, e := range run.Events {
+		if end, ok := e.Body.(*journal.CheckFinished); ok {
+			for _, p := range end.Problems {
+				findings = append(findings, lab.Finding{Reason: string(p.Reason), Fix: string(p.Fix)})
+			}
+		}
+	}
+	return findings
+}
+
 // Expected returns how a run of a drill should end.
 func Expected(run lab.Run) journal.RunStatus {
 	if run.Stops {

@@ -1,0 +1,105 @@
+description = "Look for the next incident: silent backups, a fragile etcd, swap, placement and drift"
+
+variable "backup_max_age" {
+  type        = string
+  default     = "26h"
+  description = "How old the newest etcd snapshot, and its copy off the servers, may be"
+}
+
+variable "backup_copies" {
+  type        = map(object({ from = optional(string), dir = string }))
+  default     = {}
+  description = "By cluster (or \"default\"), the host and the folder with copies of snapshots that RKE2 does not send to S3"
+}
+
+variable "ignore_cronjobs" {
+  type        = list(string)
+  default     = []
+  description = "The CronJobs that may be overdue, as namespace/name"
+}
+
+variable "ignore_lint" {
+  type        = list(string)
+  default     = []
+  description = "What terraform_lint is to accept: names of arguments, and addresses of VMs"
+}
+
+variable "max_memory_percent" {
+  type        = number
+  default     = 90
+  description = "The highest load that a Proxmox node may have"
+}
+
+locals {
+  servers = try(groups.servers, [])
+  proxmox = try(groups.proxmox, [])
+  # These kinds ask another server of the cluster when their subject is down.
+  one_per_cluster = [for names in values({ for name in local.servers : hosts[name].cluster => name... }) : names[0]]
+  copies          = lookup(var.backup_copies, host.cluster == "" ? "default" : host.cluster, { from = null, dir = null })
+}
+
+check "cronjob_fresh" "cronjobs" {
+  on     = local.one_per_cluster
+  ignore = var.ignore_cronjobs
+  fix    = "If that is meant, list it in the variable ignore_cronjobs."
+}
+
+check "etcd_backup_fresh" "etcd_snapshot" {
+  on       = local.one_per_cluster
+  max_age  = var.backup_max_age
+  off_node = false
+  fix      = "Take one now, on ${host.name}: rke2 etcd-snapshot save\nThen look at etcd-disable-snapshots, etcd-snapshot-schedule-cron and etcd-snapshot-dir in its config.yaml."
+}
+
+check "etcd_backup_fresh" "etcd_copy" {
+  when    = check.etcd_snapshot.hosts[host.name].status == "ok"
+  on      = local.one_per_cluster
+  max_age = var.backup_max_age
+  from    = local.copies.from
+  dir     = local.copies.dir
+  fix = (self.off_node == "" && local.copies.dir == null
+    ? "Set etcd-s3 in the servers' config.yaml. If something else copies the snapshots, name its folder in the variable backup_copies."
+    : "Mend what makes the copies: a CronJob, a timer, or etcd-s3 in the servers' config.yaml."
+  )
+}
+
+check "etcd_healthy" "etcd_members" {
+  on          = local.one_per_cluster
+  all_healthy = true
+  condition   = self.members != 2
+  message     = self.members == 2 ? "etcd has two members, so the loss of either stops the cluster" : ""
+  fix = (self.healthy < self.members || self.members != 2
+    ? "Find out what ails the members:\nbelay triage"
+    : "Put a third server in the inventory, and add it: belay run add-node --var node=NAME"
+  )
+}
+
+check "swap_off" "swap" {
+  on  = concat(local.servers, try(groups.agents, []))
+  fix = "belay run disable-swap --var hosts=${host.name}"
+}
+
+check "proxmox_capacity" "placement" {
+  when               = length(local.proxmox) > 0
+  on_any             = local.proxmox
+  max_memory_percent = var.max_memory_percent
+  fix                = "belay run spread-vms --var max_memory_percent=${var.max_memory_percent}"
+}
+
+check "terraform_roots" "terraform" {}
+
+check "terraform_drift" "drift" {
+  plan = false # a timer must not take the lock from somebody's apply
+  when = length(check.terraform.names) > 0 && length(local.proxmox) > 0
+  fix = (length(self.moved) > 0
+    ? "Before any apply, record the moves:\nbelay run adopt-drift"
+    : "Before any apply, find out what became of it:\nbelay triage"
+  )
+}
+
+check "terraform_lint" "lint" {
+  when     = length(check.terraform.names) > 0
+  ignore   = var.ignore_lint
+  severity = "warning"
+  fix      = "Change each secret, and take it from TF_VAR_… instead. Give each cloud-init VM its DNS servers, which reboots it. List what you accept in the variable ignore_lint."
+}
