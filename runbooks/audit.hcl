@@ -41,7 +41,7 @@ locals {
 check "cronjob_fresh" "cronjobs" {
   on     = local.one_per_cluster
   ignore = var.ignore_cronjobs
-  fix    = "If that is meant, list it in the variable ignore_cronjobs."
+  fix    = "${join("\n", self.fixes)}\nList a CronJob that is meant to be so in the variable ignore_cronjobs."
 }
 
 check "etcd_backup_fresh" "etcd_snapshot" {

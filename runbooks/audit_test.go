@@ -160,7 +160,7 @@ func TestSilentBackupNeedsTheWholeFinding(t *testing.T) {
 	drill := labsite.Drill(t, "silent-backup")
 	site, cluster := labsite.Break(t, drill)
 	a := audited{site, cluster, t}
-	findings := labsite.Findings(a.finds("cronjobs server-1, etcd_copy server-1").Failed("37 days"))
+	findings := labsite.Findings(a.finds("cronjobs server-1, etcd_copy server-1").Failed("37 days", "\n   kubectl -n kube-system delete job"))
 	if typed, _ := drill.Runs[0].Heed(cluster, findings[1:]); typed != nil {
 		t.Errorf("the operator was not told the cause, and typed %q", typed)
 	}

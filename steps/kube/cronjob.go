@@ -94,7 +94,7 @@ func (c causes) of(ctx context.Context, j cronJob) step.Problem {
 	}
 	n := c.read(ctx, j.Namespace)
 	if n.err != nil {
-		return step.Problem{Reason: "why is unknown, as " + n.err.Error()}
+		return step.Problem{Reason: "why is unknown, as " + n.err.Error(), Fix: "Look at its Jobs:\n" + run + " get jobs"}
 	}
 	own := slices.DeleteFunc(slices.Clone(n.jobs), func(other job) bool { return !other.OwnedBy(j.Meta) })
 	if open := slices.DeleteFunc(slices.Clone(own), func(j job) bool { return !j.unfinished() }); len(open) > 0 {

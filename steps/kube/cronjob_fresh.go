@@ -38,6 +38,7 @@ type cronJobFresh struct {
 
 type cronJobOutputs struct {
 	Stale []string         `json:"stale" doc:"The CronJobs that are overdue, as namespace/name."`
+	Fixes []string         `json:"fixes" doc:"What to do about each of those."`
 	Ages  map[string]int64 `json:"age_seconds" doc:"The age of each one's last success, by namespace/name. Those that have had none are left out."`
 }
 
@@ -48,7 +49,7 @@ func (c cronJobFresh) Validate() []step.Mistake {
 }
 
 func (c cronJobFresh) Inspect(ctx context.Context, r step.Reader) (cronJobFinding, error) {
-	found := cronJobFinding{Outputs: cronJobOutputs{Stale: []string{}, Ages: map[string]int64{}}}
+	found := cronJobFinding{Outputs: cronJobOutputs{Stale: []string{}, Fixes: []string{}, Ages: map[string]int64{}}}
 	api, err := kubectl.Any(ctx, r)
 	if err != nil {
 		return found, err
@@ -81,12 +82,9 @@ func (c cronJobFresh) Inspect(ctx context.Context, r step.Reader) (cronJobFindin
 		why := causes.of(ctx, j)
 		why.Reason = overdue + ": " + why.Reason
 		found.Refusals = append(found.Refusals, why)
-		found.Outputs.Stale = append(found.Outputs.Stale, j.Path())
+		found.Outputs.Stale, found.Outputs.Fixes = append(found.Outputs.Stale, j.Path()), append(found.Outputs.Fixes, why.Fix)
 	}
 	found.Summary = fmt.Sprintf("%d of %s on time", len(all)-len(found.Outputs.Stale), phrase.Count(len(all), "CronJob"))
-	if !found.Satisfied() { // last, so that a check's own fix takes the place of this one and no other
-		found.Refuse("overdue: "+phrase.List(found.Outputs.Stale), "If that is meant, use ignore or max_age.")
-	}
 	return found, nil
 }
 

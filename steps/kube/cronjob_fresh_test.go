@@ -49,7 +49,7 @@ func TestCronJobFreshSaysWhy(t *testing.T) {
 		says(t, w.Run(it("cronjob_fresh", "s1", `name = "`+c.name+`"`)).Failed().Hides("in-the-environment"), c.says...)
 	}
 	w.Clock = door.SystemClock{} // which is days behind the cluster's
-	says(t, w.Run(it("cronjob_fresh", "s1", `ignore = ["default/late"]`)).Failed(), "overdue: default/failing, default/hanging", "!default/well", "!default/late")
+	says(t, w.Run(it("cronjob_fresh", "s1", `ignore = ["default/late"]`)).Failed(), "default/failing last succeeded 3 days ago", "default/swept", "!default/well", "!default/late")
 	says(t, w.Run(it("cronjob_fresh", "s1", `max_age = "96h"`)).Done(), "CronJob default/paused is suspended")
 }
 
