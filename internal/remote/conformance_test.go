@@ -127,7 +127,7 @@ func allBytes(times int) []byte {
 }
 
 func bytesSurvive(t *testing.T, _ *client, run runner) {
-	const value = "it's \"$HOME\" `id` \\ %s é\n"
+	const value = "it's \"$HOME\" `id` \\ %s é āĈ\x01\x7f\n\tEND\nEND\n"
 	input, live := allBytes(300), map[remote.Stream]string{}
 	out, err := run(t.Context(), remote.Exec{
 		Script: `cat; printf %s "$VALUE" >&2`, Stdin: input, Env: map[string]string{"VALUE": value},
@@ -138,6 +138,13 @@ func bytesSurvive(t *testing.T, _ *client, run runner) {
 	equal(t, "stderr", string(out.Stderr.Head), value)
 	equal(t, "live stdout", live[remote.Stdout], string(input))
 	equal(t, "live stderr", live[remote.Stderr], value)
+
+	// A short output takes another way, through a variable of the host's shell.
+	for _, short := range []string{" \ta \\\n\\n %s *\n\n", "\n", "a\x00b", "\x00", "\x01", "\x7f\x81\x88", "é", "\x1f", string(allBytes(1))} {
+		out, err := run(t.Context(), remote.Exec{Script: "cat", Stdin: []byte(short)})
+		check(t, err)
+		equal(t, "a short stdout", string(out.Stdout.Head), short)
+	}
 }
 
 func longOutput(t *testing.T, _ *client, run runner) {

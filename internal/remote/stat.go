@@ -70,7 +70,7 @@ func parseStat(out string) (info step.FileInfo, ok bool) {
 	if fields[2] == "" {
 		return info, true
 	}
-	about := strings.Split(fields[2], ":")
+	about := strings.Split(strings.TrimSuffix(fields[2], "\n"), ":")
 	var mode uint32
 	if _, err := fmt.Sscanf(fields[2], "%x:%d:%d:%d:", &mode, &info.UID, &info.GID, &info.Size); err != nil || len(about) != 6 {
 		return info, false

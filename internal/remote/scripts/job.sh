@@ -8,6 +8,7 @@
 #                  t          it is being killed
 #                  x STATUS   it has ended
 #                  empty o|e  that stream has ended, and holds only its end mark
+#                  o|e SIZE   that stream has ended, and is so many bytes long
 #                  cut o|e    the rest of that stream does not fit
 #                  tail o|e   the end of that stream is stored
 #   ID.o, ID.e   its output, followed by an end mark; ID.ot and ID.et hold the end of a cut stream
@@ -36,7 +37,7 @@ create() {
 
 # running JOB loads a job's state, and succeeds if the job has yet to end.
 running() {
-	b_state='' b_owner='' b_due='' b_group='' b_exit=''
+	b_state='' b_owner='' b_due='' b_group='' b_exit='' b_out='' b_err=''
 	while read -r b_key b_value; do
 		b_state="$b_state $b_key=$b_value"
 		case $b_key in
@@ -44,6 +45,8 @@ running() {
 		d) b_due=$b_value ;;
 		p) b_group=$b_value ;;
 		x) b_exit=$b_value ;;
+		o) b_out=$b_value ;;
+		e) b_err=$b_value ;;
 		esac
 	done <"$1.s" && [ -z "$b_exit" ] && alive "$b_owner"
 }
@@ -58,15 +61,33 @@ report() {
 	else
 		frame absent
 	fi
-	recite o "$2" 2>/dev/null
-	recite e "$3" >&2 2>/dev/null
+	recite o "$2" "$b_out" 2>/dev/null
+	recite e "$3" "$b_err" >&2 2>/dev/null
 	frame
 }
 
-# recite o|e FROM prints a stream. Starting tail for an empty one would be a tenth of a job's cost.
+# recite o|e FROM [SIZE] prints a stream. Starting tail for a short one would be a tenth of a job's cost.
 recite() {
 	case $b_state in *" empty=$1"*) return ;; esac
-	[ ! -s "$b_job.$1" ] || tail -c "+$2" "$b_job.$1"
+	[ -s "$b_job.$1" ] || return
+	if [ "$2" = 1 ] && [ -n "$3" ] && [ "$3" -le 512 ] && slurp "$3" <"$b_job.$1"; then
+		printf %s "$b_text"
+	else
+		tail -c "+$2" "$b_job.$1"
+	fi
+}
+
+# slurp SIZE reads its input into b_text, and fails unless that is sure to be exact. Shells drop NUL
+# and give meanings to other bytes, so it takes none that is not text but the end mark's first.
+slurp() {
+	b_text=
+	while IFS= read -r b_value; do
+		b_text="$b_text$b_value
+"
+	done
+	b_text=$b_text$b_value
+	case $b_text in *[![:print:][:space:]]*[![:print:][:space:]]*) return 1 ;; esac
+	[ ${#b_text} = "$1" ]
 }
 
 # tails ID replies with the ends of a job's cut streams.
@@ -85,7 +106,8 @@ keep() {
 	b_size=
 	if { cat && { read -r _ b_size </proc/self/fdinfo/1 || true; }; } >>"$b_job.$1"; then
 		# A child of the command may have kept the stream open until the job was forgotten.
-		[ "$b_size" != ${#2} ] || [ ! -e "$b_job.s" ] || echo "empty $1" >>"$b_job.s"
+		[ -e "$b_job.s" ] || return
+		if [ "$b_size" = ${#2} ]; then echo "empty $1"; else echo "$1 $b_size"; fi >>"$b_job.s"
 		return
 	fi
 	echo "cut $1" >>"$b_job.s"
@@ -98,9 +120,14 @@ keep() {
 supervise() {
 	identify self
 	echo "w $b_process" >>"$b_job.s"
-	# shellcheck disable=SC2016 # for the new shell to expand
-	printf 'echo p $$ >>%s || exit\nexec 2>&5 5>&-\n%s' "$b_quoted_dir/${b_job##*/}.s" "$1" |
-		$b_signals setsid sh 5>&1 >&4 4>&- 9<&-
+	b_text="echo p \$\$ >>$b_quoted_dir/${b_job##*/}.s || exit; exec 2>&5 5>&-; $1"
+	if [ -n "$b_piped" ]; then
+		$b_signals setsid sh 5>&1 >&4 4>&- 9<&- <<-END
+			$b_text
+		END
+	else
+		printf %s "$b_text" | $b_signals setsid sh 5>&1 >&4 4>&- 9<&-
+	fi
 	echo "x $?" >>"$b_job.s"
 	exec 9<&-
 	printf %s "$2" >&4

@@ -8,7 +8,7 @@
 # join PLACE... takes the lease and a seat in the run's folder. It replies with the folder's token
 # and file system, and with the holder's description if the host is busy.
 join() {
-	b_holder='' b_signals='' b_fs='' b_mortal=''
+	b_holder='' b_signals='' b_fs='' b_mortal='' b_piped=''
 	{
 		identify self
 		b_shell=$b_process
@@ -23,6 +23,10 @@ join() {
 			survive || b_mortal=mortal
 			# A command in the background would otherwise ignore these two.
 			env --default-signal=INT,QUIT true && b_signals='env --default-signal=INT,QUIT'
+			# A here-document spares a job two forks, but some shells put a long one in a file.
+			[ -p /proc/self/fd/0 ] <<-END && b_piped=1
+				$(printf %70000s '')
+			END
 		else
 			unlease
 		fi

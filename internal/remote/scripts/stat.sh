@@ -10,17 +10,22 @@ if [ -h "$1" ]; then
 else
 	printf '\000\000'
 fi
-about=$(stat -L -c '%f:%u:%g:%s:%U:%G' "$1" 2>&1) || case $about in
-*'illegal option'* | *'unknown option'*) about=$(stat -L -f '%Xp:%u:%g:%z:%Su:%Sg' "$1" 2>&1) ;;
-*) false ;;
-esac || case $about in
-*': No such file or directory' | *': Not a directory') about= ;;
-*)
-	printf '%s\n' "$about" >&2
-	exit 1
-	;;
-esac
-printf '%s\000' "$about"
+format=%f:%u:%g:%s:%U:%G
+# Catching what stat says takes a fork, which the usual case does without.
+if [ ! -e "$1" ] || ! stat -L -c "$format" "$1" 2>/dev/null; then
+	about=$(stat -L -c "$format" "$1" 2>&1) || case $about in
+	*'illegal option'* | *'unknown option'*) about=$(stat -L -f '%Xp:%u:%g:%z:%Su:%Sg' "$1" 2>&1) ;;
+	*) false ;;
+	esac || case $about in
+	*': No such file or directory' | *': Not a directory') about= ;;
+	*)
+		printf '%s\n' "$about" >&2
+		exit 1
+		;;
+	esac
+	printf %s "$about"
+fi
+printf '\000'
 if [ -f "$1" ]; then
 	if command -v sha256sum >/dev/null; then
 		sha256sum

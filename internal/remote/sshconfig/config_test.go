@@ -10,7 +10,7 @@ func TestWithoutSSH(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	t.Setenv("HOME", "/home/a b")
 	t.Setenv("SSH_AUTH_SOCK", "/agent")
-	got, err := Source{}.Resolve(t.Context(), Host{Name: "-n", Address: "[2001:db8::1]", User: "ops", IdentityFile: "~/%r.key"})
+	got, err := (&Source{}).Resolve(t.Context(), Host{Name: "-n", Address: "[2001:db8::1]", User: "ops", IdentityFile: "~/%r.key"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -29,7 +29,7 @@ func TestWithoutSSH(t *testing.T) {
 
 func TestIsolatedUsesNothingOfTheUser(t *testing.T) {
 	t.Setenv("SSH_AUTH_SOCK", "/agent")
-	got, err := Source{Isolated: true}.Resolve(t.Context(), Host{Name: "a"})
+	got, err := (&Source{Isolated: true}).Resolve(t.Context(), Host{Name: "a"})
 	if err != nil || got.Agent != "" || len(got.IdentityFiles)+len(got.UserKnownHosts)+len(got.GlobalKnownHosts) > 0 {
 		t.Errorf("got %+v, %v", got, err)
 	}

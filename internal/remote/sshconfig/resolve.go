@@ -11,18 +11,22 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
 )
 
-// Source says where the configuration comes from.
+// Source says where the configuration comes from. It is safe for concurrent use.
 type Source struct {
 	// File is read in place of the user's and the system's files.
 	File string
 	// Isolated leaves out the user's configuration, agent, keys and known hosts.
 	Isolated bool
+
+	scanned  sync.Once
+	ordinary ordinary
 }
 
 // settings is the output of ssh -G.
@@ -45,7 +49,7 @@ func builtIn() settings {
 }
 
 // Resolve returns how to connect to h.
-func (src Source) Resolve(ctx context.Context, h Host) (*Config, error) {
+func (src *Source) Resolve(ctx context.Context, h Host) (*Config, error) {
 	if h.Refusal != "" {
 		return nil, errors.New(h.Refusal)
 	}
@@ -100,12 +104,17 @@ func (src Source) Resolve(ctx context.Context, h Host) (*Config, error) {
 
 // read returns the settings for h. Where h has an address, the blocks for its name count first,
 // and then those for the address, which may itself be an alias.
-func (src Source) read(ctx context.Context, h Host) (settings, error) {
+func (src *Source) read(ctx context.Context, h Host) (settings, error) {
 	if src.Isolated && src.File == "" {
 		return settings{}, nil
 	}
-	s, err := src.ssh(ctx, cmp.Or(h.Address, h.Name), h)
-	if err != nil || h.Address == "" || h.Address == h.Name {
+	src.scanned.Do(func() { src.ordinary = src.findOrdinary(ctx) })
+	var err error
+	s := src.ordinary.settingsOf(cmp.Or(h.Address, h.Name))
+	if s == nil {
+		s, err = src.ssh(ctx, cmp.Or(h.Address, h.Name), h)
+	}
+	if err != nil || h.Address == "" || h.Address == h.Name || src.ordinary.settingsOf(h.Name) != nil {
 		return s, err
 	}
 	hostName := "HostName=" + strings.ReplaceAll(cmp.Or(s.get("hostname"), h.Address), "%", "%%")
@@ -114,7 +123,7 @@ func (src Source) read(ctx context.Context, h Host) (settings, error) {
 		return nil, err
 	}
 	// ssh does not say which values are defaults, so compare with a name that no block is for.
-	general, err := src.ssh(ctx, "belay.invalid", h, "-o", hostName)
+	general, err := src.ssh(ctx, nobody, h, "-o", hostName)
 	if err != nil {
 		return nil, err
 	}
@@ -136,22 +145,28 @@ func (src Source) read(ctx context.Context, h Host) (settings, error) {
 	return s, nil
 }
 
-func (src Source) ssh(ctx context.Context, name string, h Host, options ...string) (settings, error) {
+func (src *Source) ssh(ctx context.Context, name string, h Host, options ...string) (settings, error) {
 	if shellSyntax.MatchString(name) {
 		// Recent versions of ssh refuse such a name, and no Host block is for it.
-		s, err := src.ssh(ctx, "belay.invalid", h, options...)
+		s, err := src.ssh(ctx, nobody, h, options...)
 		delete(s, "hostname")
 		return s, err
 	}
+	if h.Port != 0 {
+		options = append(options, "-p", strconv.Itoa(h.Port))
+	}
+	if h.User != "" {
+		options = append(options, "-l", h.User)
+	}
+	s, _, err := src.ask(ctx, name, options...)
+	return s, err
+}
+
+// ask runs ssh -G, and also returns what that logged.
+func (src *Source) ask(ctx context.Context, name string, options ...string) (s settings, log string, err error) {
 	args := append([]string{"-G", "-T"}, options...)
 	if src.File != "" {
 		args = append(args, "-F", src.File)
-	}
-	if h.Port != 0 {
-		args = append(args, "-p", strconv.Itoa(h.Port))
-	}
-	if h.User != "" {
-		args = append(args, "-l", h.User)
 	}
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "ssh", append(args, "--", name)...)
@@ -160,22 +175,22 @@ func (src Source) ssh(ctx context.Context, name string, h Host, options ...strin
 	out, err := cmd.Output()
 	switch {
 	case errors.Is(err, exec.ErrNotFound) && src.File != "":
-		return nil, fmt.Errorf("reading %s takes ssh, which is not installed", src.File)
+		return nil, "", fmt.Errorf("reading %s takes ssh, which is not installed", src.File)
 	case errors.Is(err, exec.ErrNotFound):
-		return builtIn(), nil
+		return builtIn(), "", nil
 	case err != nil:
-		return nil, &step.Problem{
+		return nil, "", &step.Problem{
 			Reason: fmt.Sprintf("ssh cannot read its configuration for %s (%v)", name, err),
 			Output: strings.TrimSpace(stderr.String()),
 			Fix:    "correct it until this works: " + step.Quote("ssh", "-G", name),
 		}
 	}
-	s := settings{}
+	s = settings{}
 	for line := range strings.Lines(string(out)) {
 		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		s[key] = append(s[key], value)
 	}
-	return s, nil
+	return s, stderr.String(), nil
 }
 
 func (s settings) methods() []string {
