@@ -3,85 +3,192 @@
 package cmd_test
 
 import (
+	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/belay-run/belay/internal/realtest"
 )
 
+var ansibleRounds = flag.Int("ansible-rounds", 1, "how many rounds of BenchmarkAgainstBareClient Ansible joins, if it is installed")
+
+// benchUser has no sudo, and bash as its login shell.
+const benchUser = "plain"
+
+// A task is one piece of work, as each of the three contenders is told it.
+type task struct {
+	kind, arguments string // belay's step
+	script          string // the bare client's command
+	module          string // Ansible's task
+}
+
+func commands(count int, readOnly bool) []task {
+	const script = "uname -r"
+	return slices.Repeat([]task{{
+		kind: "command", arguments: fmt.Sprintf("run = %q\nread_only = %t", script, readOnly),
+		script: script, module: "command: " + script,
+	}}, count)
+}
+
+// files returns tasks that each see to one file. The bare client only asks for its hash.
+func files(count int) (tasks []task) {
+	for i := range count {
+		path := fmt.Sprintf("/home/%s/%d.conf", benchUser, i)
+		tasks = append(tasks, task{
+			kind: "file", arguments: fmt.Sprintf("path = %q\ncontent = \"right\"\nmode = \"0640\"", path),
+			script: "sha256sum " + path, module: fmt.Sprintf("copy: {dest: %s, content: right, mode: '0640'}", path),
+		})
+	}
+	return tasks
+}
+
 // BenchmarkAgainstBareClient pairs the whole program, journal and all, with a client that opens
-// a channel for each command and records nothing. Both connect afresh each time, as a plain user.
+// a channel for each command and records nothing. Both connect afresh in each round.
 func BenchmarkAgainstBareClient(b *testing.B) {
-	const commands, script = 100, "uname -r"
-	container := realtest.Container(b)
+	var containers []*realtest.Host
 	for _, c := range []struct {
 		name      string
-		readOnly  bool
+		hosts     int
+		tasks     []task
 		roundTrip time.Duration
 	}{
-		{"read_only", true, 0},
-		{"changing_20ms", false, 20 * time.Millisecond},
-		{"changing", false, 0},
+		{"1x100_changing_20ms", 1, commands(100, false), 20 * time.Millisecond},
+		{"1x100_read_only", 1, commands(100, true), 0},
+		{"1x100_changing", 1, commands(100, false), 0},
+		{"20x20_changing", 20, commands(20, false), 0},
+		{"20x10_files", 20, files(10), 0},
 	} {
-		b.Run(c.name, func(b *testing.B) {
-			host, relay := container.Proxied(b)
-			relay.Delay(c.roundTrip)
-			var runbook strings.Builder
-			for i := range commands {
-				fmt.Fprintf(&runbook, "step \"command\" \"s%d\" {\non = \"h\"\nrun = %q\nread_only = %t\n}\n", i, script, c.readOnly)
+		b.Run(c.name, func(run *testing.B) {
+			for len(containers) < c.hosts {
+				containers = append(containers, realtest.Container(b))
 			}
-			w := newWorkspace(b, host.Inventory("h", "plain"), runbook.String())
-			var ours, bare, ratios []float64
-			for b.Loop() {
-				ours = append(ours, timed(b, w.belay("run", "test.hcl").Run))
-				bare = append(bare, timed(b, func() error { return bareClient(host, script, commands) }))
-				ratios = append(ratios, ours[len(ours)-1]/bare[len(bare)-1])
+			hosts := slices.Clone(containers[:c.hosts])
+			if c.roundTrip > 0 {
+				var relay *realtest.Relay
+				hosts[0], relay = hosts[0].Proxied(run)
+				relay.Delay(c.roundTrip)
 			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(ours), "belay-s")
-			b.ReportMetric(median(bare), "bare-s")
-			b.ReportMetric(median(ratios), "ratio")
+			race(run, hosts, c.tasks)
 		})
 	}
 }
 
-func timed(b *testing.B, do func() error) (seconds float64) {
-	start := time.Now()
-	if err := do(); err != nil {
-		b.Fatal(err)
+func race(b *testing.B, hosts []*realtest.Host, tasks []task) {
+	var inventory, runbook strings.Builder
+	for i, host := range hosts {
+		inventory.WriteString(host.Inventory(fmt.Sprint("h", i), benchUser, `groups = ["bench"]`))
 	}
-	return time.Since(start).Seconds()
+	for i, t := range tasks {
+		fmt.Fprintf(&runbook, "step %q \"s%d\" {\non = \"bench\"\n%s\n}\n", t.kind, i, t.arguments)
+	}
+	w := newWorkspace(b, inventory.String(), runbook.String())
+	ours := func() float64 { return timed(b, w.belay("run", "test.hcl").Run) }
+	bare := func() float64 { return timed(b, func() error { return bareClients(hosts, tasks) }) }
+	ours() // warms the caches, and makes the files right
+
+	var belayTimes, bareTimes, ratios []float64
+	for b.Loop() {
+		// They take turns to go first, as each round leaves sessions for logind to clean up.
+		var mine, theirs float64
+		if len(ratios)%2 == 0 {
+			mine, theirs = ours(), bare()
+		} else {
+			theirs, mine = bare(), ours()
+		}
+		belayTimes, bareTimes, ratios = append(belayTimes, mine), append(bareTimes, theirs), append(ratios, mine/theirs)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(belayTimes), "belay-s")
+	b.ReportMetric(median(bareTimes), "bare-s")
+	b.ReportMetric(median(ratios), "ratio")
+
+	if _, err := exec.LookPath("ansible-playbook"); err == nil && *ansibleRounds > 0 {
+		var times []float64
+		for range *ansibleRounds {
+			times = append(times, timed(b, playbook(b, hosts, tasks)))
+		}
+		b.ReportMetric(median(times), "ansible-s")
+	}
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+// bareClients works on all hosts at once, and lets none wait for another.
+func bareClients(hosts []*realtest.Host, tasks []task) error {
+	var clients errgroup.Group
+	for _, host := range hosts {
+		clients.Go(func() error { return bareClient(host, tasks) })
+	}
+	return clients.Wait()
+}
 
-func bareClient(host *realtest.Host, script string, times int) error {
+func bareClient(host *realtest.Host, tasks []task) error {
 	pem, readErr := os.ReadFile(host.IdentityFile)
 	key, keyErr := ssh.ParsePrivateKey(pem)
 	verify, knownErr := knownhosts.New(host.KnownHosts)
-	if err := errors.Join(readErr, keyErr, knownErr); err != nil {
+	if err := cmp.Or(readErr, keyErr, knownErr); err != nil {
 		return err
 	}
-	client, err := ssh.Dial("tcp", host.Addr(), &ssh.ClientConfig{User: "plain", Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: verify})
+	client, err := ssh.Dial("tcp", host.Addr(), &ssh.ClientConfig{User: benchUser, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: verify})
 	if err != nil {
 		return err
 	}
-	for i := 0; i < times && err == nil; i++ {
+	for i := 0; i < len(tasks) && err == nil; i++ {
 		var session *ssh.Session
 		if session, err = client.NewSession(); err == nil {
-			_, err = session.Output(script)
+			_, err = session.Output(tasks[i].script)
 		}
 	}
 	return errors.Join(err, client.Close())
+}
+
+// playbook returns a run of Ansible at its best: with pipelining, a shared connection and a fork for
+// each host, and with no facts gathered.
+func playbook(b *testing.B, hosts []*realtest.Host, tasks []task) func() error {
+	// A control socket's path is limited to about 100 bytes, which b.TempDir exceeds.
+	dir, err := os.MkdirTemp("", "ansible")
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = os.RemoveAll(dir) })
+	var inventory, plays strings.Builder
+	for i, host := range hosts {
+		fmt.Fprintf(&inventory, "h%d ansible_host=%s ansible_port=%d ansible_ssh_common_args='-o UserKnownHostsFile=%s'\n",
+			i, host.Address, host.Port, host.KnownHosts)
+	}
+	plays.WriteString("- hosts: all\n  gather_facts: false\n  tasks:\n")
+	for _, t := range tasks {
+		fmt.Fprintf(&plays, "  - %s\n", t.module)
+	}
+	if err := cmp.Or(
+		os.WriteFile(filepath.Join(dir, "hosts"), []byte(inventory.String()), 0o600),
+		os.WriteFile(filepath.Join(dir, "plays.yaml"), []byte(plays.String()), 0o600),
+	); err != nil {
+		b.Fatal(err)
+	}
+	command := exec.Command("ansible-playbook", "-i", "hosts", "--forks", "32", "--user", benchUser, "--private-key", hosts[0].IdentityFile, "plays.yaml")
+	command.Dir = dir
+	command.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LC_ALL=C.UTF-8", "ANSIBLE_HOME=" + dir,
+		"ANSIBLE_PIPELINING=1", "ANSIBLE_PYTHON_INTERPRETER=/usr/bin/python3",
+		"ANSIBLE_SSH_ARGS=-F /dev/null -o ControlMaster=auto -o ControlPersist=5s",
+	}
+	return func() error {
+		if said, err := command.CombinedOutput(); err != nil {
+			return fmt.Errorf("%w\n%s", err, said)
+		}
+		return nil
+	}
 }
 
 // BenchmarkGigabyte reports belay's peak memory while a command prints 1 GiB.
@@ -89,15 +196,15 @@ func BenchmarkGigabyte(b *testing.B) {
 	host := realtest.Container(b)
 	for _, readOnly := range []bool{true, false} {
 		b.Run(fmt.Sprint("read_only=", readOnly), func(b *testing.B) {
-			w := newWorkspace(b, host.Inventory("h", "plain"),
+			w := newWorkspace(b, host.Inventory("h", benchUser),
 				fmt.Sprintf("step \"command\" \"flood\" {\non = \"h\"\nrun = \"yes | head -c 1G\"\nread_only = %t\n}", readOnly))
-			var peak int64
+			var peak float64
 			for b.Loop() {
 				command := w.belay("run", "test.hcl")
 				timed(b, command.Run)
-				peak = max(peak, command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
+				peak = max(peak, peakMegabytes(command))
 			}
-			b.ReportMetric(float64(peak)/1024, "peak-MiB")
+			b.ReportMetric(peak, "peak-MB")
 		})
 	}
 }

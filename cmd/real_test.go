@@ -9,7 +9,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -25,29 +24,6 @@ var (
 	faultCount = flag.Int("faults", 24, "how many faults TestRealFaults causes")
 	faultSeed  = flag.Uint64("fault-seed", 1, "their seed")
 )
-
-// workspace is a folder in which belay is run as a program.
-type workspace struct {
-	dir string
-	env []string
-}
-
-func newWorkspace(t testing.TB, inventory, runbook string) workspace {
-	w := workspace{dir: t.TempDir()}
-	w.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + w.dir, "BELAY_HOME=" + filepath.Join(w.dir, "home")}
-	for name, text := range map[string]string{"inventory.hcl": inventory, "test.hcl": runbook} {
-		if err := os.WriteFile(filepath.Join(w.dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return w
-}
-
-func (w workspace) belay(args ...string) *exec.Cmd {
-	command := exec.Command("belay", append(args, "--ssh-config", os.DevNull)...)
-	command.Dir, command.Env, command.Stderr = w.dir, w.env, os.Stderr
-	return command
-}
 
 // TestRealFaults kills belay, cuts its link and silences its link, at seeded moments of runs whose
 // every step appends to a file. Only a kill may need a resume.
