@@ -28,6 +28,8 @@ func forbidden(from, to string) string {
 		return ""
 	case within(to, forTests...):
 		return "it is for tests"
+	case within(from, "examples") && !within(to, "cmd", "engine/step"):
+		return "a binary of one's own has only these two"
 	case within(from, "internal/lab") && !within(to, "internal/lab"):
 		return "the simulation must not learn from what it tests"
 	case within(to, "internal/lab") && !within(from, "cmd", "internal/lab"):
