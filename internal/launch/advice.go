@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay-run/belay/engine"
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/journal"
 )
 

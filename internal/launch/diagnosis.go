@@ -3,10 +3,10 @@ package launch
 import (
 	"path/filepath"
 
-	"github.com/belay-run/belay/engine"
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/diagnosis"
+	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/journal"
 )
 

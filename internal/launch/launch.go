@@ -6,10 +6,10 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/belay-run/belay/engine"
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/door"
+	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/inventory"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/prompt"

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay-run/belay/engine"
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/door"
+	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/inventory"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/prompt"

@@ -7,9 +7,9 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/belay-run/belay/engine"
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/door"
+	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/replay"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay-run/belay/engine"
+	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/journal"
 )
 
