@@ -41,7 +41,7 @@ locals {
 check "cronjob_fresh" "cronjobs" {
   on     = local.one_per_cluster
   ignore = var.ignore_cronjobs
-  fix    = "${join("\n", self.fixes)}\nList a CronJob that is meant to be so in the variable ignore_cronjobs."
+  fix    = join("\n", concat(["The variable ignore_cronjobs lists those that may be overdue."], self.fixes))
 }
 
 check "etcd_backup_fresh" "etcd_snapshot" {

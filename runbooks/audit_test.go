@@ -160,7 +160,11 @@ func TestSilentBackupNeedsTheWholeFinding(t *testing.T) {
 	drill := labsite.Drill(t, "silent-backup")
 	site, cluster := labsite.Break(t, drill)
 	a := audited{site, cluster, t}
-	findings := labsite.Findings(a.finds("cronjobs server-1, etcd_copy server-1").Failed("37 days", "\n   kubectl -n kube-system delete job"))
+	run := a.finds("cronjobs server-1, etcd_copy server-1").Failed("37 days")
+	if d := run.Events[len(run.Events)-1].Body.(*journal.RunFinished).Diagnosis; !strings.Contains(string(d.Faults[0].Advice), "delete job") {
+		t.Errorf("the diagnosis lacks the CronJob's own fix:\n%s", run.Screen)
+	}
+	findings := labsite.Findings(run)
 	if typed, _ := drill.Runs[0].Heed(cluster, findings[1:]); typed != nil {
 		t.Errorf("the operator was not told the cause, and typed %q", typed)
 	}
