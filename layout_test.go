@@ -34,10 +34,10 @@ func forbidden(from, to string) string {
 		return "the simulation must not learn from what it tests"
 	case within(to, "internal/lab") && !within(from, "cmd", "internal/lab"):
 		return "nothing but the command line may know of drills"
-	case within(from, "engine/step", "internal/journal", "internal/functions", "runbooks"):
+	case within(from, "engine/step", "internal/journal", "internal/functions", "internal/survey", "runbooks"):
 		return "it imports nothing of ours"
-	case within(from, "steps") && !within(to, "engine/step", "steps", "internal/functions"):
-		return "a kind has only the contract, the kinds' own clients and pure functions"
+	case within(from, "steps") && !within(to, "engine/step", "steps", "internal/functions", "internal/survey"):
+		return "a kind has only the contract, the kinds' own clients, pure functions and the outputs that init reads"
 	case within(to, "steps") && !within(from, "cmd", "steps"):
 		return "kinds are handed in by the command line"
 	}

@@ -1,5 +1,4 @@
-// Package discover holds the kinds with which belay init learns a site. The types of their
-// outputs are exported for that command to read.
+// Package discover holds the kinds with which belay init learns a site.
 package discover
 
 import (

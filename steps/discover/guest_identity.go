@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/survey"
 	"github.com/belay-run/belay/steps/internal/kubectl"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
@@ -34,42 +35,13 @@ type guestIdentity struct {
 	MACs     []string `arg:"macs" doc:"The VM's network cards. The guest agent is asked for their addresses."`
 }
 
-// Identity is the outputs of guest_identity.
-type Identity struct {
-	Addresses []string `json:"addresses" doc:"Those of the cards in macs, the likeliest for SSH first."`
-	Unseen    string   `json:"unseen" doc:"Why the host could not be looked into. The outputs below are then empty."`
-
-	NodeName  string `json:"node_name" doc:"The name that its Node has, or would have."`
-	Installed bool   `json:"installed" doc:"Whether it has RKE2's binary or settings."`
-	Role      string `json:"role" doc:"server or agent; empty if it has never joined a cluster."`
-	ClusterID string `json:"cluster_id" doc:"A hash of its cluster's public certificate; empty without a role."`
-	Joins     string `json:"joins" doc:"The host in its server setting."`
-
-	Members  []Member `json:"members" doc:"On a server, the cluster's Nodes, each with name, address, role and ready."`
-	Unlisted string   `json:"unlisted" doc:"Why a server could not list them."`
-}
-
-// The roles in an RKE2 cluster.
-const (
-	Server = "server"
-	Agent  = "agent"
-)
-
-// Member is a Node that a cluster lists. Its machine may be gone.
-type Member struct {
-	Name    string `json:"name"`
-	Address string `json:"address"` // may be empty
-	Role    string `json:"role"`
-	Ready   bool   `json:"ready"`
-}
-
-func (g guestIdentity) Inspect(ctx context.Context, r step.Reader) (found step.Finding[step.None, Identity], err error) {
+func (g guestIdentity) Inspect(ctx context.Context, r step.Reader) (found step.Finding[step.None, survey.Identity], err error) {
 	id := &found.Outputs
 	if g.Node != "" {
 		r, err = g.enter(ctx, r, id)
 	}
 	if err == nil {
-		err = id.read(ctx, r)
+		err = identify(ctx, r, id)
 	}
 	switch {
 	case err != nil:
@@ -87,7 +59,7 @@ func (g guestIdentity) Inspect(ctx context.Context, r step.Reader) (found step.F
 
 // enter returns the way in through the guest agent. Any node can ask for the addresses, so those
 // are learnt even where the VM's own node lets nobody in.
-func (g guestIdentity) enter(ctx context.Context, r step.Reader, id *Identity) (step.Reader, error) {
+func (g guestIdentity) enter(ctx context.Context, r step.Reader, id *survey.Identity) (step.Reader, error) {
 	nodes := r.Site().Group(pve.Group)
 	if len(nodes) == 0 {
 		return nil, pve.ErrNoHosts
@@ -124,7 +96,7 @@ func addressesOf(interfaces []pve.Interface, macs []string) []string {
 	return slices.Concat(v4, v6, floating)
 }
 
-func (id *Identity) read(ctx context.Context, r step.Reader) error {
+func identify(ctx context.Context, r step.Reader, id *survey.Identity) error {
 	host, err := rke2.Look(ctx, r)
 	if err != nil {
 		return err
@@ -140,9 +112,9 @@ func (id *Identity) read(ctx context.Context, r step.Reader) error {
 	if !own.JoinedBefore() || own.CA == "" {
 		return nil
 	}
-	id.Role, id.ClusterID = Agent, fmt.Sprintf("%.8x", sha256.Sum256([]byte(own.CA)))
+	id.Role, id.ClusterID = survey.Agent, fmt.Sprintf("%.8x", sha256.Sum256([]byte(own.CA)))
 	if own.EtcdData || own.Token != "" {
-		id.Role = Server
+		id.Role = survey.Server
 		if id.Members, err = members(ctx, r); err != nil {
 			id.Unlisted = brief(err)
 		}
@@ -150,17 +122,17 @@ func (id *Identity) read(ctx context.Context, r step.Reader) error {
 	return nil
 }
 
-func members(ctx context.Context, server step.Reader) ([]Member, error) {
+func members(ctx context.Context, server step.Reader) ([]survey.Member, error) {
 	if err := kubectl.Serves(ctx, server); err != nil {
 		return nil, err
 	}
 	nodes, err := kubectl.List[kubectl.Node](ctx, kubectl.On(server), kubectl.Nodes, kubectl.Filter{})
-	var all []Member
+	var all []survey.Member
 	for _, node := range nodes {
-		member := Member{Name: node.Name, Role: Agent, Ready: node.Ready()}
+		member := survey.Member{Name: node.Name, Role: survey.Agent, Ready: node.Ready()}
 		for _, role := range []string{"control-plane", "master", "etcd"} {
 			if _, has := node.Labels["node-role.kubernetes.io/"+role]; has {
-				member.Role = Server
+				member.Role = survey.Server
 			}
 		}
 		for _, a := range node.Status.Addresses {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/survey"
 	"github.com/belay-run/belay/steps/internal/census"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
@@ -28,39 +29,7 @@ func guestsKind() step.Kind {
 
 type guestList struct{}
 
-// Site is the outputs of proxmox_guests.
-type Site struct {
-	Nodes   []Node   `json:"nodes" doc:"Each with name, address, online, and asked for the one that answered."`
-	Guests  []Guest  `json:"guests" doc:"Each with vmid, name, node, status, container, template, windows, agent, user, macs, address and source."`
-	Unknown []string `json:"unknown" doc:"What could not be read, or does not agree."`
-}
-
-// Node is a Proxmox node.
-type Node struct {
-	Name    string `json:"name"`
-	Address string `json:"address"` // may be empty
-	Online  bool   `json:"online"`
-	Asked   bool   `json:"asked"`
-}
-
-// Guest is a VM or a container, as it is seen from outside.
-type Guest struct {
-	VMID      int    `json:"vmid"`
-	Name      string `json:"name"`
-	Node      string `json:"node"`
-	Status    string `json:"status"` // running, stopped, unknown, or a state of QEMU
-	Container bool   `json:"container"`
-	Template  bool   `json:"template"`
-	Windows   bool   `json:"windows"`
-	Agent     bool   `json:"agent"` // it is set up to have one
-	User      string `json:"user"`  // the one that cloud-init makes, if it is named
-
-	MACs    []string `json:"macs"`    // of its network cards, in order
-	Address string   `json:"address"` // may be empty
-	Source  string   `json:"source"`  // of the address
-}
-
-func (guestList) Inspect(ctx context.Context, r step.Reader) (found step.Finding[step.None, Site], err error) {
+func (guestList) Inspect(ctx context.Context, r step.Reader) (found step.Finding[step.None, survey.Site], err error) {
 	client, site := pve.On(r), &found.Outputs
 	cluster, err := client.Cluster(ctx)
 	if err != nil {
@@ -69,7 +38,7 @@ func (guestList) Inspect(ctx context.Context, r step.Reader) (found step.Finding
 		site.Unknown = append(site.Unknown, cluster.NoQuorum().Reason+", so what it says of guests may be out of date")
 	}
 	for _, node := range cluster.Nodes {
-		site.Nodes = append(site.Nodes, Node{node.Name, firstAddress(node.IP), bool(node.Online), bool(node.Local)})
+		site.Nodes = append(site.Nodes, survey.Node{Name: node.Name, Address: firstAddress(node.IP), Online: bool(node.Online), Asked: bool(node.Local)})
 	}
 	listed, err := client.Guests(ctx, cluster)
 	if err != nil {
@@ -84,7 +53,7 @@ func (guestList) Inspect(ctx context.Context, r step.Reader) (found step.Finding
 		site.Guests = append(site.Guests, describe(guest, settings))
 	}
 	for _, block := range r.Site().Terraform {
-		if err := site.addState(ctx, r, block.Name); err != nil {
+		if err := addState(ctx, r, site, block.Name); err != nil {
 			site.Unknown = append(site.Unknown, "what Terraform knows: "+brief(err))
 		}
 	}
@@ -98,9 +67,9 @@ var macAddress = regexp.MustCompile(`(?i)(?:[0-9a-f]{2}:){5}[0-9a-f]{2}`)
 const maxCards = 32
 
 // describe prefers the configuration, since the listing lacks a name while a node is down.
-func describe(listed pve.Guest, settings census.Guest) Guest {
+func describe(listed pve.Guest, settings census.Guest) survey.Guest {
 	config := settings.Config
-	g := Guest{
+	g := survey.Guest{
 		VMID: int(listed.VMID), Name: cmp.Or(settings.Name(), string(listed.Name)), Node: listed.Node, Status: listed.Status,
 		Container: listed.Type == pve.Container, Template: bool(listed.Template) || config.Is("template"),
 		Windows: strings.HasPrefix(string(config["ostype"]), "w"), User: string(config["ciuser"]),
@@ -126,7 +95,7 @@ func describe(listed pve.Guest, settings census.Guest) Guest {
 
 // addState gives addresses to the guests that lack one. An id may have been used again since the
 // state was written, so the names must agree too.
-func (s *Site) addState(ctx context.Context, r step.Reader, name string) error {
+func addState(ctx context.Context, r step.Reader, s *survey.Site, name string) error {
 	root, err := tf.Args{Root: name}.Open(ctx, r)
 	if err != nil {
 		return err
@@ -136,7 +105,9 @@ func (s *Site) addState(ctx context.Context, r step.Reader, name string) error {
 		return err
 	}
 	for _, managed := range state.Guests() {
-		i := slices.IndexFunc(s.Guests, func(g Guest) bool { return g.VMID == managed.VMID && (managed.Name == "" || g.Name == managed.Name) })
+		i := slices.IndexFunc(s.Guests, func(g survey.Guest) bool {
+			return g.VMID == managed.VMID && (managed.Name == "" || g.Name == managed.Name)
+		})
 		switch address := firstAddress(managed.Addresses()...); {
 		case managed.Deposed != "":
 		case i < 0:

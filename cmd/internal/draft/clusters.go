@@ -7,15 +7,15 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/inventory"
-	"github.com/belay-run/belay/steps/discover"
+	"github.com/belay-run/belay/internal/survey"
 )
 
 // cluster is the hosts that share one RKE2 certificate authority, and those that they list.
 type cluster struct {
 	id, name string
 	hosts    []*host
-	members  []discover.Member // empty if no server could list them
-	unlisted string            // why
+	members  []survey.Member // empty if no server could list them
+	unlisted string          // why
 }
 
 func (c *cluster) add(h *host, role string) {
@@ -62,7 +62,7 @@ func (d *Draft) findClusters() {
 }
 
 // accounts reports whether one of the cluster's hosts has said that it is the member.
-func (c *cluster) accounts(m discover.Member) bool {
+func (c *cluster) accounts(m survey.Member) bool {
 	return slices.ContainsFunc(c.hosts, func(h *host) bool { return h.identity.Role != "" && h.identity.NodeName == m.Name })
 }
 
@@ -101,7 +101,7 @@ func (h *host) isNamed(name string) bool {
 // fit says how well a guest answers to a member; 0 is not at all. An address alone counts only
 // while the member is alive: DHCP may have given a dead one's to a stranger, which a recovery
 // would then make a node.
-func (h *host) fit(m discover.Member) int {
+func (h *host) fit(m survey.Member) int {
 	named, there := h.isNamed(m.Name), h.has(m.Address)
 	switch {
 	case h.guest.Windows || h.guest.VMID == 0:
@@ -119,7 +119,7 @@ func (h *host) fit(m discover.Member) int {
 }
 
 // place finds the machine of a member that has not spoken for itself.
-func (d *Draft) place(c *cluster, m discover.Member) {
+func (d *Draft) place(c *cluster, m survey.Member) {
 	var best []*host
 	fit := 1
 	for _, h := range d.guests {
@@ -158,12 +158,12 @@ func (d *Draft) place(c *cluster, m discover.Member) {
 // contested reports whether another cluster misses a member that a guest fits as well.
 func (d *Draft) contested(c *cluster, h *host, fit int) bool {
 	return slices.ContainsFunc(d.clusters, func(other *cluster) bool {
-		return other != c && slices.ContainsFunc(other.members, func(m discover.Member) bool { return !other.accounts(m) && h.fit(m) >= fit })
+		return other != c && slices.ContainsFunc(other.members, func(m survey.Member) bool { return !other.accounts(m) && h.fit(m) >= fit })
 	})
 }
 
 // addStranger adds a member for which there is no guest, such as one on bare metal.
-func (d *Draft) addStranger(c *cluster, m discover.Member) {
+func (d *Draft) addStranger(c *cluster, m survey.Member) {
 	h := &host{about: fmt.Sprintf("the Node %q, which matches no guest of this Proxmox", m.Name), source: "its cluster"}
 	h.Host = inventory.Host{Name: d.names.take(plain(m.Name), plain(c.name+"-"+m.Name)), Address: m.Address, User: d.request.User, Sudo: true}
 	if !m.Ready {
@@ -176,6 +176,6 @@ func (d *Draft) addStranger(c *cluster, m discover.Member) {
 // isListed reports whether a server has listed a member that is this guest beyond doubt.
 func (d *Draft) isListed(h *host) bool {
 	return slices.ContainsFunc(d.guests, func(server *host) bool {
-		return slices.ContainsFunc(server.identity.Members, func(m discover.Member) bool { return h.fit(m) > 1 })
+		return slices.ContainsFunc(server.identity.Members, func(m survey.Member) bool { return h.fit(m) > 1 })
 	})
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/launch"
 	"github.com/belay-run/belay/internal/prompt"
-	"github.com/belay-run/belay/steps/discover"
+	"github.com/belay-run/belay/internal/survey"
 )
 
 // Request says where to begin, and how far to go.
@@ -81,7 +81,7 @@ func Discover(ctx context.Context, env launch.Env, req Request) (*Draft, error) 
 	if err != nil {
 		return nil, err
 	}
-	var site discover.Site
+	var site survey.Site
 	if end := ends[entry.Name]; end == nil || json.Unmarshal(end.Outputs, &site) != nil || len(site.Nodes) == 0 {
 		return nil, ErrNoAnswer
 	}
@@ -196,9 +196,9 @@ func (d *Draft) identify(ctx context.Context, env launch.Env, runbook string, gu
 	}
 	ends, err := d.look(ctx, env, runbook, inv)
 	for _, h := range guests {
-		var id discover.Identity
+		var id survey.Identity
 		if end := cmp.Or(ends[h.Name], new(journal.CheckFinished)); json.Unmarshal(end.Outputs, &id) != nil {
-			id = discover.Identity{Unseen: "the look into it did not finish"}
+			id = survey.Identity{Unseen: "the look into it did not finish"}
 		}
 		h.addIdentity(id)
 	}

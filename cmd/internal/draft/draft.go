@@ -11,13 +11,13 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/inventory"
-	"github.com/belay-run/belay/steps/discover"
+	"github.com/belay-run/belay/internal/survey"
 )
 
 const proxmoxGroup = "proxmox"
 
 // groupOf has the group in which the built-in runbooks expect each role.
-var groupOf = map[string]string{discover.Server: "servers", discover.Agent: "agents"}
+var groupOf = map[string]string{survey.Server: "servers", survey.Agent: "agents"}
 
 // Draft is what has been learnt of a site.
 type Draft struct {
@@ -44,9 +44,9 @@ type host struct {
 	unknown []string // for the operator to find out
 	omitted string   // why it is only a comment
 
-	node     discover.Node
-	guest    discover.Guest
-	identity discover.Identity
+	node     survey.Node
+	guest    survey.Guest
+	identity survey.Identity
 	seen     bool // it has been looked into
 	cluster  *cluster
 }
@@ -70,7 +70,7 @@ func (h *host) has(address string) bool {
 type names map[string]bool
 
 func hostNames() names {
-	return names{step.Local: true, inventory.All: true, proxmoxGroup: true, groupOf[discover.Server]: true, groupOf[discover.Agent]: true}
+	return names{step.Local: true, inventory.All: true, proxmoxGroup: true, groupOf[survey.Server]: true, groupOf[survey.Agent]: true}
 }
 
 var (
@@ -100,7 +100,7 @@ func (n names) take(wishes ...string) string {
 }
 
 // addSite takes in what Proxmox has said. entry is the way by which it was reached.
-func (d *Draft) addSite(site discover.Site, entry inventory.Host) {
+func (d *Draft) addSite(site survey.Site, entry inventory.Host) {
 	d.unknown, d.names = site.Unknown, hostNames()
 	for _, node := range site.Nodes {
 		d.addNode(node, entry)
@@ -120,7 +120,7 @@ func (d *Draft) addSite(site discover.Site, entry inventory.Host) {
 	}
 }
 
-func (d *Draft) addNode(node discover.Node, entry inventory.Host) {
+func (d *Draft) addNode(node survey.Node, entry inventory.Host) {
 	h := &host{node: node, Host: inventory.Host{Address: node.Address, User: entry.User, Sudo: entry.Sudo, Groups: entry.Groups}}
 	if h.Name = d.names.take(plain(node.Name), plain(node.Name+"-node")); h.Name != node.Name {
 		h.about = fmt.Sprintf("the node %q", node.Name)
@@ -140,7 +140,7 @@ func (d *Draft) addNode(node discover.Node, entry inventory.Host) {
 }
 
 // addGuest gives each of several namesakes its id, so that none passes for the real one.
-func (d *Draft) addGuest(g discover.Guest, namesake bool) {
+func (d *Draft) addGuest(g survey.Guest, namesake bool) {
 	h := &host{guest: g, source: g.Source, Host: inventory.Host{Address: g.Address, User: d.request.User, Sudo: true}}
 	name, numbered := plain(g.Name), plain(g.Name)+"-"+strconv.Itoa(g.VMID)
 	if name == "" {
@@ -176,7 +176,7 @@ func (d *Draft) nodeOf(guest *host) *host {
 }
 
 // addIdentity takes in one look into a guest.
-func (h *host) addIdentity(id discover.Identity) {
+func (h *host) addIdentity(id survey.Identity) {
 	if len(id.Addresses) > 0 && !slices.Contains(id.Addresses, h.Address) {
 		if h.Address != "" {
 			h.note("It does not have %s, the address from %s.", h.Address, h.source)

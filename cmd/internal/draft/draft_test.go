@@ -14,18 +14,18 @@ import (
 	"github.com/belay-run/belay/internal/launch"
 	"github.com/belay-run/belay/internal/secret"
 	"github.com/belay-run/belay/internal/seeded"
+	"github.com/belay-run/belay/internal/survey"
 	"github.com/belay-run/belay/internal/view"
-	"github.com/belay-run/belay/steps/discover"
 )
 
 // drafted returns the draft of one node and its guests. inside is what was seen, by VMID.
-func drafted(node string, guests []discover.Guest, inside map[int]discover.Identity) *Draft {
+func drafted(node string, guests []survey.Guest, inside map[int]survey.Identity) *Draft {
 	d := new(Draft)
 	for i := range guests {
 		guests[i].Node = node
 	}
 	entry := inventory.Host{Address: "192.0.2.1", User: "root", Groups: []string{proxmoxGroup}}
-	d.addSite(discover.Site{Nodes: []discover.Node{{Name: node, Online: true, Asked: true}}, Guests: guests}, entry)
+	d.addSite(survey.Site{Nodes: []survey.Node{{Name: node, Online: true, Asked: true}}, Guests: guests}, entry)
 	for _, h := range d.guests {
 		if id, ok := inside[h.guest.VMID]; ok {
 			h.addIdentity(id)
@@ -44,15 +44,15 @@ func TestTextFromHostsStaysText(t *testing.T) {
 	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 3), func(p []string) string { return strings.Join(p, "") })
 	seeded.Check(t, func(t *rapid.T) {
 		draw := func() string { return text.Draw(t, "text") }
-		d := drafted(draw(), []discover.Guest{
+		d := drafted(draw(), []survey.Guest{
 			{VMID: 101, Name: draw(), User: draw(), Status: draw(), Address: "192.0.2.101"},
 			{VMID: 102, Name: draw(), Address: "192.0.2.102"},
 			{VMID: 103, Name: draw(), Address: "192.0.2.103"},
 			{VMID: 104, Name: draw(), Status: "stopped", Windows: true},
 			{VMID: 105, Name: draw(), Template: true},
-		}, map[int]discover.Identity{
-			101: {Role: discover.Server, ClusterID: "a", NodeName: draw(), Members: []discover.Member{{Name: draw() + "x", Address: "192.0.2.9", Role: discover.Agent, Ready: true}}},
-			102: {Role: discover.Server, ClusterID: "b", Unlisted: draw()},
+		}, map[int]survey.Identity{
+			101: {Role: survey.Server, ClusterID: "a", NodeName: draw(), Members: []survey.Member{{Name: draw() + "x", Address: "192.0.2.9", Role: survey.Agent, Ready: true}}},
+			102: {Role: survey.Server, ClusterID: "b", Unlisted: draw()},
 			103: {Unseen: draw()},
 		})
 		written := d.Text()
@@ -68,42 +68,42 @@ func TestTextFromHostsStaysText(t *testing.T) {
 
 func TestWhichGuestAMemberIs(t *testing.T) {
 	const old, other = "192.0.2.31", "192.0.2.32"
-	empty := discover.Identity{NodeName: "template"}
-	vm := func(vmid int, name, address, status string) discover.Guest {
-		return discover.Guest{VMID: vmid, Name: name, Address: address, Status: status}
+	empty := survey.Identity{NodeName: "template"}
+	vm := func(vmid int, name, address, status string) survey.Guest {
+		return survey.Guest{VMID: vmid, Name: name, Address: address, Status: status}
 	}
 	for name, c := range map[string]struct {
-		guests []discover.Guest
-		inside map[int]discover.Identity
+		guests []survey.Guest
+		inside map[int]survey.Identity
 		ready  bool
 		want   []string // the agents of the first cluster
 		says   string
 	}{
-		"made again with a new address": {guests: []discover.Guest{vm(2, "W1", other, "running")}, want: []string{"W1"}, says: "only the name agrees"},
-		"the namesake with the address": {guests: []discover.Guest{vm(2, "w1", other, "running"), vm(3, "w1", old, "running")}, want: []string{"w1-3"}},
-		"the copy that runs":            {guests: []discover.Guest{vm(2, "w1", old, "stopped"), vm(3, "w1", old, "running")}, want: []string{"w1-3"}},
-		"neither of two namesakes":      {guests: []discover.Guest{vm(2, "w1", "", "running"), vm(3, "w1", other, "running")}, says: `whether it is the agent "w1"`},
-		"a live one by its address":     {guests: []discover.Guest{vm(2, "big", old, "running")}, ready: true, want: []string{"big"}},
+		"made again with a new address": {guests: []survey.Guest{vm(2, "W1", other, "running")}, want: []string{"W1"}, says: "only the name agrees"},
+		"the namesake with the address": {guests: []survey.Guest{vm(2, "w1", other, "running"), vm(3, "w1", old, "running")}, want: []string{"w1-3"}},
+		"the copy that runs":            {guests: []survey.Guest{vm(2, "w1", old, "stopped"), vm(3, "w1", old, "running")}, want: []string{"w1-3"}},
+		"neither of two namesakes":      {guests: []survey.Guest{vm(2, "w1", "", "running"), vm(3, "w1", other, "running")}, says: `whether it is the agent "w1"`},
+		"a live one by its address":     {guests: []survey.Guest{vm(2, "big", old, "running")}, ready: true, want: []string{"big"}},
 		"not the heir of a dead one's address": {
-			guests: []discover.Guest{vm(2, "mail", old, "running")}, inside: map[int]discover.Identity{2: empty}, says: "leads to another machine",
+			guests: []survey.Guest{vm(2, "mail", old, "running")}, inside: map[int]survey.Identity{2: empty}, says: "leads to another machine",
 		},
 		"not a namesake in another cluster": {
-			guests: []discover.Guest{vm(2, "w1", other, "running")}, inside: map[int]discover.Identity{2: {Role: discover.Agent, ClusterID: "b", NodeName: "w1"}},
+			guests: []survey.Guest{vm(2, "w1", other, "running")}, inside: map[int]survey.Identity{2: {Role: survey.Agent, ClusterID: "b", NodeName: "w1"}},
 			want: []string{"rke2-w1"}, says: "still exists",
 		},
 		"not one that has founded its own": {
-			guests: []discover.Guest{vm(2, "w1", old, "running")}, inside: map[int]discover.Identity{2: {Role: discover.Server, ClusterID: "b", NodeName: "w1"}},
+			guests: []survey.Guest{vm(2, "w1", old, "running")}, inside: map[int]survey.Identity{2: {Role: survey.Server, ClusterID: "b", NodeName: "w1"}},
 			says: `whether it is the agent "w1" that the cluster rke2 lists`,
 		},
 		"not one that two clusters miss": {
-			guests: []discover.Guest{vm(2, "w1", other, "running"), vm(3, "cp", "192.0.2.3", "running")},
-			inside: map[int]discover.Identity{2: empty, 3: {Role: discover.Server, ClusterID: "b", Members: []discover.Member{{Name: "w1", Role: discover.Agent}}}},
+			guests: []survey.Guest{vm(2, "w1", other, "running"), vm(3, "cp", "192.0.2.3", "running")},
+			inside: map[int]survey.Identity{2: empty, 3: {Role: survey.Server, ClusterID: "b", Members: []survey.Member{{Name: "w1", Role: survey.Agent}}}},
 			says:   "that the cluster rke2-2 lists",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inside := map[int]discover.Identity{1: {Role: discover.Server, ClusterID: "a", NodeName: "s1", Members: []discover.Member{
-				{Name: "s1", Role: discover.Server, Ready: true}, {Name: "w1", Address: old, Role: discover.Agent, Ready: c.ready},
+			inside := map[int]survey.Identity{1: {Role: survey.Server, ClusterID: "a", NodeName: "s1", Members: []survey.Member{
+				{Name: "s1", Role: survey.Server, Ready: true}, {Name: "w1", Address: old, Role: survey.Agent, Ready: c.ready},
 			}}}
 			maps.Copy(inside, c.inside)
 			d := drafted("pve1", append(c.guests, vm(1, "s1", "192.0.2.21", "running")), inside)

@@ -9,8 +9,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/belay-run/belay/internal/survey"
 	"github.com/belay-run/belay/internal/view"
-	"github.com/belay-run/belay/steps/discover"
 )
 
 // Starter is an inventory with no hosts, and examples in its comments.
@@ -73,7 +73,7 @@ func (d *Draft) Text() string {
 			return where(d.guests, func(h *host) bool { return h.cluster == c && h.Groups[0] == groupOf[role] })
 		}
 		title := fmt.Sprintf("The RKE2 cluster %q. RKE2 has no name for it, so change this one if you like.", c.name)
-		section(title, append(in(discover.Server), in(discover.Agent)...))
+		section(title, append(in(survey.Server), in(survey.Agent)...))
 	}
 	section(`Other guests. An RKE2 node needs groups = ["servers"] or ["agents"], and a cluster.`, where(d.guests, func(h *host) bool { return h.cluster == nil }))
 	if len(d.templates) > 0 {
