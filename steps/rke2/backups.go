@@ -32,6 +32,13 @@ type snapshotRecord struct {
 	}
 }
 
+// foreign reports whether an upload is from none of the nodes. RKE2 records all that it finds in its
+// bucket's folder, which another cluster may share.
+func (r snapshotRecord) foreign(nodes []kubectl.Node) bool {
+	sender := r.Spec.NodeName
+	return r.Spec.S3 != nil && sender != "s3" && !slices.ContainsFunc(nodes, func(n kubectl.Node) bool { return n.Name == sender })
+}
+
 // backup is one copy of a snapshot, or an attempt at one. The zero value is none.
 type backup struct {
 	place      string
@@ -74,6 +81,11 @@ func readBackups(ctx context.Context, r step.Reader) (*backups, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	nodes, err := kubectl.List[kubectl.Node](ctx, api, kubectl.Nodes, kubectl.Filter{})
+	if err != nil {
+		return nil, err
+	}
+	records = slices.DeleteFunc(records, func(record snapshotRecord) bool { return record.foreign(nodes) })
 	all := new(backups)
 	if all.now, err = api.Now(ctx); err != nil {
 		return nil, err

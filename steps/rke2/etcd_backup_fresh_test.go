@@ -56,6 +56,17 @@ func TestBackupsInS3(t *testing.T) {
 	const failure = "failed to initialize S3 client: bucket typo does not exist"
 	w.backup("", journal.Failed, "no etcd snapshot is known to be off the servers", failure)
 	w.do("cp1", "rke2 etcd-snapshot save --s3-bucket "+rke2.Bucket)
+	sentBy := func(node string) {
+		for _, record := range w.rke2.Kube().List(rke2.SnapshotFiles, "") {
+			if strings.HasPrefix(record.Text("spec", "location"), "s3:") {
+				record.Set(node, "spec", "nodeName")
+				w.must(w.rke2.Kube().Put(record))
+			}
+		}
+	}
+	sentBy("another-clusters")
+	w.backup("", journal.Failed, "no etcd snapshot is known to be off the servers")
+	sentBy("cp1")
 	w.backup("", journal.OK, "s3://backups/on-demand-cp1-")
 	w.lab.Age(day)
 	w.backup("", journal.OK, failure)
