@@ -403,6 +403,7 @@ func TestNowhereToWrite(t *testing.T) {
 	check(t, err)
 	equal(t, "output", string(out.Stdout.Head), "attached\n")
 	equal(t, "told", c.noticed("changes run attached"), true)
+	equal(t, "the folder is named", c.noticed("BELAY_HOST_DIR names "+c.site.options.HostDir), true)
 }
 
 func TestJobsCanBeInterrupted(t *testing.T) {

@@ -204,7 +204,11 @@ func (s *side) join(ctx context.Context, sh *session) error {
 	if found.has("mortal") {
 		s.m.noticeOnce("logind kills this user's processes at logout, so a lost link ends a running change; use sudo or log in as root")
 	}
-	s.settle(sh, at, "no folder can be written")
+	obstacle := "no folder can be written"
+	if o.HostDir != "" {
+		obstacle = "BELAY_HOST_DIR names " + o.HostDir + ", which is no folder that can be written here"
+	}
+	s.settle(sh, at, obstacle)
 	return nil
 }
 
