@@ -183,7 +183,7 @@ func (c *completion) runbook() *config.Runbook {
 }
 
 // namesHosts matches the variables that, by custom, take names from the inventory.
-var namesHosts = regexp.MustCompile(`(^|_)(hosts?|nodes?|servers?|to|from|also)$`)
+var namesHosts = regexp.MustCompile(`(^|_)(hosts?|nodes?|servers?|to|from|rebuilt)$`)
 
 func (c *completion) variables() {
 	if name, _, valued := strings.Cut(c.word, "="); valued {

@@ -28,6 +28,8 @@ can be resumed, shown and replayed. The exit status is 1 if it fails anywhere.`,
 		Args: func(c *cobra.Command, args []string) error {
 			if c.ArgsLenAtDash() != 1 || len(args) < 2 || strings.Trim(args[0], ", ") == "" || strings.TrimSpace(args[1]) == "" {
 				return usageError(c, errors.New("name the hosts in one word, then --, then the command"))
+			} else if c.Flags().Changed("cluster") && req.Cluster == "" {
+				return errEmptyCluster
 			}
 			return nil
 		},
@@ -45,13 +47,13 @@ can be resumed, shown and replayed. The exit status is 1 if it fails anywhere.`,
 	}
 	set := command.Flags()
 	addInventory(set, &flags.sources.Inventory)
-	set.StringVar(&req.Cluster, "cluster", "", "work only on the cluster with this `NAME`")
+	addCluster(set, &req.Cluster)
 	set.BoolVar(&req.ReadOnly, "read-only", false, "promise that it changes nothing: it is quicker, and needs no lock")
 	set.BoolVar(&sudo, "sudo", false, "use sudo, or with =false do not, whatever the inventory says")
 	set.IntVar(&req.Batch, "batch", 0, "take `N` hosts at a time, and stop after a batch that fails")
-	set.Var((*positiveDuration)(&req.Timeout), "timeout", "kill it after this `LONG`")
+	set.Var((*positiveDuration)(&req.Timeout), "timeout", "kill it after this `DURATION`")
 	set.BoolVar(&stream, "stream", false, "show each host's output as it comes, as for a single host")
-	set.DurationVar(&flags.control.LockWait, "wait-lock", 0, "wait this `LONG` for a host that another run holds")
+	flags.addLockWait(set)
 	flags.addConnection(set)
 	return command
 }

@@ -43,8 +43,9 @@ commands printed.`,
 			return a.export(store, id, cmp.Or(output, "belay-"+id+".tar.gz"), force)
 		},
 	}
+	command.Flags().SortFlags = false
 	command.Flags().StringVarP(&output, "output", "o", "", "the `FILE` to write, or - for standard output (default belay-ID.tar.gz)")
-	command.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
+	addForce(command.Flags(), &force)
 	return command
 }
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -36,8 +36,23 @@ func addInventory(set *pflag.FlagSet, path *string) {
 
 func addSources(set *pflag.FlagSet, sources *launch.Sources) {
 	addInventory(set, &sources.Inventory)
+	addVariables(set, sources)
+}
+
+func addVariables(set *pflag.FlagSet, sources *launch.Sources) {
 	set.StringArrayVar(&sources.Vars, "var", nil, "set a variable, as `NAME=VALUE`")
 	set.StringArrayVar(&sources.VarFiles, "var-file", nil, "read variables from a `FILE` in HCL, JSON or YAML")
+}
+
+func addCluster(set *pflag.FlagSet, cluster *string) {
+	set.StringVar(cluster, "cluster", "", "work only on the cluster with this `NAME`")
+}
+
+// errEmptyCluster keeps an unset shell variable from meaning every cluster.
+var errEmptyCluster = errors.New("--cluster is empty; name a cluster, or leave the flag out to work on all")
+
+func addForce(set *pflag.FlagSet, force *bool) {
+	set.BoolVar(force, "force", false, "replace the file if it exists")
 }
 
 // addRecordedSources is addSources for a run that has its inventory and its variables already.
@@ -53,12 +68,21 @@ func (f *runFlags) addApprovals(set *pflag.FlagSet) {
 	set.BoolVarP(&c.Yes, "yes", "y", false, "say yes to outages and to confirm")
 	set.StringArrayVar(&c.Approve, "approve", nil, "say yes to the loss of data on `KIND:TARGET`")
 	set.BoolVar(&c.Step, "step", false, "ask before each change")
-	set.DurationVar(&c.LockWait, "wait-lock", 0, "wait this `LONG` for a host that another run holds")
+	f.addLockWait(set)
+}
+
+func (f *runFlags) addLockWait(set *pflag.FlagSet) {
+	set.DurationVar(&f.control.LockWait, "wait-lock", 0, "wait this `DURATION` for a host that another run holds")
 }
 
 func (f *runFlags) addWaivers(set *pflag.FlagSet) {
+	set.StringArrayVar(&f.control.Waive, "waive", nil, "let one `CHECK` fail; needs --reason")
+	f.addSkips(set)
+}
+
+// addSkips is addWaivers for a command that makes no checks.
+func (f *runFlags) addSkips(set *pflag.FlagSet) {
 	c := &f.control
-	set.StringArrayVar(&c.Waive, "waive", nil, "let one `CHECK` fail; needs --reason")
 	set.StringArrayVar(&c.Skip, "skip", nil, "leave out a `STEP`, or STEP@HOST; needs --reason")
 	set.StringVar(&c.Reason, "reason", "", "the `TEXT` that says why, for the record")
 }
@@ -72,7 +96,13 @@ func (f *runFlags) addConnection(set *pflag.FlagSet) {
 func (f *runFlags) addRoute(set *pflag.FlagSet) {
 	set.IntVar(&f.control.Parallel, "parallel", 32, "work on at most `N` hosts at a time")
 	set.StringVar(&f.ssh.SSHConfig, "ssh-config", "", "read this `FILE` and not ~/.ssh/config")
-	set.Var((*positiveDuration)(&f.ssh.ConnectTimeout), "connect-timeout", "allow each phase of connecting this `LONG`")
+	set.Var((*positiveDuration)(&f.ssh.ConnectTimeout), "connect-timeout", "allow each phase of connecting this `DURATION`")
+}
+
+// allAtOnce raises the default of --parallel, so that the hosts which are down are waited for together.
+func (f *runFlags) allAtOnce(set *pflag.FlagSet) {
+	f.control.Parallel = 1000
+	set.Lookup("parallel").DefValue = strconv.Itoa(f.control.Parallel)
 }
 
 // complete checks what the flags' types cannot, and fills in what follows from them.
@@ -111,24 +141,3 @@ func (f *runFlags) complete() error {
 	f.ssh.SSHConfig, err = filepath.Abs(f.ssh.SSHConfig) // a resume may start in another folder
 	return err
 }
-
-// positiveDuration is a flag whose zero value stands for a default that is chosen elsewhere.
-type positiveDuration time.Duration
-
-func (d *positiveDuration) Set(text string) error {
-	parsed, err := time.ParseDuration(text)
-	if err != nil || parsed <= 0 {
-		return errors.New(`write a duration such as "30s"`)
-	}
-	*d = positiveDuration(parsed)
-	return nil
-}
-
-func (d *positiveDuration) String() string {
-	if *d == 0 {
-		return ""
-	}
-	return time.Duration(*d).String()
-}
-
-func (*positiveDuration) Type() string { return "duration" }

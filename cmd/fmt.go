@@ -39,7 +39,7 @@ does not parse is left alone. Encodings and line endings are kept.`,
 					a.complain(err)
 					verdict = exitUsage
 				} else if changed {
-					fmt.Fprintln(a.stdout, view.Harmless(file))
+					a.nameFile(file)
 					if check && verdict == nil {
 						verdict = exitFailed
 					}
@@ -50,6 +50,16 @@ does not parse is left alone. Encodings and line endings are kept.`,
 	}
 	command.Flags().BoolVar(&check, "check", false, "change nothing, and exit with 1 if a file would change")
 	return command
+}
+
+func (a *app) nameFile(path string) {
+	if a.json {
+		printJSON(a, struct {
+			File string `json:"file"`
+		}{path})
+	} else {
+		fmt.Fprintln(a.stdout, view.Harmless(path))
+	}
 }
 
 // hclFiles replaces each folder in paths by its HCL files, less the hidden ones.

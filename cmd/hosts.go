@@ -2,9 +2,9 @@ package cmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,9 +14,6 @@ import (
 	"github.com/belay-run/belay/internal/inventory"
 	"github.com/belay-run/belay/internal/launch"
 )
-
-// allAtOnce is so many hosts that those which are down are waited for together.
-const allAtOnce = 1000
 
 func (a *app) hostsCommand() *cobra.Command {
 	var flags runFlags
@@ -38,7 +35,7 @@ It changes nothing, and trusts no key. The exit status is 1 if anything fails.`,
 			}
 			var probed []launch.Probed
 			_, err := a.drive(c.Context(), &flags, func(ctx context.Context, env launch.Env) (_ launch.Result, err error) {
-				probed, err = env.Probe(ctx, flags.sources.Inventory, names, flags.control.Parallel)
+				probed, err = env.Probe(ctx, flags.sources.Inventory, names, flags.control.Parallel, func(text string) { a.warn(errors.New(text)) })
 				return launch.Result{}, err
 			})
 			if err != nil {
@@ -49,7 +46,7 @@ It changes nothing, and trusts no key. The exit status is 1 if anything fails.`,
 	}
 	addInventory(command.Flags(), &flags.sources.Inventory)
 	flags.addRoute(command.Flags())
-	command.Flags().Lookup("parallel").DefValue, flags.control.Parallel = strconv.Itoa(allAtOnce), allAtOnce
+	flags.allAtOnce(command.Flags())
 	return command
 }
 

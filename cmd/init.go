@@ -75,7 +75,7 @@ a guest it asks; away from a terminal, only --look-inside lets it.`,
 	set := command.Flags()
 	set.SortFlags = false
 	set.StringVar(&req.Proxmox, "proxmox", "", "any one node, as `[USER@]HOST[:PORT]`; the user is root by default")
-	set.StringArrayVar(&req.Terraform, "terraform", nil, "the root module in `DIR` made the guests; may be repeated")
+	set.StringArrayVar(&req.Terraform, "terraform", nil, "the root module in this `FOLDER` made the guests; may be repeated")
 	set.BoolVar(&lookInside, "look-inside", false, "read RKE2's files in the VMs without asking, or with =false do not")
 	set.StringVar(&req.User, "user", "", "the login `NAME` on guests (default: each one's cloud-init user)")
 	set.BoolVar(&req.Jump, "jump", false, "reach all other hosts through that node")
@@ -135,7 +135,7 @@ func (a *app) writeInventory(path string, found *draft.Draft, sshConfig string) 
 	if a.json {
 		printJSON(a, struct {
 			Type string `json:"type"`
-			Path string `json:"path"`
+			File string `json:"file"`
 			draft.Summary
 			Next []string `json:"next"`
 		}{"inventory", path, summary, next})

@@ -67,9 +67,9 @@ ran), 3 plan found changes, 4 paused for an answer, 130 interrupted.`,
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	root.SetVersionTemplate("belay {{.Version}}\n")
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(flagError)
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one object a line")
-	root.PersistentFlags().StringVar(&a.logLevel, "log-level", "warn", "diagnostics on stderr: error, warn, info or debug")
+	root.PersistentFlags().StringVar(&a.logLevel, "log-level", "warn", "the `LEVEL` of diagnostics on stderr: error, warn, info or debug")
 
 	add := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})

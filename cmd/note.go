@@ -35,6 +35,9 @@ appears in show, in reports and in exports. The run is not disturbed.`,
 			if err != nil {
 				return err
 			}
+			if word := strings.TrimSpace(args[0]); named == nil && store.Names(word) {
+				return usageError(c, fmt.Errorf(`%q names a run, and is no remark; write: belay note --run %[1]s "TEXT"`, word))
+			}
 			a.env().Recall(store.Record(id))
 			note := journal.Note{Text: journal.Text(a.secrets.Mask(strings.TrimSpace(args[0]))), By: operator()}
 			if err := store.AddNote(id, time.Now(), note); err != nil {
@@ -44,7 +47,7 @@ appears in show, in reports and in exports. The run is not disturbed.`,
 			return nil
 		},
 	}
-	command.Flags().StringVar(&run, "run", "", "the `RUN` to note on: an id, or its start or its end")
+	command.Flags().StringVar(&run, "run", "", "the `RUN` to note on: an id, its start or its end")
 	return command
 }
 

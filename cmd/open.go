@@ -10,6 +10,9 @@ import (
 	"github.com/belay-run/belay/internal/journal"
 )
 
+// runOrExport is the help on what [app.openRun] takes.
+const runOrExport = "RUN is an id, its start or its end, or an export; by default the latest run."
+
 // openRun returns the run or the export that the first of args names, or else the latest run.
 func (a *app) openRun(args []string) (journal.Record, error) {
 	if len(args) > 0 && a.isExport(args[0]) {

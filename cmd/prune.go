@@ -47,7 +47,7 @@ If a backup would go, belay asks first.`,
 	}
 	set := command.Flags()
 	set.SortFlags = false
-	set.Var(&flags.olderThan, "older-than", "`WHEN`: an age such as 90d or 12w, or a date in UTC")
+	set.Var(&flags.olderThan, "older-than", "only runs that ended before `WHEN`: an age such as 90d or 12w, or a date in UTC")
 	set.BoolVar(&flags.dryRun, "dry-run", false, "say what would go, and remove nothing")
 	set.BoolVarP(&flags.yes, "yes", "y", false, "delete backups without asking")
 	return command

@@ -3,7 +3,6 @@ package cmd
 import (
 	"context"
 	"errors"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -29,19 +28,18 @@ func (a *app) replayCommand() *cobra.Command {
 		Short: "Play a run again from its record, or try a better runbook on it",
 		Long: `Run the engine and the kinds against a run's record, and show the run as its
 operator saw it. No host is reached, no command is run and nothing is stored.
-RUN is an id or an export, and by default the latest run. The exit status is 0
-if the replay matches the record, however the run itself ended.
+The exit status is 0 if the replay matches the record, however the run ended.
 
 With --runbook, ask what another runbook would have done with the same facts.
 The exit status is 1 if it would have stopped or acted differently, or if it
-needs a fact that was never recorded.`,
+needs a fact that was never recorded.
+
+` + runOrExport,
 		Example: `  belay replay --speed 10
   belay replay incident.tar.gz --runbook better.hcl`,
 		Args: arguments(0, 1, ""),
 		RunE: func(c *cobra.Command, args []string) error {
 			switch {
-			case c.Flags().Changed("speed") && (flags.speed <= 0 || math.IsNaN(flags.speed)):
-				return errors.New("--speed must be above 0; 1 is as fast as it happened")
 			case c.Flags().Changed("runbook") && flags.edits.Runbook == "":
 				return errors.New("--runbook is empty; name a file or a built-in runbook")
 			case flags.step && a.json:
@@ -52,11 +50,11 @@ needs a fact that was never recorded.`,
 	}
 	set := command.Flags()
 	set.SortFlags = false
-	set.Float64Var(&flags.speed, "speed", 0, "show it `N` times as fast as it happened, and not at once")
+	set.Var((*speed)(&flags.speed), "speed", "show it `N` times as fast as it happened, and not at once")
 	set.BoolVar(&flags.step, "step", false, "stop after each step and check, where its commands can be opened")
 	set.StringVar(&flags.edits.Runbook, "runbook", "", "ask what this `RUNBOOK` would have done")
-	set.StringArrayVar(&flags.edits.Vars, "var", nil, "ask what another value would have done, as `NAME=VALUE`")
-	set.StringArrayVar(&flags.edits.VarFiles, "var-file", nil, "read variables from a `FILE` in HCL, JSON or YAML")
+	addVariables(set, &flags.edits)
+	set.Lookup("var").Usage = "ask what another value would have done, as `NAME=VALUE`"
 	return command
 }
 

@@ -29,13 +29,14 @@ type reportFlags struct {
 func (a *app) reportCommand() *cobra.Command {
 	var flags reportFlags
 	command := &cobra.Command{
-		Use:   "report [RUN…]",
+		Use:   "report [RUN]...",
 		Short: "Write the factual half of a postmortem",
-		Long: `Write up one run or several, by default the latest: a summary, what is still
-unresolved, who and when, one timeline in UTC, each change with its diff, each
-check, the time per step, and empty headings for what only people know. RUN is
-an id, or its start or its end, or an export. If a journal is damaged the report
-says so, and the exit status is 1.`,
+		Long: `Write up one run or several: a summary, what is still unresolved, who and when,
+one timeline in UTC, each change with its diff, each check, the time per step,
+and empty headings for what only people know. If a journal is damaged the report
+says so, and the exit status is 1.
+
+` + runOrExport,
 		Example: `  belay report
   belay report k7qd m2xa -o incident.html
   belay report incident.tar.gz --format json`,
@@ -48,9 +49,10 @@ says so, and the exit status is 1.`,
 			return a.report(args, format, flags)
 		},
 	}
-	command.Flags().StringVar(&flags.format, "format", "", "md, html or json (default: by the extension of -o, else md)")
+	command.Flags().SortFlags = false
+	command.Flags().StringVar(&flags.format, "format", "", "the `FORMAT`: md, html or json (default: by the extension of -o, else md)")
 	command.Flags().StringVarP(&flags.output, "output", "o", "-", "the `FILE` to write, or - for standard output")
-	command.Flags().BoolVar(&flags.force, "force", false, "replace the file if it exists")
+	addForce(command.Flags(), &flags.force)
 	return command
 }
 

@@ -15,8 +15,8 @@ func (a *app) resumeCommand() *cobra.Command {
 		Short: "Go on with a run that failed, paused or was interrupted",
 		Long: `Go on with a run, with its runbook, inventory and variables as they were.
 Finished steps are not repeated, and a command that is still running on a host
-is picked up. RUN is an id, or its start or its end; it may be left out when
-only one run is unfinished.`,
+is picked up. RUN is an id, its start or its end; it may be left out when only
+one run is unfinished.`,
 		Example: `  belay resume
   belay resume --waive guard.etcd_healthy --reason "etcd is what we are mending"
   belay resume --runbook fixed.hcl`,
@@ -28,7 +28,7 @@ only one run is unfinished.`,
 		},
 	}
 	set := command.Flags()
-	set.StringVar(&flags.sources.Runbook, "runbook", "", "go on with this edited `FILE`")
+	set.StringVar(&flags.sources.Runbook, "runbook", "", "go on with this edited `RUNBOOK`")
 	flags.addApprovals(set)
 	flags.addWaivers(set)
 	set.StringArrayVar(&flags.outcomes, "outcome", nil, "settle an unknown outcome: `STEP@HOST=done` or =redo")

@@ -24,9 +24,8 @@ is a run of its own, and can be resumed.`,
 		},
 	}
 	flags.addApprovals(command.Flags())
-	flags.addWaivers(command.Flags())
+	flags.addSkips(command.Flags())
 	flags.addRecordedSources(command.Flags())
 	flags.addConnection(command.Flags())
-	_ = command.Flags().MarkHidden("waive") // a rollback makes no checks; the flag is there
 	return command
 }

@@ -23,7 +23,7 @@ type startFlags struct {
 func (f *startFlags) addHosts(set *pflag.FlagSet) {
 	addSources(set, &f.sources)
 	set.StringSliceVar(&f.limit, "limit", nil, "work only on these `HOSTS` or groups")
-	set.StringVar(&f.cluster, "cluster", "", "work only on the cluster with this `NAME`")
+	addCluster(set, &f.cluster)
 }
 
 func (f *startFlags) addSubjects(set *pflag.FlagSet) {
@@ -75,17 +75,18 @@ func (a *app) start(c *cobra.Command, flags *startFlags, args []string, plan boo
 	if len(args) > 0 {
 		flags.sources.Runbook = args[0]
 	}
+	noCluster := c.Flags().Changed("cluster") && flags.cluster == ""
 	return a.drive(c.Context(), &flags.runFlags, func(ctx context.Context, env launch.Env) (launch.Result, error) {
 		req := launch.Request{Sources: flags.sources, Control: flags.control, Limit: flags.limit, Cluster: flags.cluster, Plan: plan}
-		if len(args) > 0 {
+		if len(args) > 0 && noCluster {
+			return launch.Result{}, errEmptyCluster
+		} else if len(args) > 0 {
 			return env.Start(ctx, req)
 		}
 		record, err := a.openRun([]string{flags.from})
 		if err != nil {
 			return launch.Result{}, err
 		}
-		return env.Again(ctx, launch.Repetition{
-			Request: req, From: record, Foreign: a.isExport(flags.from), NoCluster: c.Flags().Changed("cluster") && flags.cluster == "",
-		})
+		return env.Again(ctx, launch.Repetition{Request: req, From: record, Foreign: a.isExport(flags.from), NoCluster: noCluster})
 	})
 }

@@ -28,7 +28,12 @@ A run must pass every filter, and any one of a filter's values. WHEN is an age
 such as 36h, 7d or 2w, or in UTC a date or a time: 2026-03-01, "2026-03-01 03:15".`,
 		Example: `  belay runs --host worker-1 --since 7d
   belay runs --status unfinished`,
-		Args: arguments(0, 0, ""),
+		Args: func(c *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageError(c, errors.New("runs takes no argument: --runbook NAME lists the runs of a runbook, and `belay show RUN` shows one run"))
+			}
+			return nil
+		},
 		RunE: func(c *cobra.Command, _ []string) error {
 			if err := filter.check(c); err != nil {
 				return err
@@ -38,7 +43,7 @@ such as 36h, 7d or 2w, or in UTC a date or a time: 2026-03-01, "2026-03-01 03:15
 	}
 	set := command.Flags()
 	set.SortFlags = false
-	set.StringSliceVar(&filter.runbooks, "runbook", nil, "only runs of the runbooks with these `NAMES`")
+	set.StringSliceVar(&filter.runbooks, "runbook", nil, "only runs of these `RUNBOOKS`")
 	set.StringSliceVar(&filter.hosts, "host", nil, "only runs that worked on these `HOSTS`")
 	set.StringSliceVar(&filter.statuses, "status", nil, "only runs with these `STATUSES`: "+strings.Join(statusNames, ", "))
 	set.Var(&filter.since, "since", "only runs that ended at or after `WHEN`")

@@ -14,9 +14,10 @@ func (a *app) showCommand() *cobra.Command {
 		Use:   "show [RUN]",
 		Short: "Show one run in full",
 		Long: `Show a run's record: its variables, each step and check with its time and
-output, the notes, and who answered what. RUN is an id, its start or its end, or
-an export's file, and by default the latest run. A damaged journal is shown as
-far as it can be read, and the exit status is then 1.`,
+output, the notes, and who answered what. A damaged journal is shown as far as
+it can be read, and the exit status is then 1.
+
+` + runOrExport,
 		Args: arguments(0, 1, ""),
 		RunE: func(_ *cobra.Command, args []string) error {
 			record, err := a.openRun(args)

@@ -1,13 +1,6 @@
 package cmd
 
-import (
-	"strconv"
-
-	"github.com/spf13/cobra"
-)
-
-// triageParallel is so high that all the hosts which are down are waited for at the same time.
-const triageParallel = 1000
+import "github.com/spf13/cobra"
 
 func (a *app) triageCommand() *cobra.Command {
 	var flags startFlags
@@ -33,6 +26,6 @@ something is wrong or unknown.`,
 	flags.addHosts(set)
 	flags.addConnection(set)
 	flags.addMetrics(set)
-	set.Lookup("parallel").DefValue, flags.control.Parallel = strconv.Itoa(triageParallel), triageParallel
+	flags.allAtOnce(set)
 	return command
 }

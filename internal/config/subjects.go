@@ -1,7 +1,6 @@
 package config
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 
@@ -112,24 +111,6 @@ func leftOut(inv *inventory.Inventory) string {
 		return ""
 	}
 	return "\n" + strings.Join(inv.Notices, "\n")
-}
-
-// Narrow applies --limit and --cluster. They leave helpers and the operator's machine alone.
-func (w *World) Narrow(subjects Subjects) []string {
-	if w.Inventory == nil {
-		return subjects.Hosts
-	}
-	return slices.DeleteFunc(w.inCluster(subjects.Hosts, w.Cluster), func(name string) bool {
-		return w.Limit != nil && !w.Limit[name] && !subjects.Any && name != step.Local
-	})
-}
-
-// inCluster returns hosts without those of other clusters. With no cluster it returns them all.
-func (w *World) inCluster(hosts []string, cluster string) []string {
-	return slices.DeleteFunc(slices.Clone(hosts), func(name string) bool {
-		host, _ := w.Inventory.Host(name)
-		return cluster != "" && host.Cluster != "" && host.Cluster != cluster
-	})
 }
 
 // Item is one turn of a for_each.

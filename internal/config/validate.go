@@ -18,6 +18,9 @@ func (w *World) Validate(rb *Runbook, vars map[string]cty.Value) hcl.Diagnostics
 	scope := w.NewScope(rb, vars)
 	scope.offline = true
 	v.runbook(scope, nil)
+	if len(v.diags) == 0 {
+		return v.selection.mistake(w)
+	}
 	return Tidy(v.diags)
 }
 
@@ -31,7 +34,8 @@ type validator struct {
 	// settled holds the calls of the block at hand that no other host or item can find fault with.
 	settled map[*Call]bool
 	// abstract is set during the first judgement.
-	abstract bool
+	abstract  bool
+	selection selection
 }
 
 // note keeps the mistakes of an evaluation, and reports whether it gave a value.
@@ -210,6 +214,9 @@ func (v *validator) subjects(s *Scope, block Block, inherited []*Scope) []*Scope
 	var scopes []*Scope
 	for _, scope := range outer {
 		subjects, err := v.named(scope, block)
+		if !v.abstract {
+			v.selection.add(v.world, block, subjects, err == nil)
+		}
 		if !v.note(err) || v.abstract {
 			scopes = append(scopes, s.withUnknownHost())
 			continue
@@ -294,6 +301,7 @@ func (v *validator) include(s *Scope, include *Include, hasSubject bool) {
 	v.shape(include.Runbook)
 	inner, err := s.Enter(include)
 	if v.note(err); v.abstract || inner == nil || errors.Is(err, ErrNotKnownYet) {
+		v.selection.used = v.selection.used || !v.abstract // its blocks may have hosts
 		return
 	}
 	var inherited []*Scope

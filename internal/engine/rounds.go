@@ -119,6 +119,8 @@ func (r *run) subjects(ctx context.Context, f frame, block config.Block, rd roun
 		stop = r.failure(err)
 	case subjects.Any:
 		hosts, stop = r.frozenHost(ctx, rd.key, hosts, config.KindOf(block))
+	case len(hosts) == 0 && len(subjects.Hosts) > 0:
+		stop = skipped(r.Config.Narrowing() + " leaves it no host")
 	case len(hosts) == 0:
 		stop = skipped("no hosts")
 	}

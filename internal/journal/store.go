@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -91,17 +92,10 @@ func (s Store) Read(id string, visit func(Event)) (Extent, error) {
 
 // Find returns the id that ref is, or begins, or ends with.
 func (s Store) Find(ref string) (string, error) {
-	ids, err := s.ids()
-	if err != nil {
-		return "", err
-	}
-	var matches []string
-	for _, id := range ids {
-		if strings.HasPrefix(id, ref) || strings.HasSuffix(id, "-"+ref) {
-			matches = append(matches, id)
-		}
-	}
+	matches, err := s.matching(ref)
 	switch {
+	case err != nil:
+		return "", err
 	case len(matches) == 0 && isFile(ref):
 		return "", fmt.Errorf("%s is a file, and this needs the id of a run on this machine. An export is a copy, which show, replay, "+
 			"report and run --from can read; only where the run is kept can it be resumed, rolled back, noted on or exported", ref)
@@ -112,6 +106,17 @@ func (s Store) Find(ref string) (string, error) {
 			len(matches), ref, matches[0], matches[len(matches)-1])
 	}
 	return matches[0], nil
+}
+
+// Names reports whether ref is the id of a run, or the start or the end of one or more.
+func (s Store) Names(ref string) bool {
+	matches, _ := s.matching(ref) // runs that cannot be listed cannot be named
+	return len(matches) > 0
+}
+
+func (s Store) matching(ref string) ([]string, error) {
+	ids, err := s.ids()
+	return slices.DeleteFunc(ids, func(id string) bool { return !strings.HasPrefix(id, ref) && !strings.HasSuffix(id, "-"+ref) }), err
 }
 
 func isFile(path string) bool {

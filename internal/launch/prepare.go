@@ -115,6 +115,13 @@ func (p *prepared) narrow() hcl.Diagnostics {
 	if clusters := inv.Clusters(inv.Groups()["all"]); p.world.Cluster != "" && !slices.Contains(clusters, p.world.Cluster) {
 		diags = append(diags, flagMistake("--cluster", "No host is in a cluster %q. %s", p.world.Cluster, config.Suggest(p.world.Cluster, clusters)))
 	}
+	if len(diags) == 0 && len(p.limit) > 0 && len(p.world.Narrow(config.Subjects{Hosts: hosts})) == 0 {
+		where := "the inventory"
+		if len(hosts) > 0 {
+			where = fmt.Sprintf("the cluster %q", p.world.Cluster)
+		}
+		diags = append(diags, flagMistake("--limit", "%s has no host in %s, so nothing would run.", strings.Join(p.limit, ","), where))
+	}
 	return diags
 }
 

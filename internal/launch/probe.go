@@ -24,13 +24,17 @@ type Probed struct {
 
 // Probe tries the hosts and groups that are named, side by side, and returns them in inventory
 // order. It is no run: it leaves no record, and trusts no key. It may ask for a password.
-func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, parallel int) ([]Probed, error) {
+// notice is told first of each part of the inventory that could not be read.
+func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, parallel int, notice func(text string)) ([]Probed, error) {
 	loader := e.Loader()
 	inv, diags := loader.Inventory(inventoryPath)
 	if err := Mistakes(loader, diags); err != nil {
 		return nil, err
 	} else if inv.Path == "" {
 		return nil, fmt.Errorf("there is no %s here; name another with -i, or have `belay init` write one", config.DefaultInventory)
+	}
+	for _, text := range inv.Notices {
+		notice(text)
 	}
 	hosts, unknown := inv.Expand(names)
 	if len(unknown) > 0 {

@@ -42,7 +42,7 @@ func entryOf(ctx context.Context, text string, ssh remote.Options) (inventory.Ho
 	h.Name = hostNames().take(plain(h.Address), "proxmox-node")
 	if h.User == "" {
 		var err error
-		if h.User, err = loginOn(ctx, h.Address, sshconfig.Source{File: ssh.SSHConfig, Isolated: ssh.Isolated}); err != nil {
+		if h.User, err = loginOn(ctx, h.Address, &sshconfig.Source{File: ssh.SSHConfig, Isolated: ssh.Isolated}); err != nil {
 			return h, err
 		}
 	}
@@ -51,7 +51,7 @@ func entryOf(ctx context.Context, text string, ssh remote.Options) (inventory.Ho
 }
 
 // loginOn returns root, unless the SSH configuration names a user for this host in particular.
-func loginOn(ctx context.Context, address string, source sshconfig.Source) (string, error) {
+func loginOn(ctx context.Context, address string, source *sshconfig.Source) (string, error) {
 	own, err := source.Resolve(ctx, sshconfig.Host{Name: address})
 	if err != nil {
 		return "", err
