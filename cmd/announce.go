@@ -12,7 +12,6 @@ import (
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/launch"
 	"github.com/belay-run/belay/internal/notify"
-	"github.com/belay-run/belay/internal/view"
 )
 
 func (f *runFlags) addMetrics(set *pflag.FlagSet) {
@@ -32,12 +31,5 @@ func (a *app) announce(ctx context.Context, flags *runFlags, result launch.Resul
 	}
 	if ctx.Err() == nil { // a second Ctrl-C leaves at once
 		a.warn(notify.Post(ctx, result.Notify, outcome, door.SystemClock{}.Sleep))
-	}
-}
-
-// warn prints an error that has no effect on the exit status, if there is one.
-func (a *app) warn(err error) {
-	if style := styleOf(a.stderr); err != nil {
-		fmt.Fprint(a.stderr, style.Wrap(style.Paint(view.Yellow, "warning: "), a.secrets.Mask(err.Error())))
 	}
 }

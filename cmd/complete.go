@@ -70,7 +70,7 @@ var plainWord = regexp.MustCompile(`^[\pL\pN_.,:=/@+-]+$`)
 
 func (c *completion) offer(word, description string) {
 	if strings.HasPrefix(word, c.word) && plainWord.MatchString(word) {
-		description = strings.Join(strings.Fields(view.Harmless(c.secrets.Mask(description))), " ")
+		description = view.Flat(c.secrets.Mask(description))
 		c.offers = append(c.offers, strings.TrimSuffix(cobra.CompletionWithDesc(word, description), "\t"))
 	}
 }

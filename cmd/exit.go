@@ -67,3 +67,10 @@ func (a *app) complain(err error) {
 	line := func(path string, number int) string { return a.secrets.Mask(input.Line(path, number)) }
 	fmt.Fprint(a.stderr, style.Mistakes(input.Mistakes, line, a.dir))
 }
+
+// warn prints an error that has no effect on the exit status, if there is one.
+func (a *app) warn(err error) {
+	if style := styleOf(a.stderr); err != nil {
+		fmt.Fprint(a.stderr, style.Wrap(style.Paint(view.Yellow, "warning: "), a.secrets.Mask(err.Error())))
+	}
+}

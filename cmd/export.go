@@ -6,10 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -118,31 +115,4 @@ func exportCautions(record journal.Record) ([]string, error) {
 func isMask(text string) bool {
 	text = strings.TrimSpace(text)
 	return strings.HasPrefix(text, secret.MaskStart) && strings.IndexByte(text, ']') == len(text)-1
-}
-
-// writeWhole makes a private file that appears whole or not at all.
-func writeWhole(path string, replace bool, write func(io.Writer) error) error {
-	errExists := fmt.Errorf("%s exists; name another file, or replace it with --force", path)
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s exists, and is not a plain file", path)
-	} else if err == nil && !replace {
-		return errExists
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".belay-")
-	if err != nil {
-		return fmt.Errorf("no file can be made in %s: %w", filepath.Dir(path), cmp.Or(errors.Unwrap(err), err))
-	}
-	defer os.Remove(temp.Name()) //nolint:errcheck // after a rename it is gone
-	if err := errors.Join(write(temp), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if !replace {
-		// Unlike a rename, a link spares a file that has appeared since. A FAT stick has no links.
-		if err := os.Link(temp.Name(), path); errors.Is(err, fs.ErrExist) {
-			return errExists
-		} else if err == nil {
-			return nil
-		}
-	}
-	return os.Rename(temp.Name(), path)
 }

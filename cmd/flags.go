@@ -51,10 +51,6 @@ func addCluster(set *pflag.FlagSet, cluster *string) {
 // errEmptyCluster keeps an unset shell variable from meaning every cluster.
 var errEmptyCluster = errors.New("--cluster is empty; name a cluster, or leave the flag out to work on all")
 
-func addForce(set *pflag.FlagSet, force *bool) {
-	set.BoolVar(force, "force", false, "replace the file if it exists")
-}
-
 // addRecordedSources is addSources for a run that has its inventory and its variables already.
 func (f *runFlags) addRecordedSources(set *pflag.FlagSet) {
 	addSources(set, &f.sources)

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay-run/belay/cmd/internal/draft"
+	"github.com/belay-run/belay/internal/atomicfile"
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/launch"
 	"github.com/belay-run/belay/internal/view"
@@ -93,11 +94,7 @@ func vacant(path string) error {
 	} else if !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	trial, err := os.CreateTemp(filepath.Dir(path), ".belay-")
-	if err != nil {
-		return fmt.Errorf("no file can be made in %s: %w", filepath.Dir(path), cmp.Or(errors.Unwrap(err), err))
-	}
-	return errors.Join(trial.Close(), os.Remove(trial.Name()))
+	return atomicfile.Try(path)
 }
 
 // rootModules returns each folder once, as an absolute path.

@@ -65,12 +65,3 @@ func nameRun(run journal.Summary) string {
 	}
 	return fmt.Sprintf("%s %s (%s, %s)", run.Mode, run.ID, run.Runbook, run.Status)
 }
-
-// tell prints what a command did: as a sentence, or with --json as value.
-func tell[T any](a *app, value T, sentence string) {
-	if a.json {
-		printJSON(a, value)
-	} else {
-		fmt.Fprint(a.stdout, styleOf(a.stdout).Wrap("", sentence))
-	}
-}

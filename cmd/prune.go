@@ -79,7 +79,7 @@ func (a *app) prune(ctx context.Context, flags *pruneFlags) error {
 	}
 	var outcome error
 	if backups > 0 && !flags.yes && !flags.dryRun {
-		outcome = a.confirmPrune(ctx, fmt.Sprintf("Delete %s and %s for good?", counted(going, "run"), counted(backups, "backup")))
+		outcome = a.confirmPrune(ctx, fmt.Sprintf("Delete %s and %s for good?", view.Count(going, "run"), view.Count(backups, "backup")))
 	}
 	act := outcome == nil && !flags.dryRun
 	for _, run := range old {
@@ -93,7 +93,7 @@ func (a *app) prune(ctx context.Context, flags *pruneFlags) error {
 			printJSON(a, pruned{run, act && run.Stays == ""})
 		}
 	}
-	switch what := counted(going, "run") + " and " + counted(backups, "backup"); {
+	switch what := view.Count(going, "run") + " and " + view.Count(backups, "backup"); {
 	case a.json:
 	case len(old) == 0:
 		fmt.Fprintln(a.stdout, "No run is that old.")

@@ -135,7 +135,7 @@ func (a *app) listRuns(filter *runFilter, all bool) error {
 		err = a.printRuns(runs, all)
 	}
 	if unknown > 0 {
-		fmt.Fprintf(a.stderr, "%s could not be read, and may match; see `belay runs --status unreadable`.\n", counted(unknown, "run"))
+		fmt.Fprintf(a.stderr, "%s could not be read, and may match; see `belay runs --status unreadable`.\n", view.Count(unknown, "run"))
 	}
 	return err
 }
@@ -150,16 +150,8 @@ func (a *app) printRuns(runs []journal.Summary, all bool) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RUN\tSTATUS\tTOOK\tWHAT")
 	for _, run := range runs {
-		what := strings.Join(strings.Fields(view.Harmless(string(run.Mode)+" "+run.Runbook)), " ")
+		what := view.Flat(string(run.Mode) + " " + run.Runbook)
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", view.Harmless(run.ID), view.Harmless(string(run.Status)), view.Elapsed(run.Last.Sub(run.Started)), what)
 	}
 	return errors.Join(table.Flush(), out.Flush())
-}
-
-// counted returns "1 run" or "2 runs".
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -18,8 +18,7 @@ import (
 	"github.com/belay-run/belay/internal/journal"
 )
 
-// Options are what a run is made of. They are for belay's own commands, which fill them from
-// internal packages; a custom binary goes through cmd.Main.
+// Options are what a run is made of.
 type Options struct {
 	Mode   journal.Mode
 	Config *config.World

@@ -41,14 +41,8 @@ func (e Env) Again(ctx context.Context, req Repetition) (Result, error) {
 	p, files, err := e.prepareAgain(ctx, r, req)
 	if err != nil {
 		return Result{}, err
-	} else if err := p.resolve(&req.Control); err != nil {
-		return Result{}, err
 	}
-	started := journal.RunStarted{Mode: journal.ModeRun}
-	if req.Plan {
-		started.Mode = journal.ModePlan
-	}
-	proc, err := e.create(p, started)
+	proc, err := e.begin(p, &req.Request)
 	if err != nil {
 		return Result{}, err
 	}

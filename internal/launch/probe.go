@@ -12,7 +12,6 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/inventory"
-	"github.com/belay-run/belay/internal/prompt"
 	"github.com/belay-run/belay/internal/remote"
 )
 
@@ -54,9 +53,8 @@ func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, pa
 		return nil, fmt.Errorf("%q is this machine, which is not reached by SSH", first)
 	}
 
-	options := e.SSH
-	options.AcceptNew, options.OnSecret = false, e.Secrets.Add
-	if _, nobody := e.Person.(prompt.Nobody); !nobody {
+	options := e.sshOptions()
+	if options.AcceptNew = false; options.Prompter != nil {
 		options.Prompter = wary{prompter{e.Person}}
 	}
 	pool := remote.NewPool(options)

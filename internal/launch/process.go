@@ -6,10 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/engine"
-	"github.com/belay-run/belay/internal/inventory"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/prompt"
 	"github.com/belay-run/belay/internal/remote"
@@ -65,47 +63,12 @@ func (c hopefulClock) Sleep(ctx context.Context, d time.Duration) error {
 	return c.Clock.Sleep(ctx, d)
 }
 
-func (p *process) newPool(run journal.RunStarted) *remote.Pool {
-	options := p.env.SSH
-	options.Run = remote.Holder{RunID: run.ID, Runbook: run.Runbook, Operator: p.env.Operator}
-	options.OnSecret, options.OnNotice = p.env.Secrets.Add, p.notice
-	if _, nobody := p.env.Person.(prompt.Nobody); !nobody {
-		options.Prompter = prompter{p.env.Person}
-	}
-	return remote.NewPool(options)
-}
-
 func (p *process) notice(host, text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.ended {
 		p.world.Record(journal.Lane{Key: journal.Key{Host: host}}, &journal.Notice{Text: journal.Text(text)})
 	}
-}
-
-func (p *process) target(name string) remote.Target {
-	host, _ := p.world.Inventory.Host(name)
-	if name == step.Local || host.Local && host.Unusable == "" {
-		if p.env.Local != nil {
-			return *p.env.Local
-		}
-		return remote.Target{Name: step.Local, Local: true}
-	}
-	return targetOf(p.world.Inventory, host)
-}
-
-func targetOf(inv *inventory.Inventory, host inventory.Host) remote.Target {
-	target := remote.Target{
-		Name: host.Name, Address: host.Address, Port: host.Port, User: host.User,
-		IdentityFile: host.IdentityFile, KnownHosts: host.KnownHosts, Attached: host.Attached,
-		ProxyJump: host.ProxyJump, ProxyCommand: host.ProxyCommand, Local: host.Local && host.Unusable == "", Refusal: host.Unusable,
-		Password: host.Password, SudoPassword: host.SudoPassword,
-	}
-	if jump, ok := inv.Host(host.Jump); ok {
-		through := targetOf(inv, jump)
-		target.Jump = &through
-	}
-	return target
 }
 
 // drive runs the engine, clears up the hosts and closes the journal.
@@ -186,16 +149,4 @@ func stillRunning(stepName, name string, write journal.Write) string {
 		return fmt.Sprintf("%s (%s) may still be running; the host has no jobs, so its outcome will be unknown", stepName, name)
 	}
 	return fmt.Sprintf("%s (%s) is still running there; resume picks it up", stepName, name)
-}
-
-// prompter lets the SSH client ask the operator.
-type prompter struct{ person prompt.Person }
-
-func (p prompter) Confirm(ctx context.Context, question string) (bool, error) {
-	answer, err := p.person.Ask(ctx, prompt.Question{Text: question, Choices: []string{prompt.Yes, prompt.No}})
-	return answer == prompt.Yes, err
-}
-
-func (p prompter) Secret(ctx context.Context, text string) (string, error) {
-	return p.person.Ask(ctx, prompt.Question{Text: text, Hidden: true})
 }

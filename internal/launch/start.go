@@ -38,18 +38,22 @@ func (e Env) start(ctx context.Context, loader *config.Loader, req Request) (Res
 	p.runbook = rb
 	if err := e.prepare(ctx, p, given, diags); err != nil {
 		return Result{}, err
-	} else if err := p.resolve(&req.Control); err != nil {
-		return Result{}, err
 	}
-	started := journal.RunStarted{Mode: journal.ModeRun}
-	if req.Plan {
-		started.Mode = journal.ModePlan
-	}
-	proc, err := e.create(p, started)
+	proc, err := e.begin(p, &req)
 	if err != nil {
 		return Result{}, err
 	}
 	return proc.drive(ctx, req.Control), nil
+}
+
+// begin resolves the names in a request's flags, and creates its run or plan.
+func (e Env) begin(p *prepared, req *Request) (*process, error) {
+	if err := p.resolve(&req.Control); err != nil {
+		return nil, err
+	} else if req.Plan {
+		return e.create(p, journal.RunStarted{Mode: journal.ModePlan})
+	}
+	return e.create(p, journal.RunStarted{Mode: journal.ModeRun})
 }
 
 // create begins the journal of a new run.

@@ -24,7 +24,7 @@ func (o *Outcome) title() string {
 	if o.Mode == journal.ModeRollback {
 		what = "the rollback of " + what
 	}
-	return strings.Join(strings.Fields(view.Harmless(fmt.Sprintf("belay: %s %s", what, verbs[o.Status]))), " ")
+	return view.Flat(fmt.Sprintf("belay: %s %s", what, verbs[o.Status]))
 }
 
 var verbs = map[journal.RunStatus]string{
@@ -47,7 +47,7 @@ func (o *Outcome) text() string {
 		}
 	}
 	if more := len(o.Problems) - mostProblems; more > 0 {
-		lines = append(lines, fmt.Sprintf("- and %d more", more))
+		lines = append(lines, "- "+view.AndMore(more))
 	}
 	return cut(view.Harmless(strings.Join(lines, "\n")), longestText)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/script"
 )
 
 // Verdict is what a replay found.
@@ -103,9 +104,9 @@ func Describe(call journal.Call) string {
 	return "the call " + string(call.Op) + on
 }
 
-func firstLine(script string) string {
+func firstLine(text string) string {
 	const most = 120
-	line, _, more := strings.Cut(strings.TrimSpace(script), "\n")
+	line, _, more := strings.Cut(strings.TrimSpace(script.Gist(text)), "\n")
 	if runes := []rune(line); len(runes) > most {
 		line, more = string(runes[:most]), true
 	}

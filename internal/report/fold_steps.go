@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/view"
 )
 
 // pass is a step that is under way.
@@ -263,7 +264,7 @@ func (s *Step) headline() string {
 		if len(parts) == 1 {
 			return firstLine(parts[0].Summary)
 		} else if len(parts) > 1 {
-			return firstLine(parts[0].Summary) + ", and " + plural(len(parts)-1, "more change")
+			return firstLine(parts[0].Summary) + ", and " + view.Count(len(parts)-1, "more change")
 		}
 	}
 	return s.Result.headline()

@@ -45,7 +45,7 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 		"nothingUnresolved": func() string { return nothingUnresolved },
 
 		"badge": badgeOf, "runBadge": runBadge, "row": rowClass, "tally": (*StepTime).results,
-		"dateTime": dateTime, "took": Span.took, "seconds": inSeconds, "join": strings.Join, "plural": plural,
+		"dateTime": dateTime, "took": Span.took, "seconds": inSeconds, "join": strings.Join, "plural": view.Count,
 		"diffLines": diffLines, "screen": screenText, "lines": countLines, "details": details,
 
 		"what": (*Run).what, "settings": (*Run).settings, "who": (*Entry).who, "result": (*Write).result,
@@ -129,5 +129,5 @@ func diffLines(diff journal.Text) []diffLine {
 }
 
 func countLines(text journal.Text) string {
-	return plural(strings.Count(strings.TrimRight(string(text), "\n"), "\n")+1, "line")
+	return view.Count(strings.Count(strings.TrimRight(string(text), "\n"), "\n")+1, "line")
 }

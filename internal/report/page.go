@@ -121,7 +121,7 @@ func (r *Report) title() string {
 // some lists the first of many names.
 func some(names []string, most int) []string {
 	if len(names) > most+1 {
-		return append(names[:most:most], fmt.Sprintf("and %d more", len(names)-most))
+		return append(names[:most:most], view.AndMore(len(names)-most))
 	}
 	return names
 }
@@ -139,7 +139,7 @@ func (r *Report) summary() []string {
 	for _, run := range r.Runs {
 		text := run.name() + " " + run.ending()
 		if resumes := len(run.Processes) - 1; resumes > 0 {
-			text += ", after " + plural(resumes, "resume")
+			text += ", after " + view.Count(resumes, "resume")
 		}
 		if len(run.Damage) > 0 {
 			text += ", and its record is damaged"

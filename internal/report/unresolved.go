@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/view"
 )
 
 // gravity orders the items.
@@ -153,7 +154,7 @@ func (l *ledger) ofRun(f *fold) []*Item {
 		next = nil // a damaged run is neither resumed nor rolled back
 		text := "The record of " + run.ID + " is damaged, so this report may lack anything that the run did: " + run.Damage[0]
 		if more := len(run.Damage) - 1; more > 0 {
-			text += ", and " + plural(more, "more line")
+			text += ", and " + view.Count(more, "more line")
 		}
 		add(itemDamage, badge{"damaged", bad}, text)
 	}
@@ -198,7 +199,7 @@ func sumUpPlans(items []*Item) []*Item {
 		return first[item.Run] != item
 	})
 	for run, item := range first {
-		text := fmt.Sprintf("The plan found %s that no run in this report has made, the first being %s.", plural(counts[run], "change"), item.Key)
+		text := fmt.Sprintf("The plan found %s that no run in this report has made, the first being %s.", view.Count(counts[run], "change"), item.Key)
 		item.Key, item.Text, item.Since, item.badge = journal.Key{}, journal.Text(text), "", badge{"planned", changing}
 	}
 	return items

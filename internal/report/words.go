@@ -126,13 +126,6 @@ func firstLine(text journal.Text) string {
 	return strings.TrimSpace(string(text))
 }
 
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
 func (s Span) took() string { return view.Elapsed(s.length()) }
 
 func inSeconds(n float64) string { return view.Elapsed(time.Duration(n * float64(time.Second))) }

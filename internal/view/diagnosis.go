@@ -38,7 +38,7 @@ func (s Style) Diagnosis(d *journal.Diagnosis) string {
 	if len(d.Unknowns) > 0 {
 		out.WriteString("\n" + s.Paint(Cyan, "Unknown, as it could not be read:") + "\n\n")
 		out.WriteString(s.findings(indent+"- ", d.Unknowns, func(f journal.Finding) string {
-			return strings.TrimSuffix(strings.ReplaceAll(strings.Join(f.Checks, ", "), "check.", "")+" on "+subjects(f.About), " on ")
+			return strings.TrimSuffix(strings.ReplaceAll(strings.Join(f.Checks, ", "), "check.", "")+" on "+some(f.About, mostSubjects), " on ")
 		}))
 	}
 	if out.Len() == 0 && d.Held > 0 {
@@ -48,7 +48,7 @@ func (s Style) Diagnosis(d *journal.Diagnosis) string {
 }
 
 func (s Style) fault(number int, fault journal.Fault) string {
-	text := s.findings(fmt.Sprintf("%d. ", number), fault.Findings, func(f journal.Finding) string { return subjects(f.About) })
+	text := s.findings(fmt.Sprintf("%d. ", number), fault.Findings, func(f journal.Finding) string { return some(f.About, mostSubjects) })
 	if fault.Advice != "" {
 		text += s.Wrap(indent, string(fault.Advice))
 	}
@@ -63,24 +63,15 @@ func (s Style) findings(lead string, findings []journal.Finding, label func(jour
 	var out strings.Builder
 	for i, f := range findings {
 		if i == mostFindings {
-			return out.String() + indent + "- " + andMore(len(findings)-i) + "\n"
+			return out.String() + indent + "- " + AndMore(len(findings)-i) + "\n"
 		}
 		out.WriteString(s.Wrap(lead, strings.TrimPrefix(label(f)+": ", ": ")+string(f.Text)))
 		for _, detail := range f.Details[:min(len(f.Details), mostDetails)] {
 			out.WriteString(s.Wrap(indent+"  · ", string(detail)))
 		}
 		if lead = indent + "- "; len(f.Details) > mostDetails {
-			out.WriteString(indent + "  · " + andMore(len(f.Details)-mostDetails) + "\n")
+			out.WriteString(indent + "  · " + AndMore(len(f.Details)-mostDetails) + "\n")
 		}
 	}
 	return out.String()
 }
-
-func subjects(names []string) string {
-	if len(names) > mostSubjects {
-		return strings.Join(names[:mostSubjects], ", ") + " " + andMore(len(names)-mostSubjects)
-	}
-	return strings.Join(names, ", ")
-}
-
-func andMore(n int) string { return fmt.Sprintf("and %d more", n) }

@@ -192,7 +192,7 @@ func (p *Printer) Status(now time.Time, most int) []string {
 	var lines []string
 	for i, a := range p.active {
 		if i == most-1 && len(p.active) > most {
-			return append(lines, margin+fmt.Sprintf("and %d more", len(p.active)-i))
+			return append(lines, margin+AndMore(len(p.active)-i))
 		}
 		status, key := "running  ", a.key
 		if a.check != "" {

@@ -11,7 +11,7 @@ import (
 func (s Style) Pruning(old []journal.Old) string {
 	var out strings.Builder
 	for _, run := range old {
-		name := oneLine(strings.Join(strings.Fields(fmt.Sprint(run.ID, " ", run.Mode, " ", run.Runbook)), " ") + " (" + string(run.Status) + ")")
+		name := oneLine(squeeze(fmt.Sprint(run.ID, " ", run.Mode, " ", run.Runbook)) + " (" + string(run.Status) + ")")
 		if run.Stays != "" {
 			out.WriteString(s.Wrap(s.Paint(Green, "stays")+"  ", name+": "+run.Stays))
 			continue

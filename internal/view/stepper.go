@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/script"
 )
 
 // Stepper stops a replay at the end of each step and check, and opens the calls that it made.
@@ -95,9 +96,13 @@ func callTitle(call *journal.Call) string {
 	asked := partsOf(call.Request)
 	switch call.Op {
 	case journal.OpQuery:
-		return strings.Join(strings.Fields(asked.Script), " ")
+		return squeeze(script.Gist(asked.Script))
 	case journal.OpRun:
-		return "[write] " + strings.Join(strings.Fields(asked.Script), " ")
+		name := string(call.Name) + ": "
+		if call.Name == commandWrite {
+			name = ""
+		}
+		return "[write] " + name + squeeze(script.Gist(asked.Script))
 	case journal.OpStat, journal.OpReadFile:
 		return "read " + asked.Path
 	case journal.OpWriteFile:

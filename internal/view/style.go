@@ -3,11 +3,7 @@
 package view
 
 import (
-	"fmt"
 	"strings"
-	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/clipperhouse/displaywidth"
 )
@@ -67,42 +63,6 @@ func fold(line string, width int) []string {
 		lines, line = append(lines, line[:at]), line[at+1:]
 	}
 	return append(lines, line)
-}
-
-// Harmless spells out every character that could move the cursor, change the terminal's state or
-// reorder text. Newlines and tabs stay.
-func Harmless(text string) string {
-	harmful := func(r rune) bool {
-		return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029')
-	}
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, harmful) {
-		return text
-	}
-	var safe strings.Builder
-	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
-		switch {
-		case !harmful(r):
-			safe.WriteRune(r)
-		case r < 0x100:
-			fmt.Fprintf(&safe, `\x%02x`, r)
-		default:
-			fmt.Fprintf(&safe, `\u%04x`, r)
-		}
-	}
-	return safe.String()
-}
-
-// oneLine is [Harmless] for a name, which must not start a line of its own.
-func oneLine(text string) string {
-	return strings.NewReplacer("\n", `\n`, "\t", " ").Replace(Harmless(text))
-}
-
-// Elapsed returns a duration as precisely as a person cares.
-func Elapsed(d time.Duration) string {
-	if d < time.Minute {
-		return fmt.Sprintf("%.1fs", max(d, 0).Seconds())
-	}
-	return d.Round(time.Second).String()
 }
 
 // Diff returns a unified diff, indented and in colour.

@@ -33,11 +33,7 @@ func (p *Printer) Verdict(v replay.Verdict, whatIf bool, run journal.Summary) {
 	for _, recall := range recalls {
 		if names := v.Recalled[recall.reason]; len(names) > 0 {
 			const most = 8
-			list := strings.Join(names[:min(most, len(names))], ", ")
-			if len(names) > most {
-				list += fmt.Sprintf(" and %d more", len(names)-most)
-			}
-			out.WriteString(p.line(Cyan, "note", "recorded findings stand for "+list+": "+recall.text))
+			out.WriteString(p.line(Cyan, "note", "recorded findings stand for "+some(names, most)+": "+recall.text))
 		}
 	}
 	certain := 0
