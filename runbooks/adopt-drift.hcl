@@ -25,7 +25,7 @@ step "terraform_placement" "record" {
   root      = var.dir == null ? each.value.root : null
   vmid      = each.value.vmid
   node      = each.value.node
-  disks     = each.value.storage
+  disks     = each.value.disks
 }
 
 check "terraform_drift" "agreed" {

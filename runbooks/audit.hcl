@@ -57,7 +57,7 @@ check "etcd_backup_fresh" "etcd_copy" {
   max_age = var.backup_max_age
   from    = local.copies.from
   dir     = local.copies.dir
-  fix = (self.off_node == "" && local.copies.dir == null
+  fix = (self.copy == "" && local.copies.dir == null
     ? "Set etcd-s3 in the servers' config.yaml. If something else copies the snapshots, name its folder in the variable backup_copies."
     : "Mend what makes the copies: a CronJob, a timer, or etcd-s3 in the servers' config.yaml."
   )

@@ -46,7 +46,7 @@ step "runbook" "vm" {
   source   = "migrate-vm"
   vars = {
     vmid           = each.value.vmid
-    target         = each.value.to
+    target         = each.value.target
     target_storage = var.target_storage
     bwlimit        = var.bwlimit
     dir            = var.dir

@@ -94,7 +94,7 @@ group "move" {
       root        = local.root
       vmid        = var.vmid
       node        = var.target
-      disks       = var.target_storage == null ? null : check.forecast.storage
+      disks       = var.target_storage == null ? null : check.forecast.disks
       config_done = var.config_done
       expect      = "possible"
       message     = "Terraform could not be told of the move, so the VM stays where it is."
@@ -108,7 +108,7 @@ group "move" {
     root        = local.root
     vmid        = var.vmid
     node        = var.target
-    disks       = var.target_storage == null ? null : step.migrate.storage
+    disks       = var.target_storage == null ? null : step.migrate.disks
     config_done = var.config_done
 
     before "vm_info" {

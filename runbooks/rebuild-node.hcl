@@ -26,6 +26,12 @@ variable "dir" {
   description = "The Terraform root module; by default those of the inventory"
 }
 
+variable "workspace" {
+  type        = string
+  default     = null
+  description = "The Terraform workspace; by default the inventory's, or the selected one"
+}
+
 variable "delete_emptydir_data" {
   type        = bool
   default     = true
@@ -70,8 +76,9 @@ locals {
 }
 
 step "terraform_guest" "terraform" {
-  vmid = hosts[var.node].vars.vmid
-  dir  = var.dir
+  vmid      = hosts[var.node].vars.vmid
+  dir       = var.dir
+  workspace = var.workspace
 
   after "assert" {
     condition = step.terraform.managed
@@ -82,6 +89,7 @@ step "terraform_guest" "terraform" {
 step "terraform_plan" "gate" {
   description = "Plan to replace this VM, and nothing else"
   dir         = var.dir
+  workspace   = var.workspace
   root        = local.root
   replace     = [step.terraform.address]
   allow       = [step.terraform.address]
@@ -106,10 +114,11 @@ step "node_drain" "drain" {
 }
 
 step "terraform_apply" "replace" {
-  dir    = var.dir
-  root   = local.root
-  file   = step.gate.file
-  sha256 = step.gate.sha256
+  dir       = var.dir
+  workspace = var.workspace
+  root      = local.root
+  file      = step.gate.file
+  sha256    = step.gate.sha256
 
   before "longhorn_healthy" {
     on_any  = local.servers

@@ -24,7 +24,7 @@ variable "artifacts" {
   description = "A folder on this machine to install RKE2 from, for nodes with no internet"
 }
 
-variable "also" {
+variable "rebuilt" {
   type        = list(string)
   default     = []
   description = "Nodes that were rebuilt too, although they have joined again"
@@ -33,8 +33,8 @@ variable "also" {
 locals {
   nodes     = concat(groups.servers, try(groups.agents, []))
   seen      = { for name, node in step.survey.hosts : name => node if node.status == "ok" }
-  recreated = [for name, node in local.seen : name if node.recreated || contains(var.also, name)]
-  silent    = distinct(flatten([for node in local.seen : node.silent]))
+  recreated = [for name, node in local.seen : name if node.recreated || contains(var.rebuilt, name)]
+  silent    = distinct(flatten([for node in local.seen : node.unread]))
 }
 
 step "host_key" "keys" {

@@ -103,7 +103,7 @@ step "etcd_restore" "restore" {
 step "runbook" "recover" {
   source = "recover-cluster"
   vars = {
-    also              = [var.server]
+    rebuilt           = [var.server]
     nameservers       = var.nameservers
     nfs_options       = var.nfs_options
     nfs_storage_class = var.nfs_storage_class

@@ -103,7 +103,7 @@ locals {
   }
   quorum   = anytrue([for node in local.seen : node.quorum])
   survivor = anytrue([for node in local.seen : node.survivor != ""])
-  silent   = length(local.seen) == 0 || anytrue([for node in local.seen : length(node.silent) > 0])
+  silent   = length(local.seen) == 0 || anytrue([for node in local.seen : length(node.unread) > 0])
 
   # What the working nodes agree on is what a rebuilt one has lost.
   lookups      = [for name, lookup in check.lookup.hosts : lookup if lookup.status == "ok" && contains(local.mates, name)]

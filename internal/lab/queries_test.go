@@ -32,7 +32,7 @@ var everyKind = []struct{ kind, args string }{
 	{"package", `name = "demo-app"`},
 	{"package", "name = \"demo-lib\"\nstate = \"absent\""},
 	{"http", `url = "http://` + lab.Mirror + `"`},
-	{"tcp", `address = "` + lab.Mirror + `:80"`},
+	{"tcp", `host = "` + lab.Mirror + "\"\nport = 80"},
 	{"manual", `instructions = "Look at the rack."`},
 	{"reboot", ``},
 }

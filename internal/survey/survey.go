@@ -4,9 +4,9 @@ package survey
 
 // Site is the outputs of proxmox_guests.
 type Site struct {
-	Nodes   []Node   `json:"nodes" doc:"Each with name, address, online, and asked for the one that answered."`
-	Guests  []Guest  `json:"guests" doc:"Each with vmid, name, node, status, container, template, windows, agent, user, macs, address and source."`
-	Unknown []string `json:"unknown" doc:"What could not be read, or does not agree."`
+	Nodes  []Node   `json:"nodes" doc:"Each with name, address, online, and asked for the one that answered."`
+	Guests []Guest  `json:"guests" doc:"Each with vmid, name, node, state, container, template, windows, agent, user, macs, address and source."`
+	Unread []string `json:"unread" doc:"What could not be read, or does not agree."`
 }
 
 // Node is a Proxmox node.
@@ -22,7 +22,7 @@ type Guest struct {
 	VMID      int    `json:"vmid"`
 	Name      string `json:"name"`
 	Node      string `json:"node"`
-	Status    string `json:"status"` // running, stopped, unknown, or a state of QEMU
+	State     string `json:"state"` // running, stopped, unknown, or a state of QEMU
 	Container bool   `json:"container"`
 	Template  bool   `json:"template"`
 	Windows   bool   `json:"windows"`

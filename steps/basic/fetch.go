@@ -36,9 +36,9 @@ type fetch struct {
 }
 
 type fetchOutputs struct {
-	Path   string `json:"path" doc:"The absolute path of the copy."`
-	Size   int64  `json:"size" doc:"Its size in bytes; 0 for a secret."`
-	SHA256 string `json:"sha256" doc:"Its hash in hex; empty for a secret."`
+	LocalPath string `json:"local_path" doc:"The absolute path of the copy."`
+	Size      int64  `json:"size" doc:"Its size in bytes; 0 for a secret."`
+	SHA256    string `json:"sha256" doc:"Its hash in hex; empty for a secret."`
 }
 
 type fetchPlan struct {
@@ -115,9 +115,9 @@ func (f fetch) Apply(ctx context.Context, w step.Writer, plan fetchPlan) (fetchO
 
 func (f fetch) outputs(saved step.FileInfo) fetchOutputs {
 	if f.Secret {
-		return fetchOutputs{Path: string(f.To)}
+		return fetchOutputs{LocalPath: string(f.To)}
 	}
-	return fetchOutputs{Path: string(f.To), Size: saved.Size, SHA256: saved.SHA256}
+	return fetchOutputs{LocalPath: string(f.To), Size: saved.Size, SHA256: saved.SHA256}
 }
 
 // outputScript cuts the output of the script $1 at $2 bytes. The pipe would lose the script's

@@ -25,7 +25,7 @@ The request is sent under plan too, and perhaps more than once, so it must chang
 		Example: `check "http" "ingress" {
   on       = "agents"
   url      = "http://localhost/healthz"
-  status   = [200]
+  ok_codes = [200]
   contains = "ok"
 }`,
 	}, httpCheck{Method: "GET", Within: 10 * time.Second})
@@ -36,7 +36,7 @@ type httpCheck struct {
 	Method   string            `arg:"method" oneof:"GET HEAD OPTIONS POST" doc:"The request's method."`
 	Headers  map[string]string `arg:"headers" doc:"The request's headers."`
 	Body     string            `arg:"body" doc:"The request's body."`
-	Status   []int             `arg:"status" doc:"The statuses that are expected. The default is any from 200 to 299."`
+	OKCodes  []int             `arg:"ok_codes" doc:"The statuses that are expected. The default is any from 200 to 299."`
 	Contains string            `arg:"contains" doc:"Text that the first MiB of the response's body must contain."`
 	Follow   bool              `arg:"follow_redirects" doc:"Follow redirects, and judge the last response."`
 	CA       step.LocalPath    `arg:"ca" doc:"A file on the operator's machine with the PEM certificates to trust."`
@@ -62,8 +62,8 @@ func (h httpCheck) Validate() []step.Mistake {
 			found.add("headers", "The header %q needs a plain name and a value of one line; trimspace() removes a final newline.", name)
 		}
 	}
-	if slices.ContainsFunc(h.Status, func(status int) bool { return status < 100 || status > 599 }) {
-		found.add("status", "Each status is a number from 100 to 599.")
+	if slices.ContainsFunc(h.OKCodes, func(status int) bool { return status < 100 || status > 599 }) {
+		found.add("ok_codes", "Each status is a number from 100 to 599.")
 	}
 	if h.Method == "HEAD" && (h.Contains != "" || h.Body != "") {
 		found.add("method", "HEAD has no body either way. Use GET, or leave out body and contains.")
@@ -140,15 +140,15 @@ func (h httpCheck) send(ctx context.Context, r step.Reader) (step.HTTPResponse, 
 var pemCertificate = regexp.MustCompile(`-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----`)
 
 func (h httpCheck) expects(status int) bool {
-	return slices.Contains(h.Status, status) || len(h.Status) == 0 && status/100 == 2
+	return slices.Contains(h.OKCodes, status) || len(h.OKCodes) == 0 && status/100 == 2
 }
 
 func (h httpCheck) expected() string {
-	if len(h.Status) == 0 {
+	if len(h.OKCodes) == 0 {
 		return "a status from 200 to 299"
 	}
 	var statuses []string
-	for _, status := range h.Status {
+	for _, status := range h.OKCodes {
 		statuses = append(statuses, strconv.Itoa(status))
 	}
 	return "status " + strings.Join(statuses, " or ")

@@ -75,7 +75,7 @@ func TestNetworkChecksLookFromTheirSubject(t *testing.T) {
 	cluster.Host("a").ServeHTTP(8080, func(*http.Request) (int, string) { return http.StatusOK, "" })
 	for _, c := range []struct{ kind, args, says string }{
 		{"tcp", `port = 8080`, "refused"},
-		{"tcp", `address = "` + lab.Mirror + `:80"`, "not known"},
+		{"tcp", `host = "` + lab.Mirror + `"; port = 80`, "not known"},
 		{"http", `url = "http://localhost:8080"`, "refused"},
 		{"http", `url = "http://` + lab.Mirror + `"`, "not known"},
 	} {

@@ -48,16 +48,16 @@ func networkCases(t *testing.T, listen func(testing.TB) net.Listener) []scenario
 	request := func(url, args string) string { return block("step", "http", fmt.Sprintf("url = %q; %s", url, args)) }
 	check := func(url, args string) string { return block("check", "http", fmt.Sprintf("url = %q; %s", url, args)) }
 	return []scenario{
-		{name: "an open port", runbook: block("step", "tcp", fmt.Sprintf("address = %q", open)), want: ok},
+		{name: "an open port", runbook: block("step", "tcp", fmt.Sprintf("host = %q; port = %d", open.IP, open.Port)), want: ok},
 		{name: "a port alone", runbook: block("check", "tcp", fmt.Sprintf("port = %d; condition = self.open", open.Port)), want: ok},
-		{name: "a closed port", runbook: block("step", "tcp", `address = "`+closed+`"`), want: failed, says: []string{"connection refused"}},
+		{name: "a closed port", runbook: block("step", "tcp", `host = "127.0.0.1"; port = 1`), want: failed, says: []string{"connection refused"}},
 
 		{name: "outputs", runbook: check(plain.URL, `condition = self.status_code == 200 && self.body == "all is well\n"`), want: ok},
 		{name: "HEAD", runbook: check(plain.URL, `method = "HEAD"; condition = self.status_code == 200 && self.body == ""`), want: ok},
 		{name: "text that is there", runbook: request(plain.URL, `contains = "is well"`), want: ok},
 		{name: "text that is not", runbook: request(plain.URL, `contains = "ready"`), want: failed, says: []string{"all is well"}},
 		{name: "an error", runbook: request(plain.URL+"/broken", ""), want: failed, says: []string{"answered 503", "no backend"}},
-		{name: "an expected error", runbook: request(plain.URL+"/broken", "status = [401, 503]"), want: ok},
+		{name: "an expected error", runbook: request(plain.URL+"/broken", "ok_codes = [401, 503]"), want: ok},
 		{name: "a redirect", runbook: request(plain.URL+"/moved", ""), want: failed, says: []string{"answered 302"}},
 		{name: "a followed redirect", runbook: request(plain.URL+"/moved", `follow_redirects = true; contains = "well"`), want: ok},
 		{
@@ -67,7 +67,7 @@ func networkCases(t *testing.T, listen func(testing.TB) net.Listener) []scenario
 		},
 		{name: "nobody listens", runbook: request("http://"+closed, ""), want: failed, says: []string{"no answer from"}},
 		{name: "nobody answers", runbook: request(plain.URL+"/hang", `within = "100ms"`), want: failed, says: []string{"no answer from"}},
-		{name: "a secret body", runbook: request(plain.URL+"/token", "sensitive = true; status = [204]"), want: failed, hides: []string{newSecret}},
+		{name: "a secret body", runbook: request(plain.URL+"/token", "sensitive = true; ok_codes = [204]"), want: failed, hides: []string{newSecret}},
 		{name: "an unknown authority", runbook: request(secure.URL, ""), want: failed, says: []string{"certificate"}},
 		{name: "a given authority", files: ca, runbook: request(secure.URL, `ca = "ca.pem"`), want: ok},
 		{name: "a missing authority", runbook: request(secure.URL, `ca = "ca.pem"`), want: failed, says: []string{"holds no PEM certificate"}},

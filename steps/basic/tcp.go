@@ -1,10 +1,10 @@
 package basic
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"regexp"
 	"strconv"
@@ -20,17 +20,17 @@ func tcpKind() step.Kind {
 		Summary: "Require that a port accepts connections",
 		Details: `The connection is made from the step's host, so names resolve and firewalls apply as they do there. If the host's SSH server forwards no connections, bash or nc on the host makes it.`,
 		Example: `check "tcp" "supervisor" {
-  on      = "agents"
-  address = "192.0.2.21:9345"
+  on   = "agents"
+  host = "192.0.2.21"
+  port = 9345
 }`,
-	}, tcp{Within: 5 * time.Second})
+	}, tcp{Host: "localhost", Within: 5 * time.Second})
 }
 
 type tcp struct {
-	Address *string       `arg:"address" doc:"Where to connect, as \"host:port\"."`
-	Host    string        `arg:"host" doc:"With port, in place of address. The default is localhost."`
-	Port    *int          `arg:"port" doc:"The port of host."`
-	Within  time.Duration `arg:"within" doc:"How long one attempt may take."`
+	Host   string        `arg:"host" doc:"The name or the address to connect to."`
+	Port   int           `arg:"port,required" doc:"The port."`
+	Within time.Duration `arg:"within" doc:"How long one attempt may take."`
 }
 
 type tcpOutputs struct {
@@ -40,40 +40,19 @@ type tcpOutputs struct {
 
 var hostName = regexp.MustCompile(`^[\w:][\w:.%-]*$`)
 
-func validPort(port string) bool {
-	number, err := strconv.ParseUint(port, 10, 16)
-	return err == nil && number > 0
-}
-
 func (t tcp) Validate() []step.Mistake {
 	found := validateWithin(t.Within)
-	switch host, port := t.endpoint(); {
-	case t.Address != nil && (t.Host != "" || t.Port != nil):
-		found.add("address", "Give address, or host and port, but not both.")
-	case t.Address != nil && (!hostName.MatchString(host) || !validPort(port)):
-		found.add("address", "Write the address as \"host:port\", such as \"192.0.2.21:9345\" or \"[::1]:22\".")
-	case !validPort(port):
-		found.add("port", "Give a port from 1 to 65535, or an address such as \"192.0.2.21:9345\".")
-	case !hostName.MatchString(host):
+	if !hostName.MatchString(t.Host) {
 		found.add("host", "Give a host name or an IP address, with no brackets.")
+	}
+	if t.Port < 1 || t.Port > math.MaxUint16 {
+		found.add("port", "Give a port from 1 to 65535.")
 	}
 	return found
 }
 
-// endpoint returns empty strings for what is missing or malformed.
-func (t tcp) endpoint() (host, port string) {
-	if t.Address != nil {
-		host, port, _ = net.SplitHostPort(*t.Address)
-		return host, port
-	}
-	if t.Port != nil {
-		port = strconv.Itoa(*t.Port)
-	}
-	return cmp.Or(t.Host, "localhost"), port
-}
-
 func (t tcp) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.None, tcpOutputs], error) {
-	address := net.JoinHostPort(t.endpoint())
+	address := net.JoinHostPort(t.Host, strconv.Itoa(t.Port))
 	connection, err := r.Connect(ctx, address, t.Within)
 	if errors.Is(err, step.ErrNoTunnel) {
 		connection, err = t.connectOnHost(ctx, r)
@@ -92,8 +71,7 @@ const connectScript = `if command -v bash >/dev/null; then exec bash -c 'exec 3<
 exec nc -v -z "$1" "$2"`
 
 func (t tcp) connectOnHost(ctx context.Context, r step.Reader) (step.Connection, error) {
-	host, port := t.endpoint()
-	c := step.Sh(connectScript, host, port)
+	c := step.Sh(connectScript, t.Host, strconv.Itoa(t.Port))
 	c.Timeout = t.Within
 	result, err := r.Query(ctx, c)
 	complaint := strings.ToLower(strings.TrimSpace(string(result.Stderr)))

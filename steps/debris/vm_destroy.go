@@ -47,7 +47,7 @@ type destroyPlan struct {
 }
 
 type destroyOutputs struct {
-	Saved string `json:"saved" doc:"The copy of the configuration, on the VM's node; empty if there was no VM."`
+	Backup string `json:"backup" doc:"The copy of the configuration, on the VM's node; empty if there was no VM."`
 }
 
 type destroyFinding = step.Finding[destroyPlan, destroyOutputs]
@@ -294,8 +294,8 @@ func (d destroy) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (de
 	if err != nil {
 		return destroyOutputs{}, err
 	}
-	out := destroyOutputs{Saved: fmt.Sprintf("%s/vm-%d-%s.conf", keep, d.VMID, plan.Fingerprint)}
-	save := step.Exec("cp", plan.File, out.Saved)
+	out := destroyOutputs{Backup: fmt.Sprintf("%s/vm-%d-%s.conf", keep, d.VMID, plan.Fingerprint)}
+	save := step.Exec("cp", plan.File, out.Backup)
 	save.Repeatable = true
 	if result, err := node.Run(ctx, fmt.Sprintf("save the configuration of VM %d", d.VMID), save); err != nil || result.ExitCode != 0 {
 		return out, cmp.Or(err, result.Err("cp"))
@@ -308,7 +308,7 @@ func (d destroy) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (de
 	if err := d.confirm(all, plan); err != nil {
 		return out, err
 	}
-	args := []string{plan.File, out.Saved, strconv.Itoa(d.VMID)}
+	args := []string{plan.File, out.Backup, strconv.Itoa(d.VMID)}
 	if plan.Locked {
 		args = append(args, "--skiplock", "1")
 	}

@@ -28,7 +28,7 @@ func TestVMDestroySavesTheConfigurationAndRemovesTheDisks(t *testing.T) {
 	if len(y.pve.Guests())+len(y.pve.Volumes(""))+len(y.pve.Volumes("pve2")) > 0 {
 		t.Errorf("something is left:\n%s", run.Screen)
 	}
-	saved, err := y.lab.Host("pve2").ReadFile(run.Output("it", "pve1", "saved"))
+	saved, err := y.lab.Host("pve2").ReadFile(run.Output("it", "pve1", "backup"))
 	if y.must(err); !strings.Contains(saved, "name: spare") {
 		t.Errorf("the copy holds %q", saved)
 	}

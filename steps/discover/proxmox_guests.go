@@ -35,7 +35,7 @@ func (guestList) Inspect(ctx context.Context, r step.Reader) (found step.Finding
 	if err != nil {
 		return found, err
 	} else if !cluster.Quorate {
-		site.Unknown = append(site.Unknown, cluster.NoQuorum().Reason+", so what it says of guests may be out of date")
+		site.Unread = append(site.Unread, cluster.NoQuorum().Reason+", so what it says of guests may be out of date")
 	}
 	for _, node := range cluster.Nodes {
 		site.Nodes = append(site.Nodes, survey.Node{Name: node.Name, Address: firstAddress(node.IP), Online: bool(node.Online), Asked: bool(node.Local)})
@@ -46,7 +46,7 @@ func (guestList) Inspect(ctx context.Context, r step.Reader) (found step.Finding
 	}
 	configured, err := census.Take(ctx, r, nil)
 	if err != nil {
-		site.Unknown, configured = append(site.Unknown, "the guests' settings: "+brief(err)), new(census.Census)
+		site.Unread, configured = append(site.Unread, "the guests' settings: "+brief(err)), new(census.Census)
 	}
 	for _, guest := range listed {
 		settings, _ := configured.Guest(int(guest.VMID))
@@ -54,7 +54,7 @@ func (guestList) Inspect(ctx context.Context, r step.Reader) (found step.Finding
 	}
 	for _, block := range r.Site().Terraform {
 		if err := addState(ctx, r, site, block.Name); err != nil {
-			site.Unknown = append(site.Unknown, "what Terraform knows: "+brief(err))
+			site.Unread = append(site.Unread, "what Terraform knows: "+brief(err))
 		}
 	}
 	found.Summary = phrase.Count(len(site.Nodes), "node") + " and " + phrase.Count(len(site.Guests), "guest")
@@ -70,7 +70,7 @@ const maxCards = 32
 func describe(listed pve.Guest, settings census.Guest) survey.Guest {
 	config := settings.Config
 	g := survey.Guest{
-		VMID: int(listed.VMID), Name: cmp.Or(settings.Name(), string(listed.Name)), Node: listed.Node, Status: listed.Status,
+		VMID: int(listed.VMID), Name: cmp.Or(settings.Name(), string(listed.Name)), Node: listed.Node, State: listed.Status,
 		Container: listed.Type == pve.Container, Template: bool(listed.Template) || config.Is("template"),
 		Windows: strings.HasPrefix(string(config["ostype"]), "w"), User: string(config["ciuser"]),
 		Agent: slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(config["agent"].Main("enabled"))),
@@ -111,7 +111,7 @@ func addState(ctx context.Context, r step.Reader, s *survey.Site, name string) e
 		switch address := firstAddress(managed.Addresses()...); {
 		case managed.Deposed != "":
 		case i < 0:
-			s.Unknown = append(s.Unknown, fmt.Sprintf("what became of %s in %s: Proxmox has no guest of its id (%d) and name", managed.Address, root, managed.VMID))
+			s.Unread = append(s.Unread, fmt.Sprintf("what became of %s in %s: Proxmox has no guest of its id (%d) and name", managed.Address, root, managed.VMID))
 		case s.Guests[i].Address == "" && address != "":
 			s.Guests[i].Address, s.Guests[i].Source = address, "Terraform's state"
 		}

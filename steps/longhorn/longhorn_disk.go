@@ -39,9 +39,9 @@ const filesystemChanged = "DiskFilesystemChanged"
 const savedMark = "belay/replacing-disks"
 
 type disk struct {
-	Rebuilt       []string      `arg:"rebuilt" doc:"The inventory's names of all the nodes that were rebuilt. No replica on them, or on the subject, is trusted."`
-	IgnoreDevices []string      `arg:"ignore_devices" doc:"Unmounted devices that are known not to be Longhorn's disk: [\"/dev/sdb1\"]."`
-	Within        time.Duration `arg:"within" doc:"How long to wait for Longhorn, each time that it has to notice something."`
+	Rebuilt []string      `arg:"rebuilt" doc:"The inventory's names of all the nodes that were rebuilt. No replica on them, or on the subject, is trusted."`
+	Ignore  []string      `arg:"ignore" doc:"Unmounted devices that are known not to be Longhorn's disk: [\"/dev/sdb1\"]."`
+	Within  time.Duration `arg:"within" doc:"How long to wait for Longhorn, each time that it has to notice something."`
 }
 
 type diskOutputs struct {
@@ -198,10 +198,10 @@ func (d disk) requireWiped(ctx context.Context, r step.Reader, report *step.Repo
 	if g.mount != "/" {
 		return nil
 	}
-	idle, err := idleDevices(ctx, r, d.IgnoreDevices)
+	idle, err := idleDevices(ctx, r, d.Ignore)
 	if len(idle) > 0 {
 		report.Refuse(fmt.Sprintf("%s is on the root filesystem, and may belong on a device that is not mounted: %s", title, strings.Join(idle, ", ")),
-			"If that is Longhorn's disk, mount it there and add it to fstab. If not, name it in ignore_devices.")
+			"If that is Longhorn's disk, mount it there and add it to fstab. If not, name it in ignore.")
 	}
 	return err
 }

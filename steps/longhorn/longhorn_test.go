@@ -176,7 +176,7 @@ func TestADiskWhoseDataMayExistIsKept(t *testing.T) {
 	w.wipe("w1")
 	w.do("w1", "printf 'ext4 0123' >/dev/sdc") // a disk that came through a rebuild, and is in no fstab
 	untouched(t, w.Run(repair()).Failed(), "a device that is not mounted: /dev/sdc")
-	w.Run(repair(`ignore_devices = ["/dev/sdc"]`)).Done().Steps("it w1 changed")
+	w.Run(repair(`ignore = ["/dev/sdc"]`)).Done().Steps("it w1 changed")
 }
 
 func TestNoReplicaOnARebuiltNodeIsTrusted(t *testing.T) {

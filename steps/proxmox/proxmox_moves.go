@@ -43,11 +43,11 @@ type movesOutputs struct {
 }
 
 type moveOutput struct {
-	VMID int    `json:"vmid"`
-	Name string `json:"name"`
-	From string `json:"from"`
-	To   string `json:"to"`
-	Why  string `json:"why"`
+	VMID   int    `json:"vmid"`
+	Name   string `json:"name"`
+	Source string `json:"source"`
+	Target string `json:"target"`
+	Why    string `json:"why"`
 }
 
 type movesFinding = step.Finding[step.None, movesOutputs]
@@ -196,7 +196,7 @@ func (b *board) show(found *movesFinding, planned placement.Moves) {
 			placement.Separation: "to part the servers" + ofCluster(b.family[move.ID].cluster),
 			placement.Relief:     "to free memory on " + move.From,
 		}[move.Why]
-		found.Outputs.Moves[strconv.Itoa(move.ID)] = moveOutput{VMID: move.ID, Name: string(guest.Name), From: move.From, To: move.To, Why: why}
+		found.Outputs.Moves[strconv.Itoa(move.ID)] = moveOutput{VMID: move.ID, Name: string(guest.Name), Source: move.From, Target: move.To, Why: why}
 		found.Summary += fmt.Sprintf("\n%s from %s to %s, %s", guest, move.From, move.To, why)
 	}
 }

@@ -28,7 +28,7 @@ type quorum struct {
 type quorumOutputs struct {
 	Cluster string   `json:"cluster" doc:"The cluster's name. Empty for a node that stands alone."`
 	Node    string   `json:"node" doc:"The node that was asked, by its name in Proxmox."`
-	Quorate bool     `json:"quorate" doc:"Whether it has quorum."`
+	Quorum  bool     `json:"quorum" doc:"Whether it has quorum."`
 	Online  []string `json:"online" doc:"The nodes that it sees."`
 	Offline []string `json:"offline" doc:"The nodes that it does not see."`
 }
@@ -40,7 +40,7 @@ func (q quorum) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.N
 		return found, err
 	}
 	online, offline := cluster.Names(true), cluster.Names(false)
-	found.Outputs = quorumOutputs{Cluster: cluster.Name, Node: cluster.Local(), Quorate: cluster.Quorate, Online: online, Offline: offline}
+	found.Outputs = quorumOutputs{Cluster: cluster.Name, Node: cluster.Local(), Quorum: cluster.Quorate, Online: online, Offline: offline}
 	found.Summary = fmt.Sprintf("%d of %d nodes are online", len(online), len(cluster.Nodes))
 	switch {
 	case !cluster.Quorate:

@@ -17,7 +17,7 @@ func TestQuorum(t *testing.T) {
 		w := setting{version: version}.start(t)
 		outputs(t, w.Run(it("proxmox_quorum", "all_online = true")).Done(), "cluster", "lab", "online", `["pve1","pve2","pve3"]`)
 		w.powerOff("pve1")
-		outputs(t, w.Run(it("proxmox_quorum", "")).Done().Says("offline: pve1"), "node", "pve2", "quorate", "true")
+		outputs(t, w.Run(it("proxmox_quorum", "")).Done().Says("offline: pve1"), "node", "pve2", "quorum", "true")
 		refused(t, w.Run(it("proxmox_quorum", "all_online = true")), "offline: pve1")
 		w.powerOff("pve2")
 		refused(t, w.Run(it("proxmox_quorum", "")), "pve3 has no quorum")
@@ -92,7 +92,7 @@ func makingMoves(args string) string {
 	return it("proxmox_moves", args) + `step "vm_migrate" "move" {
 		for_each = step.it.moves
 		vmid     = each.value.vmid
-		target   = each.value.to
+		target   = each.value.target
 	}`
 }
 
@@ -163,6 +163,6 @@ func TestMovesShareTheTargetsStorage(t *testing.T) {
 		guests:   []pve.GuestSpec{{VMID: 201}, {VMID: 202}},
 	}.start(t)
 	outputs(t, w.Run(it("proxmox_moves", `evacuate = "pve1"; target_storage = "small"`)).Done(), "moves",
-		`{"201":{"vmid":201,"name":"vm201","from":"pve1","to":"pve2","why":"to empty pve1"},`+
-			`"202":{"vmid":202,"name":"vm202","from":"pve1","to":"pve3","why":"to empty pve1"}}`)
+		`{"201":{"vmid":201,"name":"vm201","source":"pve1","target":"pve2","why":"to empty pve1"},`+
+			`"202":{"vmid":202,"name":"vm202","source":"pve1","target":"pve3","why":"to empty pve1"}}`)
 }

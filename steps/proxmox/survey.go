@@ -236,17 +236,17 @@ func (s *survey) requireMemory(ctx context.Context, report *step.Report, v *vm, 
 // disks are the outputs that say where a VM's disks are.
 type disks struct {
 	Volumes map[string]pve.Volume `json:"volumes" doc:"The volume of each disk, by its key: scsi0, ide2, efidisk0 and so on. ISO images are left out."`
-	Storage map[string]string     `json:"storage" doc:"The storage of each disk that is on one, by the same keys."`
+	Disks   map[string]string     `json:"disks" doc:"The storage of each disk that is on one, by the same keys."`
 }
 
 func disksOf(config pve.Config) disks {
-	found := disks{Volumes: map[string]pve.Volume{}, Storage: map[string]string{}}
+	found := disks{Volumes: map[string]pve.Volume{}, Disks: map[string]string{}}
 	for _, disk := range config.Disks() {
 		if disk.CDROM && !disk.Volume.CloudInit() {
 			continue
 		}
 		if found.Volumes[disk.Key] = disk.Volume; disk.Volume.Storage() != "" {
-			found.Storage[disk.Key] = disk.Volume.Storage()
+			found.Disks[disk.Key] = disk.Volume.Storage()
 		}
 	}
 	return found

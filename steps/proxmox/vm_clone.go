@@ -24,23 +24,23 @@ func cloneKind() step.Kind {
 
 belay rollback destroys the clone and its disks, which needs --approve vm_clone:VMID. It refuses if the VM runs, or if its description no longer shows it to be that clone.`,
 		Example: `step "vm_clone" "worker" {
-  source  = 9000
-  vmid    = 204
-  name    = "worker-4"
-  storage = "local-lvm"
+  source         = 9000
+  vmid           = 204
+  name           = "worker-4"
+  target_storage = "local-lvm"
 }`,
 		Group: pve.Group, Serves: pve.Serves,
 	}, clone{Full: true})
 }
 
 type clone struct {
-	Source  int      `arg:"source,required" doc:"The template or VM to copy."`
-	VMID    int      `arg:"vmid,required" doc:"The new VM's id."`
-	Name    string   `arg:"name,required" doc:"Its name."`
-	Full    bool     `arg:"full" doc:"Copy the disks. False makes a linked clone, which depends on its template for ever."`
-	Storage string   `arg:"storage" doc:"The storage for a full clone's disks. By default that of the source's."`
-	Target  string   `arg:"target" doc:"The node for it, if all the disks are on shared storage. By default the source's."`
-	Ignore  []string `arg:"ignore" doc:"[\"space\"] clones to a storage that has less free than the disks' full size."`
+	Source        int      `arg:"source,required" doc:"The template or VM to copy."`
+	VMID          int      `arg:"vmid,required" doc:"The new VM's id."`
+	Name          string   `arg:"name,required" doc:"Its name."`
+	Full          bool     `arg:"full" doc:"Copy the disks. False makes a linked clone, which depends on its template for ever."`
+	TargetStorage string   `arg:"target_storage" doc:"The storage for a full clone's disks. By default that of the source's."`
+	Target        string   `arg:"target" doc:"The node for it, if all the disks are on shared storage. By default the source's."`
+	Ignore        []string `arg:"ignore" doc:"[\"space\"] clones to a storage that has less free than the disks' full size."`
 }
 
 type cloneOutputs struct {
@@ -70,10 +70,10 @@ func (c clone) Validate() []step.Mistake {
 	if c.Target != "" {
 		found.node("target", c.Target)
 	}
-	if c.Storage != "" && !storageName.MatchString(c.Storage) {
-		found.add("storage", `Give one storage, such as "local-lvm".`)
-	} else if c.Storage != "" && !c.Full {
-		found.add("full", "A linked clone stays on its template's storage. Leave out storage, or make a full clone.")
+	if c.TargetStorage != "" && !storageName.MatchString(c.TargetStorage) {
+		found.add("target_storage", `Give one storage, such as "local-lvm".`)
+	} else if c.TargetStorage != "" && !c.Full {
+		found.add("full", "A linked clone stays on its template's storage. Leave out target_storage, or make a full clone.")
 	}
 	return found
 }
@@ -143,7 +143,7 @@ func (c clone) refuse(ctx context.Context, report *step.Report, s *survey, sourc
 	needs, local := map[string]int64{}, map[string]bool{}
 	for _, disk := range source.file.Disks() {
 		if from := disk.Volume.Storage(); from != "" && !strings.HasPrefix(disk.Key, "unused") {
-			to := cmp.Or(c.Storage, from)
+			to := cmp.Or(c.TargetStorage, from)
 			if !disk.CDROM || disk.Volume.CloudInit() {
 				needs[to] += disk.Size
 			}
@@ -186,8 +186,8 @@ func (c clone) Apply(ctx context.Context, w step.Writer, plan clonePlan) (cloneO
 	if c.Full {
 		argv = append(argv, "--full", "1")
 	}
-	if c.Storage != "" {
-		argv = append(argv, "--storage", c.Storage)
+	if c.TargetStorage != "" {
+		argv = append(argv, "--storage", c.TargetStorage)
 	}
 	if c.Target != "" {
 		argv = append(argv, "--target", c.Target)

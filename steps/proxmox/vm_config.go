@@ -36,12 +36,12 @@ belay rollback puts the old values back, unless somebody has changed them since.
 }
 
 type config struct {
-	VMID          int               `arg:"vmid,required" doc:"The VM."`
-	Set           map[string]string `arg:"set" doc:"Options and their values, as qm config shows them."`
-	Delete        []string          `arg:"delete" doc:"Options to put back to their defaults."`
-	Nameservers   []string          `arg:"nameservers" doc:"The DNS servers that cloud-init gives the guest."`
-	SearchDomains []string          `arg:"search_domains" doc:"The search domains that it gives."`
-	AllowDrift    bool              `arg:"allow_drift" doc:"Go ahead without asking Terraform whether it manages the VM."`
+	VMID        int               `arg:"vmid,required" doc:"The VM."`
+	Set         map[string]string `arg:"set" doc:"Options and their values, as qm config shows them."`
+	Delete      []string          `arg:"delete" doc:"Options to put back to their defaults."`
+	Nameservers []string          `arg:"nameservers" doc:"The DNS servers that cloud-init gives the guest."`
+	Search      []string          `arg:"search" doc:"The search domains that it gives."`
+	AllowDrift  bool              `arg:"allow_drift" doc:"Go ahead without asking Terraform whether it manages the VM."`
 }
 
 type configOutputs struct {
@@ -94,7 +94,7 @@ func (c config) Validate() []step.Mistake {
 	for _, name := range options(c.Set).keys() {
 		found.option("set", name)
 		switch value := c.Set[name]; {
-		case slices.Contains(c.Delete, name), name == "nameserver" && len(c.Nameservers) > 0, name == "searchdomain" && len(c.SearchDomains) > 0:
+		case slices.Contains(c.Delete, name), name == "nameserver" && len(c.Nameservers) > 0, name == "searchdomain" && len(c.Search) > 0:
 			found.add("set", "The option %q is given twice.", name)
 		case value == "":
 			found.add("set", "%q has no value. To put it back to its default, name it in delete.", name)
@@ -110,9 +110,9 @@ func (c config) Validate() []step.Mistake {
 			found.add("nameservers", "%q is not an IP address.", server)
 		}
 	}
-	for _, domain := range c.SearchDomains {
+	for _, domain := range c.Search {
 		if !hostName.MatchString(domain) {
-			found.add("search_domains", "%q is not a domain.", domain)
+			found.add("search", "%q is not a domain.", domain)
 		}
 	}
 	return found
@@ -127,8 +127,8 @@ func (c config) wanted() options {
 	if len(c.Nameservers) > 0 {
 		want["nameserver"] = strings.Join(c.Nameservers, " ")
 	}
-	if len(c.SearchDomains) > 0 {
-		want["searchdomain"] = strings.Join(c.SearchDomains, " ")
+	if len(c.Search) > 0 {
+		want["searchdomain"] = strings.Join(c.Search, " ")
 	}
 	return want
 }
@@ -160,7 +160,7 @@ func sameValue(option, a, b string) bool { return canonical(option, a) == canoni
 func (c config) Inspect(ctx context.Context, r step.Reader) (configFinding, error) {
 	var found configFinding
 	if len(c.wanted()) == 0 { // not for Validate, which cannot tell an empty list from one that is not known yet
-		found.Refuse("the step names no option", "Give set, delete, nameservers or search_domains.")
+		found.Refuse("the step names no option", "Give set, delete, nameservers or search.")
 		return found, nil
 	}
 	s, v, err := findVM(ctx, r, &found.Report, c.VMID)

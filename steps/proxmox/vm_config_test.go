@@ -8,7 +8,7 @@ import (
 	"github.com/belay-run/belay/internal/lab/pve"
 )
 
-var newDNS = it("vm_config", `vmid = 201; nameservers = ["192.0.2.53", "192.0.2.54"]; search_domains = ["lab.test"]`)
+var newDNS = it("vm_config", `vmid = 201; nameservers = ["192.0.2.53", "192.0.2.54"]; search = ["lab.test"]`)
 
 func TestCloudInitDNS(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version int) {

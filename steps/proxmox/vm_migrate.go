@@ -122,7 +122,7 @@ func (m migrate) plan(ctx context.Context, found *migrateFinding, s *survey, v *
 
 	found.Plan = migratePlan{
 		Cluster: s.cluster, Source: v.Node, UUID: v.file.UUID(), State: v.Status, HA: v.status.Managed(),
-		Was: disksOf(v.file.Config).Storage, Mapping: a.mapping, Present: a.present,
+		Was: disksOf(v.file.Config).Disks, Mapping: a.mapping, Present: a.present,
 	}
 	m.describe(found, a)
 	if found.Plan.Host, err = s.api.HostOf(ctx, s.cluster, v.Node); err != nil {
@@ -137,7 +137,7 @@ func (m migrate) forecast(t *traveller, asked storageMap) migrateOutputs {
 	outputs := migrateOutputs{Node: m.Target, Source: t.Node, disks: disksOf(t.file.Config)}
 	for key, volume := range outputs.Volumes {
 		if slices.ContainsFunc(t.local, func(d pve.Disk) bool { return d.Volume == volume }) {
-			outputs.Storage[key] = asked.of(volume.Storage())
+			outputs.Disks[key] = asked.of(volume.Storage())
 			delete(outputs.Volumes, key) // the target chooses the name
 		}
 	}
@@ -193,7 +193,7 @@ func (u migrateUndo) Inspect(ctx context.Context, r step.Reader) (migrateFinding
 	}
 
 	// Proxmox maps storages and not disks, so what was merged cannot be parted again.
-	now, home := disksOf(v.file.Config).Storage, storageMap{}
+	now, home := disksOf(v.file.Config).Disks, storageMap{}
 	for _, from := range slices.Sorted(maps.Keys(u.made.Mapping)) {
 		if to := u.made.Mapping[from]; home[to] == "" {
 			home[to] = from

@@ -29,7 +29,7 @@ func TestALiveMigrationAndItsUndo(t *testing.T) {
 
 		run := w.Run(toPVE2).Steps("it pve1 changed")
 		const storage = `{"ide2":"local-lvm","scsi0":"local-lvm","scsi1":"ceph"}`
-		outputs(t, run, "node", "pve2", "source", "pve3", "downtime_ms", "48", "storage", storage)
+		outputs(t, run, "node", "pve2", "source", "pve3", "downtime_ms", "48", "disks", storage)
 		guest := w.guest(201)
 		if guest.Node != "pve2" || !guest.Running || guest.Lock != "" || len(w.pve.Volumes("pve3")) > 0 {
 			t.Errorf("the VM is %+v, and its old node has %v", guest, w.pve.Volumes("pve3"))
@@ -40,7 +40,7 @@ func TestALiveMigrationAndItsUndo(t *testing.T) {
 		says(t, run, "starting migration", "!%) in")
 		bars(t, run.Events, "disk scsi0", "memory")
 
-		outputs(t, w.Run(toPVE2).Steps("it pve1 ok"), "node", "pve2", "source", "pve2", "downtime_ms", "0", "storage", storage)
+		outputs(t, w.Run(toPVE2).Steps("it pve1 ok"), "node", "pve2", "source", "pve2", "downtime_ms", "0", "disks", storage)
 		w.Rollback(run).Done()
 		equal(t, "the node after the undo", w.guest(201).Node, "pve3")
 		equal(t, "cold starts", w.guest(201).Starts, guest.Starts)
@@ -92,14 +92,14 @@ func TestNodesThatNameTheirStorageDifferently(t *testing.T) {
 	// A pair for a storage that the VM does not use may name one that the target lacks.
 	const args = `vmid = 201; target = "pve2"; target_storage = "ssd1:ssd2,hdd1:hdd2,other:nowhere"`
 	w.Run(strings.Replace(it("vm_migrate", args+`; expect = "possible"; `+
-		`condition = self.node == "pve2" && self.source == "pve1" && self.storage.scsi1 == "hdd2"`), "step", "check", 1)).Done()
+		`condition = self.node == "pve2" && self.source == "pve1" && self.disks.scsi1 == "hdd2"`), "step", "check", 1)).Done()
 	run := w.Run(it("vm_migrate", args)).Done()
-	outputs(t, run, "storage", `{"ide2":"ssd2","scsi0":"ssd2","scsi1":"hdd2"}`)
+	outputs(t, run, "disks", `{"ide2":"ssd2","scsi0":"ssd2","scsi1":"hdd2"}`)
 	w.Rollback(run).Done()
 	equal(t, "scsi1 after the undo", w.guest(201).Disks[1].Storage, "hdd1")
 
 	run = w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; target_storage = "ssd2"`)).Done()
-	outputs(t, run, "storage", `{"ide2":"ssd2","scsi0":"ssd2","scsi1":"ssd2"}`)
+	outputs(t, run, "disks", `{"ide2":"ssd2","scsi0":"ssd2","scsi1":"ssd2"}`)
 	says(t, w.Rollback(run).Done(), "scsi0 was on ssd1 and ends on hdd1")
 }
 

@@ -19,7 +19,7 @@ func TestMistakesAreFoundOffline(t *testing.T) {
 		{"vm_migrate", `vmid = 201; target = "a"; bwlimit = -1`, "KiB a second"},
 		{"vm_power", `vmid = 201; state = "running"; force = true`, "only with state"},
 		{"vm_clone", `source = 201; vmid = 201; name = "a"`, "an id of its own"},
-		{"vm_clone", `source = 200; vmid = 201; name = "a"; full = false; storage = "ceph"`, "stays on its template's storage"},
+		{"vm_clone", `source = 200; vmid = 201; name = "a"; full = false; target_storage = "ceph"`, "stays on its template's storage"},
 		{"vm_config", `vmid = 201; delete = ["unused0"]`, `leaves "unused0" alone`},
 		{"vm_config", `vmid = 201; set = { cipass = "x" }`, `leaves "cipass" alone`},
 		{"vm_config", `vmid = 201; set = { net0 = "virtio,bridge=vmbr1" }`, "its MAC address"},
@@ -41,14 +41,14 @@ func TestInfo(t *testing.T) {
 		}}.start(t)
 		const storage = `{"efidisk0":"local-lvm","ide2":"ceph","scsi0":"local-lvm"}`
 		outputs(t, w.Run(it("vm_info", "vmid = 201")).Done(), "exists", "true", "node", "pve3", "name", "vm201", "state", "running",
-			"memory_mib", "4096", "cpus", "2", "uuid", w.guest(201).UUID, "storage", storage)
+			"memory_mib", "4096", "cpus", "2", "uuid", w.guest(201).UUID, "disks", storage)
 		outputs(t, w.Run(it("vm_info", "vmid = 300")).Done(), "type", "lxc", "state", "stopped")
 		outputs(t, w.Run(it("vm_info", "vmid = 202")).Done(), "exists", "false")
 
 		// A dead node's guests are first listed as they were, and later with no name.
 		w.powerOff("pve3")
 		for range 2 {
-			outputs(t, w.Run(it("vm_info", "vmid = 201")).Done(), "exists", "true", "state", "unknown", "name", "vm201", "storage", storage)
+			outputs(t, w.Run(it("vm_info", "vmid = 201")).Done(), "exists", "true", "state", "unknown", "name", "vm201", "disks", storage)
 			w.must(w.lab.Clock().Sleep(t.Context(), 6*time.Minute))
 		}
 	})
@@ -119,7 +119,7 @@ func TestCloneAndItsUndo(t *testing.T) {
 		w := setting{version: version, guests: []pve.GuestSpec{template}}.start(t)
 		before := len(w.pve.Volumes("pve2"))
 		run := w.Run(cloning).Steps("it pve1 changed")
-		outputs(t, run, "node", "pve2", "uuid", w.guest(204).UUID, "storage", `{"ide2":"local-lvm","scsi0":"local-lvm"}`)
+		outputs(t, run, "node", "pve2", "uuid", w.guest(204).UUID, "disks", `{"ide2":"local-lvm","scsi0":"local-lvm"}`)
 		w.Run(cloning).Steps("it pve1 ok")
 
 		undo := w.Rollback(run).Is(journal.RunPaused).Says("vm_clone:204")
@@ -177,13 +177,13 @@ func TestCloneOptionsAndRefusals(t *testing.T) {
 		},
 	}.start(t)
 	for args, want := range map[string]string{
-		`source = 9000; vmid = 201`:                    "the id is taken by VM 201 (worker)",
-		`source = 9000; vmid = 205`:                    "half made",
-		`source = 9000; vmid = 210`:                    "pvesm free local-lvm:vm-210-cloudinit",
-		`source = 9000; vmid = 204; storage = "small"`: "has 10 GiB free",
-		`source = 9000; vmid = 204; target = "pve3"`:   "only with shared storage, which local-lvm is not",
-		`source = 201; vmid = 204; full = false`:       "is no template",
-		`source = 8000; vmid = 204`:                    "has no VM 8000",
+		`source = 9000; vmid = 201`:                           "the id is taken by VM 201 (worker)",
+		`source = 9000; vmid = 205`:                           "half made",
+		`source = 9000; vmid = 210`:                           "pvesm free local-lvm:vm-210-cloudinit",
+		`source = 9000; vmid = 204; target_storage = "small"`: "has 10 GiB free",
+		`source = 9000; vmid = 204; target = "pve3"`:          "only with shared storage, which local-lvm is not",
+		`source = 201; vmid = 204; full = false`:              "is no template",
+		`source = 8000; vmid = 204`:                           "has no VM 8000",
 	} {
 		refused(t, w.Run(it("vm_clone", `name = "new"; `+args)), want)
 	}

@@ -36,10 +36,10 @@ type backupFresh struct {
 }
 
 type backupOutputs struct {
-	Newest     string `json:"newest" doc:"Where the newest snapshot is. Empty if there is none."`
-	Age        int64  `json:"age_seconds" doc:"Its age, or -1."`
-	OffNode    string `json:"off_node" doc:"Where the newest copy off the servers is. Empty if none is known."`
-	OffNodeAge int64  `json:"off_node_age_seconds" doc:"Its age, or -1."`
+	Newest  string `json:"newest" doc:"Where the newest snapshot is. Empty if there is none."`
+	Age     int64  `json:"age_seconds" doc:"Its age, or -1."`
+	Copy    string `json:"copy" doc:"Where the newest copy off the servers is. Empty if none is known."`
+	CopyAge int64  `json:"copy_age_seconds" doc:"Its age, or -1."`
 }
 
 func (b backupFresh) Validate() (mistakes []step.Mistake) {

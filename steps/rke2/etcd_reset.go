@@ -20,15 +20,15 @@ It needs --approve etcd_reset:HOST. Servers that were rebuilt then need rke2_for
   on   = "cp-1"
   gone = ["cp-2"]
 }`,
-	}, reset{Patience: startPatience})
+	}, reset{Within: startPatience})
 }
 
 type reset struct {
-	Gone     []string      `arg:"gone" doc:"Servers that do not answer and will not come back with their data."`
-	Patience time.Duration `arg:"patience" doc:"How long the reset, and then each server's start, may take."`
+	Gone   []string      `arg:"gone" doc:"Servers that do not answer and will not come back with their data."`
+	Within time.Duration `arg:"within" doc:"How long the reset, and then each server's start, may take."`
 }
 
-func (e reset) Validate() []step.Mistake { return checkPatience(e.Patience) }
+func (e reset) Validate() []step.Mistake { return checkPatience(e.Within) }
 
 func (e reset) Inspect(ctx context.Context, r step.Reader) (step.Finding[revival, revivalOutputs], error) {
 	found := step.Finding[revival, revivalOutputs]{Outputs: revivalOutputs{Rejoined: []string{}}}
@@ -69,5 +69,5 @@ func (e reset) Apply(ctx context.Context, w step.Writer, plan revival) (revivalO
 	if err != nil {
 		return revivalOutputs{}, err
 	}
-	return plan.reset(ctx, w, e.Patience, kept)
+	return plan.reset(ctx, w, e.Within, kept)
 }

@@ -20,11 +20,11 @@ It does not wait for quorum, which may take the next server: follow it with etcd
 		Example: `step "etcd_restart" "etcd" {
   on = "cp-1"
 }`,
-	}, restart{Patience: 5 * time.Minute})
+	}, restart{Within: 5 * time.Minute})
 }
 
 type restart struct {
-	Patience time.Duration `arg:"patience" doc:"How long the new container has to appear."`
+	Within time.Duration `arg:"within" doc:"How long the new container has to appear."`
 }
 
 type restartOutputs struct {
@@ -37,7 +37,7 @@ type restartPlan struct {
 	Container string `json:"container,omitempty"` // empty if none was found
 }
 
-func (e restart) Validate() []step.Mistake { return checkPatience(e.Patience) }
+func (e restart) Validate() []step.Mistake { return checkPatience(e.Within) }
 
 func crictl(dataDir string, args ...string) step.Command {
 	command := step.Exec(append([]string{dataDir + "/bin/crictl"}, args...)...)
@@ -104,7 +104,7 @@ func (e restart) Apply(ctx context.Context, w step.Writer, plan restartPlan) (re
 	if err != nil {
 		return restartOutputs{}, err
 	}
-	patience := e.Patience
+	patience := e.Within
 	if result.ExitCode != 0 {
 		patience = 0
 	}

@@ -26,7 +26,7 @@ It needs --approve etcd_restore:HOST. The snapshot brings back old Nodes and pas
   on       = "cp-1"
   snapshot = "backups/belay-cp-1-1767323045"
 }`,
-	}, restore{Patience: startPatience})
+	}, restore{Within: startPatience})
 }
 
 type restore struct {
@@ -36,7 +36,7 @@ type restore struct {
 	TokenFile step.LocalPath    `arg:"token_file" doc:"A file on the operator's machine that holds it."`
 	Settings  map[string]string `arg:"settings" doc:"Keys of config.yaml for a new machine, such as cni and cluster-cidr. A snapshot does not hold them."`
 	Gone      []string          `arg:"gone" doc:"Servers that do not answer and will not come back with their data."`
-	Patience  time.Duration     `arg:"patience" doc:"How long the restore, and then each server's start, may take."`
+	Within    time.Duration     `arg:"within" doc:"How long the restore, and then each server's start, may take."`
 }
 
 type restorePlan struct {
@@ -46,7 +46,7 @@ type restorePlan struct {
 }
 
 func (e restore) Validate() []step.Mistake {
-	found := append(checkSettings(e.Settings), checkPatience(e.Patience)...)
+	found := append(checkSettings(e.Settings), checkPatience(e.Within)...)
 	if e.Token != "" && e.TokenFile != "" {
 		found = append(found, step.Mistake{Arg: "token_file", Reason: "Give token or token_file, and not both."})
 	}
@@ -167,7 +167,7 @@ func (e restore) Apply(ctx context.Context, w step.Writer, plan restorePlan) (re
 	if err != nil {
 		return revivalOutputs{}, err
 	}
-	out, err := plan.reset(ctx, w, e.Patience, kept, "--cluster-reset-restore-path="+staged, "--etcd-s3=false")
+	out, err := plan.reset(ctx, w, e.Within, kept, "--cluster-reset-restore-path="+staged, "--etcd-s3=false")
 	if err != nil {
 		return out, err
 	}

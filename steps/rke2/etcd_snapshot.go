@@ -34,7 +34,7 @@ type snapshotOutputs struct {
 	Server    string `json:"server" doc:"The server that has it."`
 	Path      string `json:"path" doc:"Its path there."`
 	LocalPath string `json:"local_path" doc:"The path of the copy. Empty if it was not fetched."`
-	TokenPath string `json:"token_path" doc:"The path of the token's copy. Empty if it was not fetched."`
+	TokenFile string `json:"token_file" doc:"The path of the token's copy. Empty if it was not fetched."`
 }
 
 type snapshotPlan struct {
@@ -134,11 +134,11 @@ func (s snapshot) Apply(ctx context.Context, w step.Writer, plan snapshotPlan) (
 		return out, err
 	}
 	out.LocalPath = path.Join(dir, out.Name)
-	out.TokenPath = out.LocalPath + tokenSuffix
+	out.TokenFile = out.LocalPath + tokenSuffix
 	if err := copyPrivate(ctx, local, "fetch the snapshot", step.FileSource{Host: out.Server, Path: out.Path}, out.LocalPath); err != nil {
 		return out, err
 	}
-	if err := copyPrivate(ctx, local, "fetch the token", step.FileSource{Host: out.Server, Path: plan.DataDir + "/server/token"}, out.TokenPath); err != nil {
+	if err := copyPrivate(ctx, local, "fetch the token", step.FileSource{Host: out.Server, Path: plan.DataDir + "/server/token"}, out.TokenFile); err != nil {
 		return out, err
 	}
 	copied, err := local.Stat(ctx, step.FileRef{Path: out.LocalPath, Secret: true})

@@ -43,7 +43,7 @@ func TestAMemberWhoseServerCannotBeReadStillCounts(t *testing.T) {
 	w.do("cp2", "echo '[' >"+config)
 	o := w.Run(on("cp1", "etcd_healthy") + on("cp1", "rke2_node")).Done().Says("etcd has two members")
 	outputs(t, o, "etcd_healthy", "cp1", "members=2", "healthy=2", "tolerates=0")
-	outputs(t, o, "rke2_node", "cp1", `silent=["cp2"]`)
+	outputs(t, o, "rke2_node", "cp1", `unread=["cp2"]`)
 }
 
 func TestAllServersStartBeforeAnyIsAwaited(t *testing.T) {
@@ -102,7 +102,7 @@ func TestARestoreTakesInEveryServer(t *testing.T) {
 	w.do("cp1", kubectl+"label node w1 since=snapshot")
 	w.Control.Approve = []string{"etcd_restore:cp2"}
 	o := w.Run(on("cp2", "etcd_restore", fmt.Sprintf("snapshot = %q", path), `from = "cp1"`)).Done()
-	outputs(t, o, "etcd_restore", "cp2", `rejoined=["cp1","cp3"]`, "kept="+data+"/server/db.belay-1")
+	outputs(t, o, "etcd_restore", "cp2", `rejoined=["cp1","cp3"]`, "backup="+data+"/server/db.belay-1")
 	w.pass(time.Minute)
 	w.whole(o)
 	if w.node("w1").Text("metadata", "labels", "since") != "" {

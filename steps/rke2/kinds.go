@@ -49,7 +49,7 @@ func refuse(report *step.Report, err error) error {
 
 func checkPatience(patience time.Duration) []step.Mistake {
 	if patience < time.Second {
-		return []step.Mistake{{Arg: "patience", Reason: `Give a time of a second or more, such as "15m".`}}
+		return []step.Mistake{{Arg: "within", Reason: `Give a time of a second or more, such as "15m".`}}
 	}
 	return nil
 }

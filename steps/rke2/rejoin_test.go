@@ -69,7 +69,7 @@ func TestUnreachableIsNotNoCluster(t *testing.T) {
 		w.untouched(runbook).Failed("cp2 cannot be asked")
 	}
 	o := w.untouched(on("cp1 w1", "rke2_node")).Done()
-	outputs(t, o, "rke2_node", "cp1", "role=server", "installed=true", "joined=false", "recreated=true", "survivor=", `silent=["cp2"]`)
+	outputs(t, o, "rke2_node", "cp1", "role=server", "installed=true", "joined=false", "recreated=true", "survivor=", `unread=["cp2"]`)
 	outputs(t, o, "rke2_node", "w1", "role=agent", "joined=false", "recreated=false", "quorum=false")
 }
 
@@ -109,7 +109,7 @@ func TestTheAgentsDisownALoneServerThatFoundedAfresh(t *testing.T) {
 	w := long(t, setting{servers: 1})
 	w.rebuild("cp1")
 	w.byHand("cp1", "server", "")
-	outputs(t, w.untouched(on("w1", "rke2_node")).Done(), "rke2_node", "w1", "recreated=false", "survivor=", "silent=[]")
+	outputs(t, w.untouched(on("w1", "rke2_node")).Done(), "rke2_node", "w1", "recreated=false", "survivor=", "unread=[]")
 	w.untouched(rejoin("w1")).Failed("cp1 is in another cluster than the agents", `survivor = "cp1"`)
 }
 
@@ -176,7 +176,7 @@ func TestTheNodesNameComesFromItsSettings(t *testing.T) {
 	w.rebuild("w1")
 	w.must(w.lab.Host("w1").WriteFile(config+".d/10-name.yml", `{"node-name": "Worker-One"}`, 0o600))
 	o := w.Run(rejoin("w1")).Done()
-	outputs(t, o, "rke2_join", "w1", "node_name=worker-one")
+	outputs(t, o, "rke2_join", "w1", "node=worker-one")
 	w.whole(o)
 }
 
@@ -220,7 +220,7 @@ func TestJoinRefusesSettingsThatCannotWork(t *testing.T) {
 	w := long(t, setting{servers: 1, nodes: map[string]rke2.NodeSpec{"w1": {Absent: true}}})
 	w.untouched(on("w1", "rke2_join")).Failed("RKE2 is not installed")
 	w.Run(on("w1", "rke2_install")).Done()
-	w.untouched(on("w1", "rke2_join", fmt.Sprintf(`server = "https://%s:9345"`, w.lab.Host("w1").Address()))).Failed("does not reach the cluster's supervisor")
+	w.untouched(on("w1", "rke2_join", fmt.Sprintf(`server_url = "https://%s:9345"`, w.lab.Host("w1").Address()))).Failed("does not reach the cluster's supervisor")
 	w.must(w.lab.Host("w1").WriteFile(config+".d/late.yaml", "server: https://gone.invalid:9345\nnode-label: [node-role.kubernetes.io/worker=true]\n", 0o600))
 	w.untouched(on("w1", "rke2_join")).Failed("late.yaml on w1 sets server", "the kubelet does not start")
 	w.do("w1", "rm "+config+".d/late.yaml")
@@ -242,7 +242,7 @@ func TestRancherDoesTheJoining(t *testing.T) {
 	outputs(t, o, "rke2_node", "w1", "rancher=true", "recreated=true")
 
 	w.Answer = func(prompt.Question) string { return prompt.Yes }
-	w.untouched(on("w1", "rke2_join", `patience = "20s"`)).Failed("did not become a Ready member")
+	w.untouched(on("w1", "rke2_join", `within = "20s"`)).Failed("did not become a Ready member")
 	w.untouched(on("cp1", "etcd_restore", `snapshot = "/etc/hostname"`)).Failed("Rancher provisioned this cluster")
 	w.must(w.rke2.Enroll("w1"))
 	w.whole(w.Resume(o).Done())
@@ -324,11 +324,11 @@ func TestMistakesAreFoundOffline(t *testing.T) {
 	for _, c := range []struct{ kind, arg, says string }{
 		{"rke2_install", `version = "stable"`, "whole version"},
 		{"rke2_install", `script_url = "http://example.com"`, "https://"},
-		{"rke2_join", `server = "cp1"`, "Give a URL"},
+		{"rke2_join", `server_url = "cp1"`, "Give a URL"},
 		{"rke2_join", `settings = { token = "x" }`, "cannot be set here"},
 		{"rke2_join", "found = true\nrole = \"agent\"", "can found one"},
 		{"etcd_snapshot", `name = "../up"`, "letters"},
-		{"etcd_reset", `patience = "1ms"`, "a second or more"},
+		{"etcd_reset", `within = "1ms"`, "a second or more"},
 		{"etcd_restore", "snapshot = \"a\"\ntoken = \"a\"\ntoken_file = \"b\"", "not both"},
 	} {
 		w.Run(on("cp1", c.kind, c.arg)).Rejected(c.says)

@@ -31,7 +31,7 @@ type peer struct {
 }
 
 type revivalOutputs struct {
-	Kept     string   `json:"kept" doc:"Where the server's earlier data is. Empty if it had none."`
+	Backup   string   `json:"backup" doc:"Where the server's earlier data is. Empty if it had none."`
 	Rejoined []string `json:"rejoined" doc:"The other servers that have joined again. The rest need rke2_forget and rke2_join."`
 }
 
@@ -113,7 +113,7 @@ exit 1`
 
 // reset runs RKE2's cluster reset with further flags, and brings the servers back.
 func (plan revival) reset(ctx context.Context, w step.Writer, patience time.Duration, kept string, flags ...string) (revivalOutputs, error) {
-	out := revivalOutputs{Kept: kept, Rejoined: []string{}}
+	out := revivalOutputs{Backup: kept, Rejoined: []string{}}
 	dir, err := w.Keep(ctx)
 	if err != nil {
 		return out, err

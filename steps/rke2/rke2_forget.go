@@ -31,8 +31,8 @@ type forget struct {
 }
 
 type forgetOutputs struct {
-	NodeName string   `json:"node_name" doc:"The name of its Node."`
-	Removed  []string `json:"removed" doc:"What was removed."`
+	Node    string   `json:"node" doc:"The name of its Node."`
+	Removed []string `json:"removed" doc:"What was removed."`
 }
 
 type forgetPlan struct {
@@ -55,7 +55,7 @@ func (f forget) Inspect(ctx context.Context, r step.Reader) (step.Finding[forget
 	if err != nil {
 		return found, err
 	}
-	found.Outputs = forgetOutputs{NodeName: s.NodeName, Removed: []string{}}
+	found.Outputs = forgetOutputs{Node: s.NodeName, Removed: []string{}}
 	switch {
 	case s.rancher():
 		found.Summary = "Rancher decides who is a member"
@@ -126,7 +126,7 @@ func requireDead(ctx context.Context, report *step.Report, s *standing, left rem
 }
 
 func (forget) Apply(ctx context.Context, w step.Writer, plan forgetPlan) (forgetOutputs, error) {
-	outputs := forgetOutputs{NodeName: plan.NodeName, Removed: plan.describe(plan.NodeName)}
+	outputs := forgetOutputs{Node: plan.NodeName, Removed: plan.describe(plan.NodeName)}
 	api, peers := kubectl.On(w.On(plan.API)), etcd.On(w.On(plan.Etcd), plan.EtcdDir)
 	if err := plan.stillHolds(ctx, api, peers); err != nil {
 		return outputs, err

@@ -24,22 +24,22 @@ On a cluster that Rancher provisioned it says what to do in Rancher, waits for t
 		Example: `step "rke2_join" "join" {
   on = "worker-1"
 }`,
-	}, join{Patience: startPatience})
+	}, join{Within: startPatience})
 }
 
 type join struct {
-	Role     string            `arg:"role" oneof:"server agent" doc:"By default from the node's group in the inventory."`
-	Server   string            `arg:"server" doc:"The URL to join, such as a load balancer's. By default the node's own setting if the cluster answers there, or else a survivor's."`
-	Survivor string            `arg:"survivor" doc:"A server of the real cluster, where belay cannot tell which that is."`
-	Settings map[string]string `arg:"settings" doc:"Further keys of config.yaml for a node that joins afresh, such as node-ip."`
-	Labels   map[string]string `arg:"labels" doc:"Labels for the Node. They are set through the API, so node-role.kubernetes.io/worker works."`
-	Found    bool              `arg:"found" doc:"Found a new cluster on its first server. Refused unless every other server answers and is empty."`
-	Patience time.Duration     `arg:"patience" doc:"How long the node has to become Ready."`
+	Role      string            `arg:"role" oneof:"server agent" doc:"By default from the node's group in the inventory."`
+	ServerURL string            `arg:"server_url" doc:"The URL to join, such as a load balancer's. By default the node's own setting if the cluster answers there, or else a survivor's."`
+	Survivor  string            `arg:"survivor" doc:"A server of the real cluster, where belay cannot tell which that is."`
+	Settings  map[string]string `arg:"settings" doc:"Further keys of config.yaml for a node that joins afresh, such as node-ip."`
+	Labels    map[string]string `arg:"labels" doc:"Labels for the Node. They are set through the API, so node-role.kubernetes.io/worker works."`
+	Found     bool              `arg:"found" doc:"Found a new cluster on its first server. Refused unless every other server answers and is empty."`
+	Within    time.Duration     `arg:"within" doc:"How long the node has to become Ready."`
 }
 
 type joinOutputs struct {
-	NodeName string `json:"node_name" doc:"The name of its Node."`
-	Role     role   `json:"role" doc:"server or agent."`
+	Node string `json:"node" doc:"The name of its Node."`
+	Role role   `json:"role" doc:"server or agent."`
 }
 
 type joinPlan struct {
@@ -62,12 +62,12 @@ type joinPlan struct {
 type joinFinding = step.Finding[joinPlan, joinOutputs]
 
 func (j join) Validate() []step.Mistake {
-	found := append(checkSettings(j.Settings), checkPatience(j.Patience)...)
-	if j.Server != "" && !strings.HasPrefix(j.Server, "https://") {
-		found = append(found, step.Mistake{Arg: "server", Reason: `Give a URL, such as "https://rke2.example.com:9345".`})
+	found := append(checkSettings(j.Settings), checkPatience(j.Within)...)
+	if j.ServerURL != "" && !strings.HasPrefix(j.ServerURL, "https://") {
+		found = append(found, step.Mistake{Arg: "server_url", Reason: `Give a URL, such as "https://rke2.example.com:9345".`})
 	}
-	if j.Found && (j.Server != "" || j.Survivor != "" || j.Role == string(agent)) {
-		found = append(found, step.Mistake{Arg: "found", Reason: "Only a server with no cluster to join can found one: leave out server and survivor."})
+	if j.Found && (j.ServerURL != "" || j.Survivor != "" || j.Role == string(agent)) {
+		found = append(found, step.Mistake{Arg: "found", Reason: "Only a server with no cluster to join can found one: leave out server_url and survivor."})
 	}
 	return found
 }
@@ -99,7 +99,7 @@ func (j join) Inspect(ctx context.Context, r step.Reader) (joinFinding, error) {
 	if err != nil {
 		return found, err
 	}
-	found.Outputs = joinOutputs{NodeName: s.NodeName, Role: s.role}
+	found.Outputs = joinOutputs{Node: s.NodeName, Role: s.role}
 	found.Plan = joinPlan{joinOutputs: found.Outputs, Binary: s.Binary, API: s.name}
 	switch {
 	case s.live():
@@ -186,8 +186,8 @@ func (j join) planJoining(ctx context.Context, found *joinFinding, s *standing) 
 	plan.Source = source.name
 	if plan.Configure {
 		urls := []string{s.Get("server"), supervisorURL(s.quorum.memberOf(source).Address())}
-		if j.Server != "" {
-			urls = []string{j.Server}
+		if j.ServerURL != "" {
+			urls = []string{j.ServerURL}
 		}
 		var err error
 		if plan.URL, err = chooseURL(ctx, &found.Report, s.machine, source.CA, urls...); err != nil {

@@ -22,7 +22,7 @@ func (j join) Apply(ctx context.Context, w step.Writer, plan joinPlan) (joinOutp
 	case plan.Role == agent || !plan.Configure || plan.Source == "":
 		return plan.joinOutputs, j.enter(ctx, w, api, plan)
 	}
-	if err := takeTurn(ctx, w, api, plan.NodeName, 2*j.Patience); err != nil {
+	if err := takeTurn(ctx, w, api, plan.Node, 2*j.Within); err != nil {
 		return plan.joinOutputs, err
 	}
 	err := j.awaitLearners(ctx, w, plan)
@@ -31,7 +31,7 @@ func (j join) Apply(ctx context.Context, w step.Writer, plan joinPlan) (joinOutp
 	}
 	// After any other error this Apply may be entered again, and the turn is still needed.
 	if _, final := errors.AsType[*step.Problem](err); err == nil || final && !errors.Is(err, step.ErrUnreachable) {
-		err = errors.Join(err, endTurn(ctx, w, api, plan.NodeName))
+		err = errors.Join(err, endTurn(ctx, w, api, plan.Node))
 	}
 	return plan.joinOutputs, err
 }
@@ -44,8 +44,8 @@ func (j join) awaitLearners(ctx context.Context, w step.Writer, plan joinPlan) e
 		return err
 	}
 	var view etcd.View
-	other := func(m etcd.Member) bool { return m.Learner && m.Name != "" && m.Node() != plan.NodeName }
-	free, err := w.Poll(ctx, pollEvery, j.Patience, func() (_ bool, err error) {
+	other := func(m etcd.Member) bool { return m.Learner && m.Name != "" && m.Node() != plan.Node }
+	free, err := w.Poll(ctx, pollEvery, j.Within, func() (_ bool, err error) {
 		view, err = source.etcd().Look(ctx)
 		return !slices.ContainsFunc(view.Members, other), err
 	})
@@ -79,15 +79,15 @@ func (j join) enter(ctx context.Context, w step.Writer, api kubectl.Client, plan
 		return err
 	}
 	// Taints go on before the node is Ready, and so before it is given pods.
-	err = v.await(ctx, "register its Node", j.Patience, func() (bool, error) {
-		node, err := kubectl.Get[kubectl.Node](ctx, api, kubectl.NodeRef(plan.NodeName))
+	err = v.await(ctx, "register its Node", j.Within, func() (bool, error) {
+		node, err := kubectl.Get[kubectl.Node](ctx, api, kubectl.NodeRef(plan.Node))
 		return node != nil, err
 	})
 	if err == nil {
 		err = plan.mark(ctx, w, api)
 	}
 	if err == nil {
-		err = v.await(ctx, "become a Ready member", j.Patience, func() (bool, error) { return j.arrived(ctx, w, api, plan) })
+		err = v.await(ctx, "become a Ready member", j.Within, func() (bool, error) { return j.arrived(ctx, w, api, plan) })
 	}
 	return v.giveUp(ctx, plan.Binary, err)
 }
@@ -110,7 +110,7 @@ func (j join) configure(ctx context.Context, w step.Writer, plan joinPlan) error
 
 // arrived asks the cheap question first.
 func (j join) arrived(ctx context.Context, r step.Reader, api kubectl.Client, plan joinPlan) (bool, error) {
-	if node, err := kubectl.Get[kubectl.Node](ctx, api, kubectl.NodeRef(plan.NodeName)); node == nil || !node.Ready() {
+	if node, err := kubectl.Get[kubectl.Node](ctx, api, kubectl.NodeRef(plan.Node)); node == nil || !node.Ready() {
 		return false, err
 	}
 	s, err := j.assess(ctx, r)
@@ -120,14 +120,14 @@ func (j join) arrived(ctx context.Context, r step.Reader, api kubectl.Client, pl
 // mark gives the Node its labels and taints.
 func (plan joinPlan) mark(ctx context.Context, w step.Writer, api kubectl.Client) error {
 	if plan.Marks.String() != "" {
-		if err := plan.Marks.restore(ctx, w, api, plan.NodeName); err != nil {
+		if err := plan.Marks.restore(ctx, w, api, plan.Node); err != nil {
 			return err
 		}
 	}
 	if !plan.Saved {
 		return nil
 	}
-	return api.Delete(ctx, w, "delete the saved labels and taints", marksRef(plan.NodeName))
+	return api.Delete(ctx, w, "delete the saved labels and taints", marksRef(plan.Node))
 }
 
 const rancherInstructions = `Rancher provisioned this cluster, and it alone may add members. In Rancher, under Cluster Management:
@@ -137,14 +137,14 @@ const rancherInstructions = `Rancher provisioned this cluster, and it alone may 
 
 func (j join) throughRancher(ctx context.Context, w step.Writer, plan joinPlan) error {
 	roles := map[role]string{server: "etcd, Control Plane or both", agent: "Worker"}[plan.Role]
-	done, err := w.Ask(ctx, "register it in Rancher", fmt.Sprintf(rancherInstructions, plan.NodeName, w.Host().Name, roles))
+	done, err := w.Ask(ctx, "register it in Rancher", fmt.Sprintf(rancherInstructions, plan.Node, w.Host().Name, roles))
 	if err != nil {
 		return err
 	} else if !done {
 		return &step.Problem{Reason: "the operator did not confirm that it is registered"}
 	}
 	var s *standing
-	live, err := w.Poll(ctx, 10*time.Second, j.Patience, func() (_ bool, err error) {
+	live, err := w.Poll(ctx, 10*time.Second, j.Within, func() (_ bool, err error) {
 		s, err = j.assess(ctx, w)
 		return err == nil && s.live(), err
 	})
@@ -152,14 +152,14 @@ func (j join) throughRancher(ctx context.Context, w step.Writer, plan joinPlan) 
 		return err
 	} else if !live {
 		return &step.Problem{
-			Reason: fmt.Sprintf("%s did not become a Ready member within %s", w.Host().Name, j.Patience),
+			Reason: fmt.Sprintf("%s did not become a Ready member within %s", w.Host().Name, j.Within),
 			Fix:    "Look at the cluster's provisioning log in Rancher, and on the node at journalctl -u rancher-system-agent",
 		}
 	}
 	if plan.Marks, plan.Saved, err = loadMarks(ctx, s.api, s.NodeName); err != nil {
 		return err
 	}
-	plan.NodeName = s.NodeName
+	plan.Node = s.NodeName
 	plan.Marks.label(j.Labels)
 	return plan.mark(ctx, w, s.api)
 }

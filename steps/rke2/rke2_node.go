@@ -10,7 +10,7 @@ func nodeKind() step.Kind {
 	return step.Check(step.Spec{
 		Name:    "rke2_node",
 		Summary: "Tell what has become of an RKE2 node",
-		Details: `It holds whatever it finds, and works when no server answers: a runbook acts on its outputs. An empty survivor means that the cluster is lost only if silent is empty too.`,
+		Details: `It holds whatever it finds, and works when no server answers: a runbook acts on its outputs. An empty survivor means that the cluster is lost only if unread is empty too.`,
 		Example: `check "rke2_node" "nodes" {
   on = ["servers", "agents"]
 }`,
@@ -24,7 +24,7 @@ type nodeFacts struct {
 
 type nodeOutputs struct {
 	Role        role     `json:"role" doc:"server or agent."`
-	NodeName    string   `json:"node_name" doc:"The name of its Node."`
+	Node        string   `json:"node" doc:"The name of its Node."`
 	Installed   bool     `json:"installed" doc:"Whether it has RKE2's binary and unit."`
 	Version     string   `json:"version" doc:"The version of that binary, or empty."`
 	Running     bool     `json:"running" doc:"Whether its unit has finished starting."`
@@ -34,7 +34,7 @@ type nodeOutputs struct {
 	HasEtcdData bool     `json:"has_etcd_data" doc:"Whether it has etcd data, of whichever cluster."`
 	Rancher     bool     `json:"rancher" doc:"Whether Rancher provisioned it, or one of the servers."`
 	Survivor    string   `json:"survivor" doc:"A server that holds the cluster's data, a healthy one if there is any. Empty if none that answered does."`
-	Silent      []string `json:"silent" doc:"The servers that could not be asked."`
+	Unread      []string `json:"unread" doc:"The servers that could not be asked."`
 	Quorum      bool     `json:"quorum" doc:"Whether the cluster's etcd has quorum."`
 }
 
@@ -66,9 +66,9 @@ func (n nodeFacts) Inspect(ctx context.Context, r step.Reader) (step.Finding[ste
 		found.Summary, recreated = "it has joined before, and is down", false
 	}
 	found.Outputs = nodeOutputs{
-		Role: s.role, NodeName: s.NodeName, Installed: s.installed(), Version: s.Version, Running: s.unit.Running(),
+		Role: s.role, Node: s.NodeName, Installed: s.installed(), Version: s.Version, Running: s.unit.Running(),
 		Joined: s.live(), Recreated: recreated, Known: s.node != nil || s.secret != nil, HasEtcdData: s.EtcdData, Rancher: s.rancher(),
-		Silent: s.cluster.silent, Quorum: s.quorum.held(),
+		Unread: s.cluster.silent, Quorum: s.quorum.held(),
 	}
 	if survivors := append(names(s.quorum.healthy), names(s.cluster.survivors())...); len(survivors) > 0 {
 		found.Outputs.Survivor = survivors[0]

@@ -141,7 +141,7 @@ func chooseURL(ctx context.Context, report *step.Report, self *machine, ca strin
 	}
 	report.Refusals = append(report.Refusals, step.Problem{
 		Reason: self.name + " does not reach the cluster's supervisor", Output: strings.Join(tried, "\n"),
-		Fix: "Nodes need TCP ports 9345 and 6443 of the servers. To join through another address, give server.",
+		Fix: "Nodes need TCP ports 9345 and 6443 of the servers. To join through another address, give server_url.",
 	})
 	return "", nil
 }

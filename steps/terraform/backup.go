@@ -22,7 +22,7 @@ func backupKind() step.Kind {
 type stateBackup struct{ tf.Args }
 
 type backupOutputs struct {
-	File string `json:"file" doc:"The backup's path; empty if the state is empty."`
+	Backup string `json:"backup" doc:"The backup's path; empty if the state is empty."`
 }
 
 type backupFinding = step.Finding[step.None, backupOutputs]

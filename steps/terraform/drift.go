@@ -65,7 +65,7 @@ type movedGuest struct {
 	Address string            `json:"address"`
 	Root    string            `json:"root"`
 	Node    string            `json:"node"`
-	Storage map[string]string `json:"storage"`
+	Disks   map[string]string `json:"disks"`
 }
 
 type driftOutputs struct {

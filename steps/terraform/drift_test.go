@@ -142,7 +142,7 @@ func TestDriftAfterAMoveByHand(t *testing.T) {
 func TestDriftNeedsBothStateAndConfigurationToAgree(t *testing.T) {
 	h := startHomelab(t, plainWorker)
 	h.byHand(moveByHand + " --targetstorage fast")
-	const moved = `{"201":{"vmid":201,"address":"proxmox_virtual_environment_vm.w","root":"homelab","node":"pve2","storage":{"ide2":"fast","scsi0":"fast"}}}`
+	const moved = `{"201":{"vmid":201,"address":"proxmox_virtual_environment_vm.w","root":"homelab","node":"pve2","disks":{"ide2":"fast","scsi0":"fast"}}}`
 	stillMoved := func(row string) {
 		t.Helper()
 		run := h.Run(driftStep("gate = false")).Done()

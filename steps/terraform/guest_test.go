@@ -111,7 +111,7 @@ func TestEachBackupIsPrivateAndItsOwn(t *testing.T) {
 	backup := func(root string) string { return fmt.Sprintf("step \"terraform_backup\" %q { root = %[1]q }\n", root) }
 	run := site.Run(backup("a")+backup("b")+backup("c")).Done().Steps("a local changed", "b local changed", "c local ok")
 	for root, want := range map[string]string{"a": stateOf(201), "b": stateOf(202)} {
-		file := run.Output(root, "local", "file")
+		file := run.Output(root, "local", "backup")
 		content, _ := os.ReadFile(file)
 		if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 || string(content) != want || strings.Contains(file, "/runs/") {
 			t.Errorf("the backup of %s is %s (%v, %v): %s", root, file, info, err, content)

@@ -59,7 +59,7 @@ func (h *host) lacks(format string, args ...any) {
 	h.unknown = append(h.unknown, fmt.Sprintf(format, args...))
 }
 
-func (h *host) stopped() bool { return h.guest.Status == "stopped" }
+func (h *host) stopped() bool { return h.guest.State == "stopped" }
 
 // has reports whether the host is known to have an address.
 func (h *host) has(address string) bool {
@@ -101,7 +101,7 @@ func (n names) take(wishes ...string) string {
 
 // addSite takes in what Proxmox has said. entry is the way by which it was reached.
 func (d *Draft) addSite(site survey.Site, entry inventory.Host) {
-	d.unknown, d.names = site.Unknown, hostNames()
+	d.unknown, d.names = site.Unread, hostNames()
 	for _, node := range site.Nodes {
 		d.addNode(node, entry)
 	}
@@ -158,8 +158,8 @@ func (d *Draft) addGuest(g survey.Guest, namesake bool) {
 	}
 	if !d.nodeOf(h).node.Online {
 		h.about += ", whose node is down"
-	} else if g.Status != "running" {
-		h.about += ", " + g.Status
+	} else if g.State != "running" {
+		h.about += ", " + g.State
 	}
 	if h.User == "" && loginName.MatchString(g.User) {
 		h.User = g.User

@@ -45,10 +45,10 @@ func TestTextFromHostsStaysText(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		draw := func() string { return text.Draw(t, "text") }
 		d := drafted(draw(), []survey.Guest{
-			{VMID: 101, Name: draw(), User: draw(), Status: draw(), Address: "192.0.2.101"},
+			{VMID: 101, Name: draw(), User: draw(), State: draw(), Address: "192.0.2.101"},
 			{VMID: 102, Name: draw(), Address: "192.0.2.102"},
 			{VMID: 103, Name: draw(), Address: "192.0.2.103"},
-			{VMID: 104, Name: draw(), Status: "stopped", Windows: true},
+			{VMID: 104, Name: draw(), State: "stopped", Windows: true},
 			{VMID: 105, Name: draw(), Template: true},
 		}, map[int]survey.Identity{
 			101: {Role: survey.Server, ClusterID: "a", NodeName: draw(), Members: []survey.Member{{Name: draw() + "x", Address: "192.0.2.9", Role: survey.Agent, Ready: true}}},
@@ -70,7 +70,7 @@ func TestWhichGuestAMemberIs(t *testing.T) {
 	const old, other = "192.0.2.31", "192.0.2.32"
 	empty := survey.Identity{NodeName: "template"}
 	vm := func(vmid int, name, address, status string) survey.Guest {
-		return survey.Guest{VMID: vmid, Name: name, Address: address, Status: status}
+		return survey.Guest{VMID: vmid, Name: name, Address: address, State: status}
 	}
 	for name, c := range map[string]struct {
 		guests []survey.Guest
