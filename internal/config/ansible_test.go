@@ -140,7 +140,12 @@ func TestAnsiblesProxyJumpIsFollowed(t *testing.T) {
 	t.Parallel()
 	site, cluster := labHosts(t, "")
 	a, b := cluster.Host("a").Endpoint(), cluster.Host("b")
-	site.SSH.SSHConfig = cluster.SSHConfig()
+	direct, err := os.ReadFile(cluster.SSHConfig())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Without its alias, b's address is known only on the far side of a.
+	site.SSH.SSHConfig = site.Write("ssh_config", strings.ReplaceAll(string(direct), " "+b.Address()+"\n", "\n"))
 	site.Write("host_vars/b", fmt.Sprintf("ansible_host: %s\nansible_port: 22\nansible_ssh_common_args: -J %s@a", b.Address(), a.User))
 	if got := site.Run(command("s", `on = "b"`, `run = "hostname"`, "read_only = true")).Done().Output("s", "b", "stdout"); strings.TrimSpace(got) != "b" {
 		t.Errorf("the host is %q", got)
