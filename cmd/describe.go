@@ -108,10 +108,10 @@ func (a *app) printDescription(d description) {
 		p.text.WriteString("\nbelay rollback can undo it.\n")
 	}
 	for _, arg := range d.Arguments {
-		p.argument("Arguments", arg)
+		p.item("Arguments", arg.Name, traits(arg), arg.Doc)
 	}
 	for _, variable := range d.Variables {
-		p.argument("Variables", variable)
+		p.item("Variables", variable.Name, traits(variable), variable.Doc)
 	}
 	for _, b := range d.Blocks {
 		p.item("Steps and checks", b.Name, b.Kind, "")
@@ -151,15 +151,16 @@ func (p *page) item(section, name, traits, doc string) {
 	}
 }
 
-func (p *page) argument(section string, arg config.Argument) {
-	traits := arg.Type
+// traits returns an argument's type, and whether it is required or what it defaults to.
+func traits(arg config.Argument) string {
+	text := arg.Type
 	if len(arg.OneOf) > 0 {
-		traits = strings.Join(arg.OneOf, " or ")
+		text = strings.Join(arg.OneOf, " or ")
 	}
 	if arg.Required {
-		traits += ", required"
+		text += ", required"
 	} else if arg.Default != "" && arg.Default != "null" {
-		traits += ", default " + arg.Default
+		text += ", default " + arg.Default
 	}
-	p.item(section, arg.Name, traits, arg.Doc)
+	return text
 }

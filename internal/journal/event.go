@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"reflect"
 	"time"
 )
@@ -110,6 +112,11 @@ func (e *Event) UnmarshalJSON(line []byte) error {
 	}
 	e.Body = reflect.New(bodyType).Interface().(Body)
 	return json.Unmarshal(line, e.Body)
+}
+
+// Schema returns the struct of the fields that all events have, and that of each type's own.
+func Schema() (common reflect.Type, byType iter.Seq2[string, reflect.Type]) {
+	return reflect.TypeFor[envelope](), maps.All(bodyTypes)
 }
 
 var bodies = []Body{
