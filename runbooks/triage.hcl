@@ -76,8 +76,8 @@ locals {
   strangers = [for name, key in local.untrusted : name if key.proof != "differs" && !contains(local.rekeyed, name)]
   down      = [for name, key in check.key.hosts : name if contains(["ok", "unknown"], key.status)]
 
-  destroyers = { for task in try(check.tasks.tasks, []) : task.id => task.user... }
-  destroyed  = [for name in local.nodes : name if can(local.destroyers[hosts[name].vars.vmid])]
+  destroyers = { for task in try(check.tasks.tasks, []) : task.host => task.user... }
+  destroyed  = keys(local.destroyers)
 
   read    = { for name, node in check.rke2.hosts : name => node if node.status == "ok" }
   stopped = [for name, node in local.read : name if !node.recreated && !node.running]
@@ -149,7 +149,7 @@ locals {
 
 check "assert" "reachable" {
   on        = local.down
-  condition = check.key.hosts[host.name].status == "skipped"
+  condition = check.login.hosts[host.name].status == "ok"
   message   = check.key.hosts[host.name].status == "ok" ? "it answers, but belay cannot log in and run a command" : "it does not answer"
   fix       = local.reach
 }
@@ -184,7 +184,7 @@ check "storage_locks" "locks" {
 check "assert" "destroyed" {
   on        = local.rebuilt
   condition = !contains(local.destroyed, host.name)
-  message   = "its VM was destroyed in the last day, by ${try(reverse(local.destroyers[host.vars.vmid])[0], "")}"
+  message   = "its VM was destroyed in the last day, by ${try(reverse(local.destroyers[host.name])[0], "")}"
   fix       = local.remedy
 }
 

@@ -2,7 +2,6 @@ package runbooks_test
 
 import (
 	"encoding/json"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -106,17 +105,6 @@ func paste(t *testing.T, site belaytest.Site, line string, known ...string) {
 	site.Run(flags.Arg(2), append(*vars, known...)...).Done()
 }
 
-func addToInventory(t *testing.T, site *belaytest.Site, text string) {
-	t.Helper()
-	old, err := os.ReadFile(site.Inventory)
-	if err == nil {
-		err = os.WriteFile(site.Inventory, append(old, "\n"+text+"\n"...), 0o600)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 const (
 	rebuiltNodes = "server-1,worker-1,worker-2"
 	fourNodes    = "server-1,server-2,worker-1,worker-2"
@@ -193,7 +181,7 @@ func TestTriageNamesEachDrillsFaultsAndItsCommandsMendThem(t *testing.T) {
 			site, cluster := labsite.Break(t, drill)
 			if expected.site != nil {
 				vars, _ := json.Marshal(expected.site)
-				addToInventory(t, site, "vars = "+string(vars))
+				editInventory(t, site, func(text string) string { return text + "\nvars = " + string(vars) })
 			}
 			for _, round := range expected.rounds {
 				for _, command := range triage(t, site, cluster).is(round).commands {

@@ -124,7 +124,7 @@ var port = regexp.MustCompile(`:\d+$`)
 // anonymous returns text with "each" for the name and the address of the result's host.
 func (r Result) anonymous(text string) string {
 	return word.ReplaceAllStringFunc(text, func(found string) string {
-		if bare := strings.Trim(port.ReplaceAllString(found, ""), "[]"); r.About == r.On && (bare == r.On || bare == r.Address) {
+		if bare := strings.Trim(port.ReplaceAllString(found, ""), "[]"); bare == r.On || bare == r.Address {
 			return "each"
 		}
 		return found

@@ -17,6 +17,7 @@ func TestNoTextReachesTheTerminalRaw(t *testing.T) {
 	const evil = "a\x1b]0;title\a\x1b[2J\u009b\b\u202e\xff"
 	const text = journal.Text(evil)
 	problems := []journal.Problem{{Reason: text, Expected: text, Seen: text, Output: text, Fix: text}}
+	findings := []journal.Finding{{Checks: []string{evil}, About: []string{evil}, Text: text, Details: []journal.Text{text}}}
 	var out strings.Builder
 	printer := NewPrinter(&out, Style{})
 	printer.Record = true
@@ -35,6 +36,10 @@ func TestNoTextReachesTheTerminalRaw(t *testing.T) {
 		&journal.CheckFinished{Check: journal.Check{Name: evil, On: evil}, Status: journal.Failed, Summary: text, Problems: problems},
 		&journal.StepFinished{Status: journal.Failed, Summary: text, Problems: problems},
 		&journal.RunFinished{Status: evil, Outputs: []byte(`{"a\u001b":"\u009b"}`), Next: []journal.Advice{{Purpose: evil, Command: text}}},
+		&journal.RunFinished{Diagnosis: &journal.Diagnosis{
+			Faults:   []journal.Fault{{Severity: "error", Findings: findings, Advice: text, Commands: []journal.Text{text}}},
+			Unknowns: findings,
+		}},
 	} {
 		before := out.Len()
 		printer.Observe(journal.Event{Lane: journal.Lane{Key: journal.Key{Step: evil, Item: evil, Host: evil}, Phase: "inspect"}, Body: body})

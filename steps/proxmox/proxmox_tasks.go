@@ -40,7 +40,7 @@ type tasks struct {
 }
 
 type tasksOutputs struct {
-	Tasks  []taskOutput `json:"tasks" doc:"The tasks, the earliest first. The result of one that has not ended is \"running\"."`
+	Tasks  []taskOutput `json:"tasks" doc:"The tasks, the earliest first. The result of one that has not ended is \"running\". Its host is the one of the inventory whose vars.vmid is its id, if any."`
 	Unread []string     `json:"unread" doc:"The nodes whose tasks are unknown."`
 }
 
@@ -48,6 +48,7 @@ type taskOutput struct {
 	Started time.Time `json:"started"`
 	Type    string    `json:"type"`
 	ID      string    `json:"id"`
+	Host    string    `json:"host"`
 	User    string    `json:"user"`
 	Node    string    `json:"node"`
 	Result  string    `json:"result"`
@@ -91,6 +92,15 @@ func (t tasks) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.No
 	}
 
 	all := found.Outputs.Tasks
+	hosts := map[string]string{}
+	for _, host := range r.Site().Hosts {
+		if host.VMID != 0 {
+			hosts[strconv.Itoa(host.VMID)] = host.Name
+		}
+	}
+	for i := range all {
+		all[i].Host = hosts[all[i].ID]
+	}
 	slices.SortFunc(all, func(a, b taskOutput) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.UPID, b.UPID)) })
 	found.Summary = phrase.Count(len(all), "task") + " since " + time.Unix(since, 0).UTC().Format(time.RFC3339)
 	if len(all) > tasksShown {

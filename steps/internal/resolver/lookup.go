@@ -26,6 +26,8 @@ func Resolve(ctx context.Context, r step.Reader, name string) (found step.Findin
 	problem, err := probeFailure(name, result, err)
 	if err != nil {
 		return found, err
+	} else if result.ExitCode == 127 {
+		return found, result.Err("looking the name up")
 	}
 	foreign := h.findOwner()
 	servers := h.inUse().Nameservers

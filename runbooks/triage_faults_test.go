@@ -1,0 +1,141 @@
+package runbooks_test
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/pve"
+)
+
+func rke2Node(name, cluster string) lab.HostSpec {
+	if strings.Contains(name, "server") {
+		return lab.HostSpec{Name: name, Groups: []string{"servers"}, Cluster: cluster}
+	}
+	return lab.HostSpec{Name: name, Groups: []string{"agents"}, Cluster: cluster}
+}
+
+func proxmoxNode(name string) lab.HostSpec {
+	return lab.HostSpec{Name: name, Groups: []string{"proxmox"}, Proxmox: &pve.NodeSpec{}}
+}
+
+// smallSite has one Proxmox node, and the cluster prod in two of its guests.
+func smallSite(t *testing.T) (*belaytest.Site, *lab.Cluster) {
+	t.Helper()
+	options := lab.Options{Hosts: []lab.HostSpec{proxmoxNode("pve1")}, RKE2: []lab.RKE2Spec{{Cluster: "prod"}}}
+	for i, name := range []string{"server-1", "worker-1"} {
+		host := rke2Node(name, "prod")
+		host.VMID = 201 + i
+		options.Hosts = append(options.Hosts, host)
+		options.Proxmox.Guests = append(options.Proxmox.Guests, pve.GuestSpec{
+			VMID: host.VMID, Name: name, Node: "pve1", Config: map[string]string{"agent": "1"},
+		})
+	}
+	return labsite.Start(t, options)
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func editInventory(t *testing.T, site *belaytest.Site, edit func(string) string) {
+	t.Helper()
+	old, err := os.ReadFile(site.Inventory)
+	must(t, err)
+	must(t, os.WriteFile(site.Inventory, []byte(edit(string(old))), 0o600))
+}
+
+func TestTriageFindsNothingInAHealthyClusterButMemoryPressure(t *testing.T) {
+	t.Parallel()
+	site, cluster := smallSite(t)
+	triage(t, site, cluster).is(want{}).Says("No fault was found.")
+	cluster.RKE2("prod").Kube().SetCondition("worker-1", "MemoryPressure", true, "KubeletHasInsufficientMemory", "")
+	triage(t, site, cluster).is(want{faults: []string{"nodes worker-1"}}).Says("its Node has MemoryPressure")
+}
+
+func TestTriageNamesARecreatedNodeWhoseKeyIsTrusted(t *testing.T) {
+	t.Parallel()
+	site, cluster := smallSite(t)
+	must(t, cluster.Host("worker-1").Recreate(lab.DeadDNS))
+	must(t, cluster.Clock().Sleep(t.Context(), 2*time.Minute))
+	site.Run("trust-keys").Done()
+	run := triage(t, site, cluster).is(want{
+		faults: []string{"destroyed worker-1", "recreated worker-1", "dns worker-1", "nodes worker-1"}, notes: []string{"tasks"},
+		commands: []string{"belay run recover-cluster --cluster prod --var nameservers=" + lab.GoodDNS},
+	})
+	paste(t, *site, run.commands[0])
+	triage(t, site, cluster).is(want{notes: []string{"tasks"}})
+}
+
+func TestTriageOffersNoTrustInAKeyThatTheVMLacks(t *testing.T) {
+	t.Parallel()
+	site, cluster := smallSite(t)
+	must(t, cluster.Host("worker-1").Recreate())
+	editInventory(t, site, func(text string) string { return strings.Replace(text, "vmid = 202", "vmid = 201", 1) })
+	run := triage(t, site, cluster)
+	if !slices.Contains(run.faults, "genuine worker-1") || len(run.commands) > 0 {
+		t.Errorf("triage finds %q, and advises %q", run.faults, run.commands)
+	}
+}
+
+func TestTriageTellsARefusedLoginFromSilence(t *testing.T) {
+	t.Parallel()
+	site, cluster := labsite.New(t, lab.HostSpec{Name: "nas"})
+	editInventory(t, site, func(text string) string { return strings.Replace(text, `"root"`, `"nobody"`, 1) })
+	triage(t, site, cluster).is(want{
+		faults: []string{"reachable nas"}, notes: []string{"inventory"}, unknowns: []string{"login nas"}, commands: []string{"belay hosts nas"},
+	}).Says("it answers, but belay cannot log in")
+}
+
+func TestTriageGoesOnWhenProxmoxIsNotTrusted(t *testing.T) {
+	t.Parallel()
+	site, cluster := labsite.New(t, proxmoxNode("pve1"))
+	must(t, os.WriteFile(cluster.Workstation().KnownHosts, nil, 0o600))
+	triage(t, site, cluster).is(want{
+		faults: []string{"trusted pve1"}, unknowns: []string{"login,tasks,proxmox,locks,capacity pve1"},
+		commands: []string{"belay run trust-keys --limit pve1", "belay triage"},
+	})
+}
+
+func TestTriageKeepsClustersApart(t *testing.T) {
+	t.Parallel()
+	site, cluster := labsite.Start(t, lab.Options{
+		Hosts: []lab.HostSpec{rke2Node("a-server", "a"), rke2Node("b-server", "b"), rke2Node("b-worker", "b")},
+		RKE2:  []lab.RKE2Spec{{Cluster: "a"}, {Cluster: "b"}},
+	})
+	must(t, cluster.Host("b-worker").Do("systemctl stop rke2-agent"))
+	must(t, cluster.Clock().Sleep(t.Context(), 2*time.Minute))
+	stopped := want{faults: []string{"running b-worker", "nodes b-worker"}, commands: []string{"belay run recover-power-loss --cluster b"}}
+	triage(t, site, cluster).is(stopped)
+	site.Cluster = "b"
+	triage(t, site, cluster).is(stopped)
+	site.Cluster = "a"
+	triage(t, site, cluster).is(want{})
+
+	// A name stays one word, and nodes with no cluster get no command that would reach the others.
+	site.Cluster = ""
+	editInventory(t, site, func(text string) string { return strings.ReplaceAll(text, `"b"`, `"Bo's lab"`) })
+	stopped.commands = []string{`belay run recover-power-loss --cluster 'Bo'\''s lab'`}
+	triage(t, site, cluster).is(stopped)
+	editInventory(t, site, func(text string) string { return strings.ReplaceAll(text, `"Bo's lab"`, `null`) })
+	triage(t, site, cluster).is(want{faults: stopped.faults}).Says("Give these nodes a cluster")
+}
+
+func TestTriageAsksForNameserversThatNoNodeShows(t *testing.T) {
+	t.Parallel()
+	broken, tunnelled := rke2Node("worker-1", ""), rke2Node("worker-2", "")
+	broken.Nameservers, tunnelled.DNS = []string{lab.WrongDNS}, lab.Tailscale
+	site, cluster := labsite.New(t, broken, tunnelled) // and no servers
+	triage(t, site, cluster).is(want{
+		faults: []string{"dns worker-1"}, notes: []string{"built worker-1"},
+		commands: []string{"belay run fix-dns --var hosts=worker-1 --var probe=get.rke2.io"},
+	}).Says("so this asks")
+}
