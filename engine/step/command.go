@@ -38,6 +38,10 @@ type Command struct {
 	// Large raises the limit on a query's standard output to [MaxLarge].
 	Large bool `json:"large,omitempty"`
 
+	// Shared marks a query that many checks make alike. In a run that changes nothing, it may get
+	// the answer of an earlier one, unless the run has waited since.
+	Shared bool `json:"-"`
+
 	// Repeatable marks a write that does no harm when it is made twice, as with daemon-reload.
 	// If its outcome is lost it is run again, and the operator is not asked what happened.
 	Repeatable bool `json:"repeatable,omitempty"`

@@ -19,7 +19,7 @@ var cutMark = fmt.Sprintf("\n[belay: output cut after %d MiB]\n", step.MaxOutput
 // Query implements [step.Reader].
 func (d *Door) Query(ctx context.Context, c step.Command) (step.Result, error) {
 	call := d.beginCommand(journal.OpQuery, c)
-	result, err := perform(d, call, func() (step.Result, error) { return d.execute(ctx, c, query) })
+	result, err := perform(d, call, func() (step.Result, error) { return d.look(ctx, c) })
 	finish(d, call, recordable(c, result), err)
 	return result, err
 }

@@ -38,6 +38,9 @@ type World struct {
 	Person   prompt.Person
 	Operator string // who that is, for the record
 
+	// Shared is set in a run that changes nothing.
+	Shared *SharedAnswers
+
 	// Tape is set in a replay, and then answers every call and question.
 	Tape Tape
 }

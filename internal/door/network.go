@@ -143,8 +143,13 @@ func (d *Door) Ping(ctx context.Context) error {
 
 func (d *Door) ping(ctx context.Context) error {
 	machine, _, err := d.machine()
-	if err == nil {
-		_, err = machine.Query(ctx, remote.Exec{Script: ":"})
+	if err != nil {
+		return err
 	}
+	ask := func() (step.Result, error) {
+		_, err := machine.Query(ctx, remote.Exec{Script: ":"})
+		return step.Result{}, err
+	}
+	_, err = d.world.Shared.get(ctx, question{host: d.host, script: ":"}, ask)
 	return err
 }

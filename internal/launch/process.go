@@ -47,19 +47,21 @@ func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file jou
 	p.pool = p.newPool(started)
 	if prepared.onlyLooks() {
 		p.pool.RememberFailures()
-		p.world.Clock = hopefulClock{e.Clock, p.pool}
+		p.world.Shared, p.world.Clock = new(door.SharedAnswers), forgetfulClock{e.Clock, p}
 	}
 	return p
 }
 
-// hopefulClock gives the hosts that were down another chance whenever the run has waited.
-type hopefulClock struct {
+// forgetfulClock is that of a run which only looks, and so asks nothing twice and dials no dead
+// host twice. Whenever the run has waited, all that may have changed.
+type forgetfulClock struct {
 	door.Clock
-	pool *remote.Pool
+	run *process
 }
 
-func (c hopefulClock) Sleep(ctx context.Context, d time.Duration) error {
-	defer c.pool.RememberFailures()
+func (c forgetfulClock) Sleep(ctx context.Context, d time.Duration) error {
+	defer c.run.pool.RememberFailures()
+	defer c.run.world.Shared.Forget()
 	return c.Clock.Sleep(ctx, d)
 }
 

@@ -82,7 +82,9 @@ printf '\n--\n'
 post 5 cluster/member/list '{}'`
 
 func (c Client) query(ctx context.Context, script string, args ...string) (step.Result, error) {
-	result, err := c.r.Query(ctx, step.Sh(script, append([]string{c.tls}, args...)...))
+	command := step.Sh(script, append([]string{c.tls}, args...)...)
+	command.Shared = true
+	result, err := c.r.Query(ctx, command)
 	if err == nil && result.ExitCode == 127 {
 		err = &step.Problem{Reason: c.r.Host().Name + " has no curl, with which belay asks etcd", Fix: "Install curl there."}
 	}

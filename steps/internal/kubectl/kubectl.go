@@ -59,7 +59,7 @@ func (c Client) Now(ctx context.Context) (time.Time, error) {
 // Serves is for [step.Spec.Serves]: the host's API server answers, and reaches etcd.
 func Serves(ctx context.Context, r step.Reader) error {
 	command := Command("get", "--raw", "/readyz")
-	command.Timeout = 30 * time.Second
+	command.Timeout, command.Shared = 30*time.Second, true
 	result, err := r.Query(ctx, command)
 	if err == nil && result.ExitCode != 0 {
 		return failure("its Kubernetes API is not ready", result)

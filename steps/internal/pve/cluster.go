@@ -26,13 +26,15 @@ type Node struct {
 	Local  Bool   `json:"local"` // it is the one that was asked
 }
 
+const statusPath = "/cluster/status"
+
 // Cluster reads the membership.
 func (c Client) Cluster(ctx context.Context) (Cluster, error) {
 	rows, err := get[[]struct {
 		Node
 		Type    string `json:"type"`
 		Quorate Bool   `json:"quorate"`
-	}](ctx, c, "/cluster/status")
+	}](ctx, c, statusPath)
 	if err != nil {
 		return Cluster{}, err
 	}

@@ -102,7 +102,7 @@ func (c Client) HostOf(ctx context.Context, cluster Cluster, name string) (strin
 func get[T any](ctx context.Context, c Client, path string, options ...string) (T, error) {
 	var answer T
 	command := step.Exec(slices.Concat([]string{"pvesh", "get", path}, options, []string{"--output-format", "json"})...)
-	command.Timeout, command.Large = patience, true
+	command.Timeout, command.Large, command.Shared = patience, true, path == statusPath
 	result, err := c.r.Query(ctx, command)
 	if err != nil {
 		return answer, err

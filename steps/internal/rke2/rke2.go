@@ -48,7 +48,7 @@ func Look(ctx context.Context, r step.Reader) (Host, error) {
 	if err != nil {
 		return Host{}, err
 	}
-	result, err := r.Query(ctx, step.Sh(hostScript))
+	result, err := r.Query(ctx, step.Command{Script: hostScript, Shared: true})
 	if err != nil {
 		return Host{}, err
 	} else if err := result.Err("the search for rke2"); err != nil {

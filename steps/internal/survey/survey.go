@@ -78,7 +78,7 @@ func (fs Files) AddPrivate(ctx context.Context, r step.Reader, patterns ...strin
 
 func (fs Files) read(ctx context.Context, r step.Reader, patterns []string, private bool) error {
 	command := step.Sh(script, patterns...)
-	command.Secret = private
+	command.Secret, command.Shared = private, true
 	result, err := r.Query(ctx, command)
 	if err != nil {
 		return err

@@ -49,7 +49,9 @@ echo booted
 
 // Show returns the state of the named units in one round trip. A name is not a pattern.
 func Show(ctx context.Context, r step.Reader, units ...string) (State, error) {
-	result, err := r.Query(ctx, step.Sh(showScript, units...))
+	command := step.Sh(showScript, units...)
+	command.Shared = true
+	result, err := r.Query(ctx, command)
 	if err != nil {
 		return State{}, err
 	}
