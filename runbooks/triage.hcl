@@ -55,8 +55,14 @@ check "proxmox_tasks" "tasks" {
   ))
 }
 
+# The same answers serve the check "pods" below.
+check "pods_ready" "mounts" {
+  on       = [for name in local.clusters : name if anytrue([for other, node in local.read : node.quorum if hosts[other].cluster == hosts[name].cluster])]
+  severity = "info"
+}
+
 check "nfs_options" "nfs" {
-  on     = [for name, node in local.read : name if node.joined && length(local.rebuilt) > 0 && var.nfs_options == null]
+  on     = [for name, node in local.read : name if node.joined && length(local.rebuilt) + length(local.nfs_fails) > 0]
   in     = "nfsmount.conf"
   expect = "possible"
 }
@@ -93,12 +99,18 @@ locals {
   clusters = [for name in local.speakers : name if contains(local.built, hosts[name].cluster)]
 }
 
+locals {
+  nfs_fails = flatten([for speaker, pods in check.mounts.hosts : [
+    for name, node in local.read : name if hosts[name].cluster == hosts[speaker].cluster && contains(pods.nfs_fails, node.node_name)
+  ] if pods.status == "failed"])
+}
+
 # The remedy for the subject's cluster. Causes and symptoms that share it are shown together.
 locals {
   mates   = [for name in local.members : name if hosts[name].cluster == host.cluster]
   servers = [for name in local.mates : name if contains(hosts[name].groups, "servers")]
   seen    = [for name, node in local.read : node if contains(local.mates, name)]
-  its = { for fault, names in { rekeyed = local.rekeyed, rebuilt = local.rebuilt, stopped = local.stopped, down = local.down } :
+  its = { for fault, names in { rekeyed = local.rekeyed, rebuilt = local.rebuilt, stopped = local.stopped, down = local.down, nfs_fails = local.nfs_fails } :
     fault => [for name in local.mates : name if contains(names, name)]
   }
   quorum   = anytrue([for node in local.seen : node.quorum])
@@ -109,8 +121,10 @@ locals {
   lookups      = [for name, lookup in check.lookup.hosts : lookup if lookup.status == "ok" && contains(local.mates, name)]
   peer_dns     = distinct([for lookup in local.lookups : lookup.portable ? join(",", lookup.nameservers) : "" if lookup.resolves])
   peer_nfs     = distinct([for name, nfs in check.nfs.hosts : join(",", nfs.had) if nfs.status == "ok" && contains(local.mates, name)])
+  nfs_hints    = length(local.its.nfs_fails) > 0 ? compact(local.peer_nfs) : local.peer_nfs
   nameservers  = try(join(",", var.nameservers), length(local.peer_dns) == 1 ? local.peer_dns[0] : "")
-  nfs_options  = try(join(",", var.nfs_options), length(local.peer_nfs) == 1 ? local.peer_nfs[0] : "")
+  nfs_options  = try(join(",", var.nfs_options), length(local.nfs_hints) == 1 ? local.nfs_hints[0] : "")
+  nfs_lacking  = [for name in local.its.nfs_fails : name if local.nfs_options != "" && try(join(",", check.nfs.hosts[name].had), "") != local.nfs_options]
   may_lack_dns = !alltrue([for name in local.its.rebuilt : try(check.lookup.hosts[name].resolves, false)])
 
   words  = { cluster = host.cluster, probe = var.probe, nameservers = local.nameservers, nfs_options = local.nfs_options }
@@ -139,6 +153,7 @@ locals {
     !local.survivor ? local.restore :
     !local.quorum && 2 * length(setintersection(local.servers, local.its.rebuilt)) >= length(local.servers) ? "Too few servers have their data for a quorum. To make a cluster of one survivor, see:\nbelay describe etcd_reset" :
     local.revive != "" ? local.revive :
+    length(local.nfs_lacking) > 0 ? "belay run rejoin-node --var node=${join(",", local.nfs_lacking)}${local.flag.nfs_options}" :
     length(local.its.down) > 0 ? local.reach : ""
   )
   # Rejoining also sets DNS and turns swap off.
@@ -242,7 +257,10 @@ check "node_ready" "nodes" {
 check "longhorn_healthy" "longhorn" {
   on      = local.clusters
   message = "Longhorn is not healthy"
-  fix     = local.remedy
+  fix = length(self.wiped) == 0 || local.revive != "" ? local.remedy : format(
+    "If a disk is only not mounted, mount it. If it was wiped:\nbelay run rejoin-node --var node=%s",
+    join(",", [for name, node in local.read : name if contains(local.mates, name) && contains(self.wiped, node.node_name)]),
+  )
 }
 
 check "pvcs_bound" "volumes" {

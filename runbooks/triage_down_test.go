@@ -13,6 +13,7 @@ import (
 
 	"github.com/belay-run/belay/internal/belaytest"
 	"github.com/belay-run/belay/internal/belaytest/labsite"
+	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/lab"
 	"github.com/belay-run/belay/internal/lab/kube"
 	"github.com/belay-run/belay/internal/lab/pve"
@@ -112,6 +113,20 @@ func TestARunOfChecksStillWaitsForAHostToComeBack(t *testing.T) {
 		run  = "true"
 		wait = "1m"
 	}`).Done().Says("unknown  check.gone", "ok       check.back")
+}
+
+func TestARunOfChecksAsksOnceUntilItHasWaited(t *testing.T) {
+	t.Parallel()
+	site, cluster := labsite.New(t, lab.HostSpec{Name: "a", Swap: []lab.SwapSource{lab.SwapFile}})
+	site.Observe = func(e journal.Event) {
+		if end, ok := e.Body.(*journal.CheckFinished); ok && end.Name == "check.first" {
+			_ = cluster.Host("a").Do("swapoff -a && sed -i /swap/d /etc/fstab && systemctl daemon-reload") // or the last check fails
+		}
+	}
+	look := func(name, wait string) string {
+		return fmt.Sprintf("check \"swap_off\" %q {\non = \"a\"\nseverity = \"info\"\n%s\n}\n", name, wait)
+	}
+	site.Run(look("first", "")+look("again", "")+look("later", `wait = "1m"`)).Says("info     check.again", "ok       check.later")
 }
 
 // BenchmarkTriage has 3 Proxmox nodes, and in their guests 3 servers and 14 agents with Longhorn.

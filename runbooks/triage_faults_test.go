@@ -10,6 +10,7 @@ import (
 	"github.com/belay-run/belay/internal/belaytest"
 	"github.com/belay-run/belay/internal/belaytest/labsite"
 	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/kube"
 	"github.com/belay-run/belay/internal/lab/pve"
 )
 
@@ -73,6 +74,32 @@ func TestTriageNamesARecreatedNodeWhoseKeyIsTrusted(t *testing.T) {
 	})
 	paste(t, *site, run.commands[0])
 	triage(t, site, cluster).is(want{notes: []string{"tasks"}})
+}
+
+func TestTriageNamesWhatAHalfRejoinedNodeStillLacks(t *testing.T) {
+	t.Parallel()
+	site, cluster := labsite.Start(t, lab.Options{
+		Hosts: []lab.HostSpec{rke2Node("server-1", "prod"), rke2Node("worker-1", "prod")},
+		RKE2: []lab.RKE2Spec{{Cluster: "prod", Kube: kube.Spec{
+			NFS: &kube.NFS{Needs: "nfsvers=4.1", OnNodes: true}, Longhorn: &kube.Longhorn{Replicas: 1},
+			Workloads: []kube.Workload{{Name: "photos", Volume: kube.NFSClaim, NodeSelector: map[string]string{"kubernetes.io/hostname": "worker-1"}}},
+		}}},
+	})
+	for _, fault := range []struct {
+		script string
+		want   want
+	}{
+		{"rm /etc/nfsmount.conf", want{
+			faults: []string{"pods prod"}, commands: []string{"belay run rejoin-node --var node=worker-1 --var nfs_options=vers=4.1"},
+		}},
+		{"rm -r /var/lib/longhorn/*", want{faults: []string{"longhorn prod"}, commands: []string{"belay run rejoin-node --var node=worker-1"}}},
+	} {
+		must(t, cluster.Host("worker-1").Do(fault.script))
+		cluster.Host("worker-1").Reboot()
+		must(t, cluster.Clock().Sleep(t.Context(), 3*time.Minute))
+		paste(t, *site, triage(t, site, cluster).is(fault.want).commands[0])
+	}
+	triage(t, site, cluster).is(want{})
 }
 
 func TestTriageOffersNoTrustInAKeyThatTheVMLacks(t *testing.T) {

@@ -120,7 +120,8 @@ var diagnoses = map[string]struct {
 	known []string
 	// rest are the drill's runs that repair nothing: planned work, or a gate that names the fault.
 	rest []string
-	// unjudged says that the drill has no incident, and its judge wants long planned work.
+	says string
+	// unjudged says that the judge wants what no diagnosis asks for: long planned work, or an edit by hand.
 	unjudged bool
 }{
 	"recreated-nodes": {rounds: []want{{
@@ -166,6 +167,7 @@ var diagnoses = map[string]struct {
 		faults: []string{"locks", "orphans", "drift"}, notes: []string{"tasks"},
 		commands: []string{"belay run clear-stale-lock --var storage=vmdisks", "belay run reconcile"},
 	}, {notes: []string{"tasks"}}}},
+	"silent-backup": {rounds: []want{{faults: []string{"pods prod"}}}, says: "kube-system/etcd-backup", unjudged: true},
 	"image-rebuild": {rounds: []want{{notes: []string{"inventory"}}}, rest: []string{"safe-apply"}},
 }
 
@@ -184,7 +186,9 @@ func TestTriageNamesEachDrillsFaultsAndItsCommandsMendThem(t *testing.T) {
 				editInventory(t, site, func(text string) string { return text + "\nvars = " + string(vars) })
 			}
 			for _, round := range expected.rounds {
-				for _, command := range triage(t, site, cluster).is(round).commands {
+				run := triage(t, site, cluster).is(round)
+				run.Says(expected.says)
+				for _, command := range run.commands {
 					if strings.Contains(command, "restore-etcd") {
 						paste(t, *site, command, expected.known...)
 					} else if !strings.HasPrefix(command, "belay triage") {

@@ -66,8 +66,12 @@ func unknowns(results []Result) []journal.Finding {
 			results[i].Problems, results[i].Summary = earlier.Problems, earlier.Summary
 		}
 	}
+	type kin struct {
+		reason  string
+		cluster bool // so that clusters and hosts are not named in one breath
+	}
 	var findings []journal.Finding
-	for _, same := range groupBy(results, func(r Result) string { return r.anonymous(r.reason()) }) {
+	for _, same := range groupBy(results, func(r Result) kin { return kin{r.anonymous(r.reason()), r.About != r.On && r.About != ""} }) {
 		findings = append(findings, findingOf(same))
 	}
 	return findings

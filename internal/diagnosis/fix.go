@@ -53,5 +53,5 @@ func splitFix(fix string, flags []Flag) (advice journal.Text, commands []journal
 		}
 		commands = append(commands, journal.Text(line))
 	}
-	return journal.Text(strings.TrimSpace(strings.Join(prose, " "))), commands
+	return journal.Text(strings.TrimSpace(strings.Join(prose, "\n"))), commands
 }

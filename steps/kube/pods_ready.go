@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,6 +36,7 @@ type podsReady struct {
 type podsOutputs struct {
 	Ready    int      `json:"ready" doc:"How many pods are ready."`
 	NotReady []string `json:"not_ready" doc:"The others, as namespace/name."`
+	NFSFails []string `json:"nfs_fails" doc:"The Nodes on which one of those cannot mount an NFS volume."`
 }
 
 type podsFinding = step.Finding[step.None, podsOutputs]
@@ -101,6 +103,9 @@ func (p podsReady) look(ctx context.Context, r step.Reader) (podsFinding, error)
 		seen := listWarnings(ctx, api, p.Namespace)
 		for _, pod := range unready {
 			found.Refusals = append(found.Refusals, notReady(pod, seen))
+			if strings.Contains(pod.trouble(seen), "Mounting arguments: -t nfs") && !slices.Contains(found.Outputs.NFSFails, pod.Spec.NodeName) {
+				found.Outputs.NFSFails = append(found.Outputs.NFSFails, pod.Spec.NodeName)
+			}
 		}
 	}
 	return found, nil

@@ -37,6 +37,7 @@ type healthyOutputs struct {
 	Installed bool     `json:"installed" doc:"Whether the cluster has Longhorn."`
 	Volumes   int      `json:"volumes" doc:"How many volumes it has."`
 	Unhealthy []string `json:"unhealthy" doc:"The names of those that are not healthy."`
+	Wiped     []string `json:"wiped" doc:"The Nodes with a disk that is not the one on record: it was wiped, or is not mounted."`
 }
 
 type healthyFinding = step.Finding[step.None, healthyOutputs]
@@ -86,7 +87,9 @@ func (healthy) look(ctx context.Context, r step.Reader) (healthyFinding, error) 
 		}
 	}
 	for _, n := range s.nodes {
-		judgeDisks(&found.Report, n)
+		if judgeDisks(&found.Report, n) {
+			found.Outputs.Wiped = append(found.Outputs.Wiped, n.Name)
+		}
 	}
 	found.Outputs.Installed, found.Outputs.Volumes = true, len(s.volumes)
 	found.Summary = fmt.Sprintf("%d of %d volumes are healthy", len(s.volumes)-len(found.Outputs.Unhealthy), len(s.volumes))
@@ -125,20 +128,22 @@ func (s storage) judge(report *step.Report, v volume) (fault string) {
 	return ""
 }
 
-func judgeDisks(report *step.Report, n node) {
+// judgeDisks reports whether a disk of the node looks wiped.
+func judgeDisks(report *step.Report, n node) (wiped bool) {
 	if !n.ready().True() {
 		report.Warn("Longhorn's node %s is not ready: %s", n.Name, why(n.ready()))
-		return
+		return false
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.Status.DiskStatus)) {
 		ready, fix := n.Status.DiskStatus[name].ready(), ""
 		if ready.Reason == filesystemChanged {
-			fix = "If the disk is not mounted, mount it. If it was wiped, longhorn_disk replaces its record."
+			wiped, fix = true, "If the disk is not mounted, mount it. If it was wiped, longhorn_disk replaces its record."
 		}
 		if !ready.True() {
 			report.Refuse(fmt.Sprintf("disk %s of %s is not ready: %s", name, n.Name, why(ready)), fix)
 		}
 	}
+	return wiped
 }
 
 func why(c kubectl.Condition) string {

@@ -11,6 +11,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/census"
 	"github.com/belay-run/belay/steps/internal/pve"
 	"github.com/belay-run/belay/steps/internal/tf"
 )
@@ -90,7 +91,7 @@ func (d drift) Inspect(ctx context.Context, r step.Reader) (driftFinding, error)
 		intended, err := d.intentions(ctx, root, &found.Report)
 		all, unread = append(all, intended...), errors.Join(unread, err)
 	}
-	rows, err := live.compare(ctx, all)
+	rows, err := live.compare(all)
 	if err != nil {
 		return found, err
 	}
@@ -174,6 +175,7 @@ func driftTable(rows []driftRow) string {
 type liveCluster struct {
 	client pve.Client
 	guests pve.Guests
+	census *census.Census
 }
 
 func readCluster(ctx context.Context, r step.Reader) (live liveCluster, err error) {
@@ -183,6 +185,9 @@ func readCluster(ctx context.Context, r step.Reader) (live liveCluster, err erro
 	cluster, err := live.client.Quorate(ctx)
 	if err == nil {
 		live.guests, err = live.client.Guests(ctx, cluster)
+	}
+	if err == nil {
+		live.census, err = census.Take(ctx, r.On(live.client.Host()), nil)
 	}
 	return live, err
 }

@@ -91,7 +91,7 @@ func hasUnknownInstances(config *tfconfig.Config, resourceType string) bool {
 }
 
 // compare returns a row for each intention.
-func (c liveCluster) compare(ctx context.Context, all []intention) ([]driftRow, error) {
+func (c liveCluster) compare(all []intention) ([]driftRow, error) {
 	claims := map[int]int{}
 	for _, i := range all {
 		claims[i.stored.VMID]++
@@ -113,7 +113,7 @@ func (c liveCluster) compare(ctx context.Context, all []intention) ([]driftRow, 
 			row.Live, row.Status, row.detail = live.Node, undecided, "is on "+live.Node+", which is down"
 		default:
 			row.Live = live.Node
-			if err := c.examine(ctx, i, &row); err != nil {
+			if err := c.examine(i, &row); err != nil {
 				return nil, err
 			}
 		}
@@ -124,12 +124,13 @@ func (c liveCluster) compare(ctx context.Context, all []intention) ([]driftRow, 
 }
 
 // examine judges a guest that the cluster lists on a node that is up.
-func (c liveCluster) examine(ctx context.Context, i intention, row *driftRow) error {
+func (c liveCluster) examine(i intention, row *driftRow) error {
 	if !i.stored.Container {
-		file, err := c.client.ConfigFile(ctx, row.Live, row.VMID)
-		if err != nil {
-			return err
+		guest, exists := c.census.Guest(row.VMID)
+		if !exists || guest.Node != row.Live {
+			return fmt.Errorf("guest %d has left %s while belay looked", row.VMID, row.Live)
 		}
+		file := guest.Config
 		if was, is := i.stored.Attributes.Text("smbios", "0", "uuid"), file.UUID(); was != "" && is != "" && !strings.EqualFold(was, is) {
 			row.Status, row.detail = missing, "is gone, and another VM has its VMID"
 			return nil

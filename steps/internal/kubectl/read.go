@@ -146,7 +146,7 @@ func garbled(resource Resource) error {
 
 func (c Client) read(ctx context.Context, resource Resource, args []string) ([]byte, error) {
 	command := Command(append(args, "-o", "json")...)
-	command.Large, command.SecretStdout = true, resource.private()
+	command.Large, command.Shared, command.SecretStdout = true, true, resource.private()
 	result, err := c.r.Query(ctx, command)
 	if err != nil {
 		return nil, err

@@ -63,7 +63,7 @@ func (s StorageConfigs) IDs() []string {
 
 // ReadStorages reads the cluster's storage.cfg, disabled storages included.
 func ReadStorages(ctx context.Context, r step.Reader) (StorageConfigs, error) {
-	result, err := r.Query(ctx, step.Exec("cat", storageFile))
+	result, err := r.Query(ctx, step.Command{Script: "cat " + storageFile, Shared: true})
 	if err != nil {
 		return nil, err
 	} else if result.ExitCode != 0 {

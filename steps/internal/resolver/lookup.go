@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/survey"
 )
 
 // Lookup is how a host fared with a name.
@@ -18,7 +19,8 @@ type Lookup struct {
 
 // Resolve has the host look up a name, which the caller has validated.
 func Resolve(ctx context.Context, r step.Reader, name string) (found step.Finding[step.None, Lookup], _ error) {
-	h, err := look(ctx, r, Want{})
+	// The private files say only what a reboot would bring.
+	h, err := look(ctx, r, Want{}, survey.Request{Public: request.Public, Names: request.Names})
 	if err != nil {
 		return found, err
 	}

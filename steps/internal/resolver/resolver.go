@@ -67,7 +67,7 @@ var request = survey.Request{
 // lease would bring, with want.
 func Inspect(ctx context.Context, r step.Reader, want Want) (step.Finding[Plan, Outputs], error) {
 	var found step.Finding[Plan, Outputs]
-	h, err := look(ctx, r, want)
+	h, err := look(ctx, r, want, request)
 	if err != nil {
 		return found, err
 	}
@@ -104,10 +104,10 @@ func Inspect(ctx context.Context, r step.Reader, want Want) (step.Finding[Plan, 
 	return found, nil
 }
 
-func look(ctx context.Context, r step.Reader, want Want) (*host, error) {
+func look(ctx context.Context, r step.Reader, want Want, files survey.Request) (*host, error) {
 	h := &host{want: want, sources: []string{}}
 	var err error
-	if h.Files, err = survey.Take(ctx, r, request); err != nil {
+	if h.Files, err = survey.Take(ctx, r, files); err != nil {
 		return nil, err
 	}
 	h.conf = h.Files[resolvConf]

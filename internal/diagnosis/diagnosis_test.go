@@ -1,0 +1,63 @@
+package diagnosis
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/belay-run/belay/internal/journal"
+)
+
+func failed(check, host string, problems ...journal.Problem) Result {
+	return Result{About: host, CheckFinished: journal.CheckFinished{
+		Check: journal.Check{Name: check, On: host}, Status: journal.Failed, Severity: "error", Problems: problems,
+	}}
+}
+
+func TestCommandsGetTheFlagsThatTheyTakeAndLack(t *testing.T) {
+	fix := "First this.\n  belay run a --cluster other\nbelay hosts h\nbelay describe a\nor see belay run b"
+	advice, commands := splitFix(fix, []Flag{{"--cluster", "prod"}, {"-i", "my site.hcl"}})
+	want := []journal.Text{"belay run a --cluster other -i 'my site.hcl'", "belay hosts h -i 'my site.hcl'", "belay describe a"}
+	if advice != "First this.\nor see belay run b" || !reflect.DeepEqual(commands, want) {
+		t.Errorf("the advice is %q, and the commands are %q", advice, commands)
+	}
+}
+
+func TestHostsAreMergedOnlyWhereTheFixTakesAList(t *testing.T) {
+	d := Of([]Result{
+		failed("swap", "w1", journal.Problem{Reason: "w1 swaps", Fix: "belay run off --var hosts=w1"}),
+		failed("swap", "w10", journal.Problem{Reason: "w10 swaps", Fix: "belay run off --var hosts=w10"}),
+		failed("full", "w1", journal.Problem{Reason: "w10 is full", Fix: "belay run empty --var node=w1"}),
+		failed("full", "w10", journal.Problem{Reason: "w10 is full", Fix: "belay run empty --var node=w10"}),
+	}, nil)
+	fault := func(check string, text, command journal.Text, about ...string) journal.Fault {
+		return journal.Fault{Severity: "error", Findings: []journal.Finding{{Checks: []string{check}, About: about, Text: text}}, Commands: []journal.Text{command}}
+	}
+	want := []journal.Fault{
+		fault("swap", "each swaps", "belay run off --var hosts=w1,w10", "w1", "w10"),
+		fault("full", "w10 is full", "belay run empty --var node=w1", "w1"),
+		fault("full", "w10 is full", "belay run empty --var node=w10", "w10"),
+	}
+	if !reflect.DeepEqual(d.Faults, want) {
+		t.Errorf("the faults are\n%+v, and not\n%+v", d.Faults, want)
+	}
+}
+
+func TestACheckWithNoMessageSaysWhatWasSeen(t *testing.T) {
+	d := Of([]Result{
+		failed("a", "h", journal.Problem{Reason: journal.NotAsItShouldBe, Seen: "needs to:\n- edit fstab\n- run swapoff"}),
+		failed("b", "h", journal.Problem{Reason: journal.ConditionIsFalse, Expected: "self.used < 90"}),
+	}, nil)
+	for i, want := range []journal.Text{"it needs to: edit fstab; run swapoff", "it is false that self.used < 90"} {
+		if got := d.Faults[i].Findings[0].Text; got != want {
+			t.Errorf("it says %q, and not %q", got, want)
+		}
+	}
+}
+
+func TestAnAddressIsTakenOutWithItsPort(t *testing.T) {
+	for address, text := range map[string]string{"192.0.2.1": "192.0.2.1:22: not 192.0.2.10.", "2001:db8::1": "[2001:db8::1]:22: not 192.0.2.10."} {
+		if got := (Result{Address: address}).anonymous(text); got != "each: not 192.0.2.10." {
+			t.Errorf("%q becomes %q", text, got)
+		}
+	}
+}
