@@ -21,6 +21,7 @@ func (d *Door) Poll(ctx context.Context, every, within time.Duration, done func(
 		if ok, err := done(); ok || err != nil || within <= 0 || d.opts.Hasty {
 			return ok && err == nil, err
 		}
+		clear(d.expected)
 		// Whether time was left is all that the clock decides here, so that is what is recorded.
 		again, err := exchange(d, journal.OpPoll, within, func() (bool, error) {
 			left := deadline.Sub(d.world.Clock.Now())

@@ -82,7 +82,8 @@ type visit struct {
 	lost  bool
 	halt  error
 
-	progress journal.Progress // the last
+	expected map[question]*answer // queries that are under way before the kind has made them
+	progress journal.Progress     // the last
 }
 
 // Open returns a door whose calls are recorded in lane.

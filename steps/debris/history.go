@@ -53,6 +53,7 @@ type history []deed
 func readHistory(ctx context.Context, api pve.Client, cluster pve.Cluster, filter pve.TaskFilter) (history, error) {
 	var h history
 	var unread error
+	api.ExpectTasks(ctx, cluster.Names(true), filter)
 	for _, node := range cluster.Names(true) {
 		tasks, err := api.Tasks(ctx, node, filter)
 		unread = errors.Join(unread, err)

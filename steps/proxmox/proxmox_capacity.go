@@ -106,6 +106,7 @@ func (l load) excess(percent int) int64 { return max(l.used, l.committed) - l.to
 // loads measures the nodes that are online, and warns of the rest.
 func (s *survey) loads(ctx context.Context, report *step.Report) (map[string]load, error) {
 	loads := map[string]load{}
+	s.api.ExpectNodeStatus(ctx, s.cluster.Names(true))
 	for _, node := range s.cluster.Names(true) {
 		status, err := s.statuses(ctx, node)
 		if err != nil {

@@ -77,6 +77,7 @@ func (t tasks) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.No
 		return found, err
 	}
 	since := r.Now().Add(-t.Since).Unix()
+	api.ExpectTasks(ctx, cluster.Names(true), pve.TaskFilter{Since: since})
 	for _, node := range cluster.Nodes {
 		listed, err := t.list(ctx, api, node, since)
 		if ctx.Err() != nil {

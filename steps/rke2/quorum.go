@@ -28,6 +28,9 @@ func readQuorum(ctx context.Context, c *cluster) (quorum, error) {
 	views := map[string]etcd.View{}
 	var witness *machine
 	for _, m := range c.survivors() {
+		m.etcd().ExpectLook(ctx)
+	}
+	for _, m := range c.survivors() {
 		view, err := m.etcd().Look(ctx)
 		if err != nil {
 			return quorum{}, err

@@ -81,10 +81,17 @@ const lookScript = prelude + `curl -sS -m 5 http://127.0.0.1:2381/health
 printf '\n--\n'
 post 5 cluster/member/list '{}'`
 
-func (c Client) query(ctx context.Context, script string, args ...string) (step.Result, error) {
+func (c Client) command(script string, args ...string) step.Command {
 	command := step.Sh(script, append([]string{c.tls}, args...)...)
 	command.Shared = true
-	result, err := c.r.Query(ctx, command)
+	return command
+}
+
+// ExpectLook says that [Client.Look] is about to be called.
+func (c Client) ExpectLook(ctx context.Context) { c.r.Expect(ctx, c.command(lookScript)) }
+
+func (c Client) query(ctx context.Context, script string, args ...string) (step.Result, error) {
+	result, err := c.r.Query(ctx, c.command(script, args...))
 	if err == nil && result.ExitCode == 127 {
 		err = &step.Problem{Reason: c.r.Host().Name + " has no curl, with which belay asks etcd", Fix: "Install curl there."}
 	}

@@ -41,6 +41,9 @@ type inside struct {
 
 func (in inside) Host() step.Host { return in.vm }
 
+// Expect does nothing, where the node's own would run the queries on the node.
+func (inside) Expect(context.Context, ...step.Command) {}
+
 // relay runs $1 and adds its exit status. Proxmox puts output into JSON as if it were text, which
 // only base64 is sure to survive.
 const relay = `export LC_ALL=C PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

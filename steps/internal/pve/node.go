@@ -40,6 +40,11 @@ func (c Client) NodeStatus(ctx context.Context, node string) (NodeStatus, error)
 	return status, err
 }
 
+// ExpectNodeStatus says that [Client.NodeStatus] is about to be called for each of the nodes.
+func (c Client) ExpectNodeStatus(ctx context.Context, nodes []string) {
+	c.expect(ctx, nodes, "/status")
+}
+
 // Bridges lists what a VM's network card can be plugged into on a node, SDN networks included.
 func (c Client) Bridges(ctx context.Context, node string) ([]string, error) {
 	rows, err := get[[]struct {
@@ -89,6 +94,11 @@ func (c Client) Volumes(ctx context.Context, node, storage string) ([]Volume, er
 // GuestVolumes is [Client.Volumes] with those of containers.
 func (c Client) GuestVolumes(ctx context.Context, node, storage string) ([]Volume, error) {
 	return c.volumes(ctx, node, storage, "images", "rootdir")
+}
+
+// ExpectVolumes says that the volumes of a storage are about to be listed on each of the nodes.
+func (c Client) ExpectVolumes(ctx context.Context, nodes []string, storage string) {
+	c.expect(ctx, nodes, "/storage/"+storage+"/content")
 }
 
 func (c Client) volumes(ctx context.Context, node, storage string, contents ...string) ([]Volume, error) {

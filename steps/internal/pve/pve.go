@@ -98,12 +98,23 @@ func (c Client) HostOf(ctx context.Context, cluster Cluster, name string) (strin
 	}
 }
 
+func getCommand(path string, options []string) step.Command {
+	command := step.Exec(slices.Concat([]string{"pvesh", "get", path}, options, []string{"--output-format", "json"})...)
+	command.Timeout, command.Large, command.Shared = patience, true, path == statusPath
+	return command
+}
+
+// expect is [step.Reader.Expect] for the same request to each of some nodes.
+func (c Client) expect(ctx context.Context, nodes []string, below string, options ...string) {
+	for _, node := range nodes {
+		c.r.Expect(ctx, getCommand("/nodes/"+node+below, options))
+	}
+}
+
 // get decodes the answer to "pvesh get".
 func get[T any](ctx context.Context, c Client, path string, options ...string) (T, error) {
 	var answer T
-	command := step.Exec(slices.Concat([]string{"pvesh", "get", path}, options, []string{"--output-format", "json"})...)
-	command.Timeout, command.Large, command.Shared = patience, true, path == statusPath
-	result, err := c.r.Query(ctx, command)
+	result, err := c.r.Query(ctx, getCommand(path, options))
 	if err != nil {
 		return answer, err
 	} else if result.ExitCode != 0 {

@@ -48,6 +48,18 @@ const allRows = "100000"
 
 // Tasks lists a node's tasks, running and ended, the latest first.
 func (c Client) Tasks(ctx context.Context, node string, filter TaskFilter) ([]Task, error) {
+	tasks, err := get[[]Task](ctx, c, "/nodes/"+node+"/tasks", filter.options()...)
+	tasks = slices.DeleteFunc(tasks, func(t Task) bool { return filter.Active && !t.Running() })
+	slices.SortStableFunc(tasks, func(a, b Task) int { return cmp.Compare(b.Start, a.Start) })
+	return tasks, err
+}
+
+// ExpectTasks says that [Client.Tasks] is about to be called for each of the nodes.
+func (c Client) ExpectTasks(ctx context.Context, nodes []string, filter TaskFilter) {
+	c.expect(ctx, nodes, "/tasks", filter.options()...)
+}
+
+func (filter TaskFilter) options() []string {
 	options := []string{"--source", "all", "--limit", allRows}
 	if filter.Active {
 		options[1] = "active"
@@ -61,10 +73,7 @@ func (c Client) Tasks(ctx context.Context, node string, filter TaskFilter) ([]Ta
 	if filter.Since != 0 {
 		options = append(options, "--since", strconv.FormatInt(filter.Since, 10))
 	}
-	tasks, err := get[[]Task](ctx, c, "/nodes/"+node+"/tasks", options...)
-	tasks = slices.DeleteFunc(tasks, func(t Task) bool { return filter.Active && !t.Running() })
-	slices.SortStableFunc(tasks, func(a, b Task) int { return cmp.Compare(b.Start, a.Start) })
-	return tasks, err
+	return options
 }
 
 // Log returns what a task has printed, from a line on. The first is line 0.

@@ -44,11 +44,13 @@ var version = regexp.MustCompile(`version (v\d+\.\d+\.\d+\S*)`)
 
 // Look reads a host's settings and finds its binary, in two round trips.
 func Look(ctx context.Context, r step.Reader) (Host, error) {
+	search := step.Command{Script: hostScript, Shared: true}
+	r.Expect(ctx, search)
 	config, err := ReadConfig(ctx, r)
 	if err != nil {
 		return Host{}, err
 	}
-	result, err := r.Query(ctx, step.Command{Script: hostScript, Shared: true})
+	result, err := r.Query(ctx, search)
 	if err != nil {
 		return Host{}, err
 	} else if err := result.Err("the search for rke2"); err != nil {
