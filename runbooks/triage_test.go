@@ -25,10 +25,10 @@ type triaged struct {
 }
 
 // triage runs it, and requires that it comes to its end and writes nothing on any host.
-func triage(t *testing.T, site *belaytest.Site, cluster *lab.Cluster, vars ...string) triaged {
+func triage(t *testing.T, site *belaytest.Site, cluster *lab.Cluster) triaged {
 	t.Helper()
 	before := writes(cluster)
-	run := triaged{Outcome: site.Run("triage", vars...), t: t}
+	run := triaged{Outcome: site.Run("triage"), t: t}
 	// A unit that keeps restarting writes the same files again and again.
 	if made := slices.DeleteFunc(writes(cluster), func(write string) bool { return slices.Contains(before, write) }); len(made) > 0 {
 		t.Errorf("these were written: %q", made)
@@ -103,6 +103,17 @@ func paste(t *testing.T, site belaytest.Site, line string, known ...string) {
 		return prompt.Yes
 	}
 	site.Run(flags.Arg(2), append(*vars, known...)...).Done()
+}
+
+// obey pastes the commands, but for the next triage. Only a restore is told what the operator knows.
+func (run triaged) obey(site *belaytest.Site, known []string) {
+	for _, command := range run.commands {
+		if strings.Contains(command, "restore-etcd") {
+			paste(run.t, *site, command, known...)
+		} else if !strings.HasPrefix(command, "belay triage") {
+			paste(run.t, *site, command)
+		}
+	}
 }
 
 const (
@@ -188,13 +199,7 @@ func TestTriageNamesEachDrillsFaultsAndItsCommandsMendThem(t *testing.T) {
 			for _, round := range expected.rounds {
 				run := triage(t, site, cluster).is(round)
 				run.Says(expected.says)
-				for _, command := range run.commands {
-					if strings.Contains(command, "restore-etcd") {
-						paste(t, *site, command, expected.known...)
-					} else if !strings.HasPrefix(command, "belay triage") {
-						paste(t, *site, command)
-					}
-				}
+				run.obey(site, expected.known)
 			}
 			if expected.unjudged {
 				return

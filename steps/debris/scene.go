@@ -127,7 +127,8 @@ func (s *scene) listVolumes(ctx context.Context, r step.Reader) {
 			continue
 		} else if storage.Shared {
 			nodes = nodes[:1]
-		} else if storage.Type != pve.RBD {
+		}
+		if storage.Type != pve.RBD {
 			pve.On(r).ExpectVolumes(ctx, nodes, storage.ID)
 		}
 		for _, node := range nodes {
