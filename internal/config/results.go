@@ -87,7 +87,7 @@ func (s *Scope) Status() journal.Status {
 			all = append(all, Result{Status: journal.WouldChange})
 		}
 	}
-	if status := Worst(all); status != journal.Unknown {
+	if status := worst(all); status != journal.Unknown {
 		return status
 	}
 	return journal.WouldChange
@@ -198,8 +198,8 @@ func divide(all []Result, key func(Result) string, describe func([]Result) map[s
 	return cty.ObjectVal(values)
 }
 
-// Worst returns the status that stands for several.
-func Worst(results []Result) journal.Status {
+// worst returns the status that stands for several.
+func worst(results []Result) journal.Status {
 	rising := []journal.Status{
 		journal.Skipped, journal.OK, journal.WouldChange, journal.Changed,
 		journal.Unknown, journal.Paused, journal.Interrupted, journal.Failed,
@@ -217,7 +217,7 @@ func summary(results []Result, withOutputs bool) map[string]cty.Value {
 	if len(results) == 1 && withOutputs {
 		maps.Copy(attributes, results[0].Outputs)
 	}
-	status := Worst(results)
+	status := worst(results)
 	if status == journal.WouldChange {
 		status = journal.Changed
 	}
@@ -288,7 +288,7 @@ func (s *Scope) whyMissing(ref reference, output string) string {
 	}
 	e, name := s.results.find(ref), ref.root+"."+ref.name
 	_, own := e.byHost[s.hostName]
-	switch status := Worst(e.results); {
+	switch status := worst(e.results); {
 	case block.Header().Repeats():
 		return fmt.Sprintf("it has for_each. Write %s.each[KEY].%s, or for one of several hosts %[1]s.each[KEY].hosts[NAME].%[2]s.", name, output)
 	case len(e.results) > 1 && !own:
