@@ -20,7 +20,11 @@ import (
 
 // TestMain puts this binary on the PATH as belay.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"belay": func() { os.Exit(cmd.Main(context.Background(), os.Args[1:])) }})
+	testscript.Main(m, map[string]func(){"belay": func() {
+		status := cmd.Main(context.Background(), os.Args[1:])
+		leaveStatus()
+		os.Exit(status)
+	}})
 }
 
 // TestScripts runs each file in testdata. What they change on "local" stays in their own folder.

@@ -156,7 +156,7 @@ func bareClient(host *realtest.Host, tasks []task) error {
 // each host, and with no facts gathered.
 func playbook(b *testing.B, hosts []*realtest.Host, tasks []task) func() error {
 	// A control socket's path is limited to about 100 bytes, which b.TempDir exceeds.
-	dir, err := os.MkdirTemp("", "ansible")
+	dir, err := os.MkdirTemp("", "ansible") //nolint:usetesting // see above
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -200,9 +200,8 @@ func BenchmarkGigabyte(b *testing.B) {
 				fmt.Sprintf("step \"command\" \"flood\" {\non = \"h\"\nrun = \"yes | head -c 1G\"\nread_only = %t\n}", readOnly))
 			var peak float64
 			for b.Loop() {
-				command := w.belay("run", "test.hcl")
-				timed(b, command.Run)
-				peak = max(peak, peakMegabytes(command))
+				_, megabytes := measured(b, w.belay("run", "test.hcl"))
+				peak = max(peak, megabytes)
 			}
 			b.ReportMetric(peak, "peak-MB")
 		})

@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
+	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -27,8 +26,8 @@ func BenchmarkManyHosts(b *testing.B) {
 			var times []float64
 			var peak float64
 			for b.Loop() {
-				command := w.belay("run", "test.hcl")
-				times, peak = append(times, timed(b, command.Run)), max(peak, peakMegabytes(command))
+				seconds, megabytes := measured(b, w.belay("run", "test.hcl"))
+				times, peak = append(times, seconds), max(peak, megabytes)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(median(times), "s")
@@ -38,8 +37,17 @@ func BenchmarkManyHosts(b *testing.B) {
 }
 
 // fleet starts hosts, a hundred to a practice cluster, and returns the text of their inventory.
+// As on a real site, one known_hosts has them all.
 func fleet(b *testing.B, count int) string {
-	var inventory strings.Builder
+	read := func(path string) string {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			b.Fatal(err)
+		}
+		return string(text)
+	}
+	var inventory, keys strings.Builder
+	knownHosts := filepath.Join(b.TempDir(), "known_hosts")
 	for first := 0; first < count; first += 100 {
 		var hosts []lab.HostSpec
 		for i := range 100 {
@@ -50,11 +58,12 @@ func fleet(b *testing.B, count int) string {
 			b.Fatal(err)
 		}
 		b.Cleanup(cluster.Close)
-		text, err := os.ReadFile(cluster.Inventory())
-		if err != nil {
-			b.Fatal(err)
-		}
-		inventory.Write(text)
+		its := cluster.Workstation().KnownHosts
+		keys.WriteString(read(its))
+		inventory.WriteString(strings.ReplaceAll(read(cluster.Inventory()), its, knownHosts))
+	}
+	if err := os.WriteFile(knownHosts, []byte(keys.String()), 0o600); err != nil {
+		b.Fatal(err)
 	}
 	return inventory.String()
 }
@@ -76,11 +85,27 @@ func timed(b *testing.B, do func() error) (seconds float64) {
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-// peakMegabytes returns the most memory that a finished command had resident.
-func peakMegabytes(command *exec.Cmd) float64 {
-	peak := float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
-	if runtime.GOOS != "darwin" {
-		peak *= 1024
+// peakVariable names a file in which belay, as TestMain runs it, leaves its status on Linux. The
+// peak that wait(2) reports would not do, as it starts from that of the parent.
+const peakVariable = "TEST_STATUS_FILE"
+
+func leaveStatus() {
+	if path := os.Getenv(peakVariable); path != "" {
+		status, _ := os.ReadFile("/proc/self/status")
+		_ = os.WriteFile(path, status, 0o600) // measured notices
 	}
-	return peak / 1e6
+}
+
+// measured runs belay, and returns its time and the most memory that it had resident.
+func measured(b *testing.B, belay *exec.Cmd) (seconds, megabytes float64) {
+	path := filepath.Join(b.TempDir(), "status")
+	belay.Env = append(belay.Env, peakVariable+"="+path)
+	seconds = timed(b, belay.Run)
+	status, _ := os.ReadFile(path)
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	if _, err := fmt.Sscan(peak, &kibibytes); err != nil {
+		b.Skip("memory is measured on Linux")
+	}
+	return seconds, kibibytes * 1024 / 1e6
 }

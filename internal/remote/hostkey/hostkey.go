@@ -56,7 +56,7 @@ func principal(c *sshconfig.Config) string {
 // records returns the lines for a host. As with ssh, lines without a port can vouch for a host on
 // another port that has no key on record, but they cannot accuse it: it may be another machine.
 func (v *Verifier) records(c *sshconfig.Config) (own, portless []record, err error) {
-	all, err := readRecords(slices.Concat(c.UserKnownHosts, c.GlobalKnownHosts))
+	all, err := readRecords(slices.Concat(c.UserKnownHosts, c.GlobalKnownHosts), slices.Compact([]string{recordName(c), principal(c)})...)
 	if err != nil {
 		return nil, nil, &Error{err}
 	}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -39,17 +40,18 @@ func (r record) place() string { return fmt.Sprintf("%s:%d", r.file, r.line) }
 
 func (r record) holds(key ssh.PublicKey) bool { return bytes.Equal(r.key.Marshal(), key.Marshal()) }
 
-// readRecords returns the records of the files that exist. One that cannot be read is an error, as
-// it may hold the very key that the host no longer has.
-func readRecords(files []string) ([]record, error) {
+// readRecords returns the records for any of the names, from the files that exist. One that cannot
+// be read is an error, as it may hold the very key that the host no longer has.
+func readRecords(files []string, names ...string) ([]record, error) {
 	var records []record
+	wanted := func(r record) bool { return slices.ContainsFunc(names, r.matches) }
 	for _, file := range files {
 		data, err := os.ReadFile(file)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 			return nil, fmt.Errorf("cannot check the host's key: %w", err)
 		}
 		for i, line := range strings.Split(string(data), "\n") {
-			if r, ok := parseRecord(line); ok {
+			if r, ok := parseRecord(line, wanted); ok {
 				r.file, r.line = file, i+1
 				records = append(records, r)
 			}
@@ -58,7 +60,9 @@ func readRecords(files []string) ([]record, error) {
 	return records, nil
 }
 
-func parseRecord(line string) (r record, ok bool) {
+// parseRecord decodes a key only if the line's patterns are wanted, as each of a thousand hosts
+// reads the lines of all the others.
+func parseRecord(line string, wanted func(record) bool) (r record, ok bool) {
 	fields := strings.Fields(line)
 	if len(fields) > 0 && fields[0][0] == '@' {
 		r.marker, fields = fields[0][1:], fields[1:]
@@ -66,11 +70,13 @@ func parseRecord(line string) (r record, ok bool) {
 	if len(fields) < 3 || fields[0][0] == '#' {
 		return r, false
 	}
+	if r.patterns = strings.Split(fields[0], ","); !wanted(r) {
+		return r, false
+	}
 	blob, err := base64.StdEncoding.DecodeString(fields[2])
 	if err == nil {
 		r.key, err = ssh.ParsePublicKey(blob)
 	}
-	r.patterns = strings.Split(fields[0], ",")
 	return r, err == nil
 }
 
@@ -84,7 +90,7 @@ func (r record) matches(name string) bool {
 			continue
 		}
 		pattern, negated := strings.CutPrefix(strings.ToLower(pattern), "!")
-		if ok, _ := path.Match(literalBrackets.Replace(pattern), name); ok {
+		if globMatches(pattern, name) {
 			if negated {
 				return false
 			}
@@ -92,6 +98,14 @@ func (r record) matches(name string) bool {
 		}
 	}
 	return matched
+}
+
+func globMatches(pattern, name string) bool {
+	if !strings.ContainsAny(pattern, "*?") {
+		return pattern == name
+	}
+	ok, _ := path.Match(literalBrackets.Replace(pattern), name) // no pattern is malformed without brackets
+	return ok
 }
 
 func hashMatches(hashed, name string) bool {

@@ -105,7 +105,7 @@ func (r *replacement) edit(text string, add bool) string {
 
 // without returns a line less the host's names, or nothing if it has no others.
 func (r *replacement) without(line string) string {
-	entry, ok := parseRecord(line)
+	entry, ok := parseRecord(line, func(record) bool { return true })
 	if !ok || entry.marker != plain {
 		return line
 	} else if entry.holds(r.key) {

@@ -30,7 +30,7 @@ func newWire(conn net.Conn) *wire {
 	})
 	go func() {
 		defer w.fail()
-		buffer := make([]byte, 64<<10)
+		buffer := make([]byte, 16<<10) // a larger one is most of what an idle connection costs
 		for {
 			n, err := conn.Read(buffer)
 			if n > 0 && w.first.Load() == nil {
