@@ -101,7 +101,7 @@ locals {
 
 locals {
   nfs_fails = flatten([for speaker, pods in check.mounts.hosts : [
-    for name, node in local.read : name if hosts[name].cluster == hosts[speaker].cluster && contains(pods.nfs_fails, node.node_name)
+    for name, node in local.read : name if hosts[name].cluster == hosts[speaker].cluster && contains(pods.nfs_fails, node.node)
   ] if pods.status == "failed"])
 }
 
@@ -165,7 +165,7 @@ locals {
 check "assert" "reachable" {
   on        = local.down
   condition = check.login.hosts[host.name].status == "ok"
-  message   = check.key.hosts[host.name].status == "ok" ? "it answers, but belay cannot log in and run a command" : "it does not answer"
+  message   = check.key.hosts[host.name].status == "ok" ? "it answers, but belay cannot log in and run a command" : "it cannot be reached"
   fix       = local.reach
 }
 
@@ -259,7 +259,7 @@ check "longhorn_healthy" "longhorn" {
   message = "Longhorn is not healthy"
   fix = length(self.wiped) == 0 || local.revive != "" ? local.remedy : format(
     "If a disk is only not mounted, mount it. If it was wiped:\nbelay run rejoin-node --var node=%s",
-    join(",", [for name, node in local.read : name if contains(local.mates, name) && contains(self.wiped, node.node_name)]),
+    join(",", [for name, node in local.read : name if contains(local.mates, name) && contains(self.wiped, node.node)]),
   )
 }
 

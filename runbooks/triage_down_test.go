@@ -88,7 +88,7 @@ func TestAHostThatHangsIsNotTriedTwice(t *testing.T) {
 		near, _ := net.Pipe()
 		return near, nil
 	}
-	if site.Run("triage").Failed("hung: it does not answer"); dials != 1 {
+	if site.Run("triage").Failed("hung: it cannot be reached"); dials != 1 {
 		t.Errorf("it was dialled %d times", dials)
 	}
 }

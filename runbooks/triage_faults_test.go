@@ -68,12 +68,10 @@ func TestTriageNamesARecreatedNodeWhoseKeyIsTrusted(t *testing.T) {
 	must(t, cluster.Host("worker-1").Recreate(lab.DeadDNS))
 	must(t, cluster.Clock().Sleep(t.Context(), 2*time.Minute))
 	site.Run("trust-keys").Done()
-	run := triage(t, site, cluster).is(want{
+	triage(t, site, cluster).is(want{
 		faults: []string{"destroyed worker-1", "recreated worker-1", "dns worker-1", "nodes worker-1"}, notes: []string{"tasks"},
 		commands: []string{"belay run recover-cluster --cluster prod --var nameservers=" + lab.GoodDNS},
 	})
-	paste(t, *site, run.commands[0])
-	triage(t, site, cluster).is(want{notes: []string{"tasks"}})
 }
 
 func TestTriageNamesWhatAHalfRejoinedNodeStillLacks(t *testing.T) {

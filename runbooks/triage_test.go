@@ -29,8 +29,11 @@ func triage(t *testing.T, site *belaytest.Site, cluster *lab.Cluster) triaged {
 	t.Helper()
 	before := writes(cluster)
 	run := triaged{Outcome: site.Run("triage"), t: t}
-	// A unit that keeps restarting writes the same files again and again.
-	if made := slices.DeleteFunc(writes(cluster), func(write string) bool { return slices.Contains(before, write) }); len(made) > 0 {
+	// RKE2 and Longhorn go on with their own work meanwhile.
+	theirs := func(write string) bool {
+		return slices.Contains(before, write) || strings.Contains(write, " /var/lib/longhorn") || strings.Contains(write, " /var/lib/rancher")
+	}
+	if made := slices.DeleteFunc(writes(cluster), theirs); len(made) > 0 {
 		t.Errorf("these were written: %q", made)
 	}
 	if run.Err != nil {

@@ -96,7 +96,9 @@ func (p *Printer) render(e journal.Event) string {
 	case *journal.Danger:
 		return p.danger(e, body)
 	case *journal.Progress:
-		return p.advance(e, body)
+		if text := p.advance(e, body); !p.Brief {
+			return text
+		}
 	case *journal.Answer:
 		return p.answer(e, body)
 	case *journal.StepStarted:
