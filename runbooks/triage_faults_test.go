@@ -164,3 +164,24 @@ func TestTriageAsksForNameserversThatNoNodeShows(t *testing.T) {
 		commands: []string{"belay run fix-dns --var hosts=worker-1 --var probe=get.rke2.io"},
 	}).Says("so this asks")
 }
+
+func TestTriageOffersNoRunWhereOnlyAResetWouldHelp(t *testing.T) {
+	t.Parallel()
+	options := lab.Options{Hosts: []lab.HostSpec{proxmoxNode("pve1"), proxmoxNode("pve2")}, RKE2: []lab.RKE2Spec{{Cluster: "prod"}}}
+	for i, name := range []string{"server-1", "server-2"} {
+		host := rke2Node(name, "prod")
+		host.VMID = 201 + i
+		options.Hosts = append(options.Hosts, host)
+		options.Proxmox.Guests = append(options.Proxmox.Guests, pve.GuestSpec{
+			VMID: host.VMID, Name: name, Node: options.Hosts[i].Name, Config: map[string]string{"agent": "1"},
+		})
+	}
+	site, cluster := labsite.Start(t, options)
+	must(t, cluster.Host("server-2").Recreate())
+	site.Run("trust-keys").Done()
+	cluster.Proxmox().LoseQuorum()
+	run := triage(t, site, cluster)
+	if !slices.Equal(run.commands, []string{"belay describe etcd_reset"}) || run.faults[0] != "proxmox" || !slices.Contains(run.faults, "recreated server-2") {
+		t.Errorf("triage finds %q, and advises %q:\n%s", run.faults, run.commands, run.Screen)
+	}
+}
