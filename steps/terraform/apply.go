@@ -18,7 +18,9 @@ func applyKind() step.Kind {
 		Details: `It shows the plan's changes and asks. A plan that deletes, replaces or wipes needs --approve terraform_apply:ROOT, where ROOT is the name of the terraform block, or else the folder. The state is backed up first. A plan whose file or state has changed since is not applied.
 
 The apply runs as a job, and outlives belay. Only its progress is shown: the whole output, which may hold secrets, goes to a private file whose path is printed.`,
-		Example: `step "terraform_apply" "apply" {
+		Example: `step "terraform_plan" "gate" { save = true }
+
+step "terraform_apply" "apply" {
   file   = step.gate.file
   sha256 = step.gate.sha256
 }`,
