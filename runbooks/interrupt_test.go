@@ -49,8 +49,8 @@ func TestRunbooksSurviveInterruption(t *testing.T) {
 			}
 			tried[name] = true
 			earlier := scenario.Runs[:i]
-			if scenario.Name == "node-upkeep" {
-				earlier = nil // its runs do not need each other
+			if scenario.Independent {
+				earlier = nil
 			}
 			sample := 2
 			if len(scenario.RKE2) > 0 { // these runs are long, and their kinds have trials of their own

@@ -66,6 +66,28 @@ func (o *Outcome) Says(texts ...string) *Outcome {
 	return o
 }
 
+// Reads is [Outcome.Says] for text that the screen may have wrapped. What begins with "!" must not
+// be there.
+func (o *Outcome) Reads(texts ...string) *Outcome {
+	o.t.Helper()
+	screen := strings.Join(strings.Fields(o.Screen), " ")
+	for _, text := range texts {
+		if negated, absent := strings.CutPrefix(text, "!"); strings.Contains(screen, negated) == absent {
+			o.fatal("the screen fails %q", text)
+		}
+	}
+	return o
+}
+
+// Untouched requires that the run began no write.
+func (o *Outcome) Untouched() *Outcome {
+	o.t.Helper()
+	if slices.ContainsFunc(o.Events, func(e journal.Event) bool { _, is := e.Body.(*journal.WriteStarted); return is }) {
+		o.fatal("something was written")
+	}
+	return o
+}
+
 // Steps requires exactly these ends of steps, each "STEP HOST STATUS" or "STEP[ITEM] HOST STATUS",
 // in any order.
 func (o *Outcome) Steps(want ...string) *Outcome {

@@ -136,7 +136,8 @@ func nodeUpkeep() Scenario {
 			{Runbook: "rebuild-node", Vars: []string{"node=worker-1"}, Approve: []string{"terraform_apply:" + homelab}},
 			{Runbook: "rolling-reboot", Vars: []string{"hosts=server-1,worker-2"}},
 		},
-		Judge: judgeNodeUpkeep,
+		Independent: true,
+		Judge:       judgeNodeUpkeep,
 	}
 }
 

@@ -18,6 +18,8 @@ type Scenario struct {
 	Break func(*Cluster) error
 	// Runs are the remedy, in order.
 	Runs []Run
+	// Independent says that none of the runs needs those before it.
+	Independent bool
 	// Judge examines the simulated world itself, and may reboot it. The error is
 	// for a judge that could not finish, and not for a world that is unwell.
 	Judge func(context.Context, *Cluster) ([]Verdict, error)

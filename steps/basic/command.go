@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func commandKind() step.Kind {
@@ -50,23 +51,22 @@ type commandFinding = step.Finding[step.None, commandOutputs]
 var envName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func (c command) Validate() []step.Mistake {
-	var mistakes []step.Mistake
-	add := func(arg, reason string) { mistakes = append(mistakes, step.Mistake{Arg: arg, Reason: reason}) }
+	var found valid.Mistakes
 	if c.ReadOnly && c.Reverse.Source != "" {
-		add("undo", "A read_only command changes nothing, so there is nothing to undo.")
+		found.Add("undo", "A read_only command changes nothing, so there is nothing to undo.")
 	}
 	if c.ReadOnly && c.Unless.Source != "" {
-		add("unless", "A read_only command always runs. Use when to skip it.")
+		found.Add("unless", "A read_only command always runs. Use when to skip it.")
 	}
 	if len(c.OKCodes) == 0 || slices.Min(c.OKCodes) < 0 || slices.Max(c.OKCodes) > 255 {
-		add("ok_codes", "Give at least one exit status, each from 0 to 255.")
+		found.Add("ok_codes", "Give at least one exit status, each from 0 to 255.")
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
 		if !envName.MatchString(name) {
-			add("env", fmt.Sprintf("%q is not a variable's name: use letters, digits and underscores.", name))
+			found.Add("env", "%q is not a variable's name: use letters, digits and underscores.", name)
 		}
 	}
-	return mistakes
+	return found
 }
 
 func (c command) Inspect(ctx context.Context, r step.Reader) (commandFinding, error) {

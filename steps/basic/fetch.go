@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func fetchKind() step.Kind {
@@ -49,14 +51,14 @@ type fetchPlan struct {
 type fetchFinding = step.Finding[fetchPlan, fetchOutputs]
 
 func (f fetch) Validate() []step.Mistake {
-	var found mistakes
+	var found valid.Mistakes
 	switch {
 	case f.Path != nil && f.Run != nil:
-		found.add("run", "Give path or run, not both.")
+		found.Add("run", "Give path or run, not both.")
 	case f.Path == nil && f.Run == nil:
-		found.add("path", "Say what to fetch: a file with path, or a command's output with run.")
+		found.Add("path", "Say what to fetch: a file with path, or a command's output with run.")
 	case f.Path != nil && !path.IsAbs(*f.Path):
-		found.add("path", "Give an absolute path, such as \"/var/log/syslog\".")
+		found.Add("path", "Give an absolute path, such as \"/var/log/syslog\".")
 	}
 	return found
 }
@@ -89,7 +91,7 @@ func (f fetch) Inspect(ctx context.Context, r step.Reader) (fetchFinding, error)
 	case err != nil:
 		return found, err
 	case source.Type == step.Absent:
-		found.Refuse(what+" does not exist", "")
+		found.Refuse(what+" does not exist", "Correct the path, or skip this host with when.")
 	case source.Type != step.Regular:
 		found.Refuse(what+" is not a regular file", "To fetch a folder, pack it: run = \"tar -cz "+step.Quote(what)+"\"")
 	case found.Plan.Large || source.SHA256 != have.SHA256:
@@ -184,7 +186,8 @@ func (f fetch) transfer(ctx context.Context, w step.Writer, plan fetchPlan) erro
 	if err := save(nil, result.Text()); err != nil {
 		return err
 	}
-	return runRepeatable(ctx, w, "remove the collected output", step.Exec("rm", "-f", "--", result.Text()))
+	_, err = must.Ensure(ctx, w, "remove the collected output", step.Exec("rm", "-f", "--", result.Text()))
+	return err
 }
 
 // originNote returns the file that says which host the copy came from. It returns "" if the

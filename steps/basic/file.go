@@ -11,6 +11,8 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/edit"
+	"github.com/belay-run/belay/steps/internal/fault"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func fileKind() step.Kind {
@@ -67,28 +69,28 @@ var (
 )
 
 func (f file) Validate() []step.Mistake {
-	var found mistakes
+	var found valid.Mistakes
 	if !path.IsAbs(f.Path) || strings.HasSuffix(f.Path, "/") {
-		found.add("path", "Give the absolute path of a file, such as \"/etc/motd\".")
+		found.Add("path", "Give the absolute path of a file, such as \"/etc/motd\".")
 	}
 	if f.Content != nil && f.Source != nil {
-		found.add("source", "Give content or source, not both.")
+		found.Add("source", "Give content or source, not both.")
 	}
 	if f.Absent && (f.hasContent() || f.Mode != nil || f.Owner != "" || f.Group != "") {
-		found.add("absent", "A file that is removed takes no content, source, mode, owner or group.")
+		found.Add("absent", "A file that is removed takes no content, source, mode, owner or group.")
 	}
 	if f.Mode != nil && !octalMode.MatchString(*f.Mode) {
-		found.add("mode", "Write the mode as three or four octal digits in quotes, such as \"0644\".")
+		found.Add("mode", "Write the mode as three or four octal digits in quotes, such as \"0644\".")
 	}
 	user, group, both := strings.Cut(f.Owner, ":")
 	if f.Owner != "" && (!accountName.MatchString(user) || both && !accountName.MatchString(group)) {
-		found.add("owner", "Write the owner as \"user\" or \"user:group\".")
+		found.Add("owner", "Write the owner as \"user\" or \"user:group\".")
 	}
 	if f.Group != "" && !accountName.MatchString(f.Group) {
-		found.add("group", "Write the name or the number of one group.")
+		found.Add("group", "Write the name or the number of one group.")
 	}
 	if f.Group != "" && both {
-		found.add("group", "The owner names a group already. Give it in one place.")
+		found.Add("group", "The owner names a group already. Give it in one place.")
 	}
 	return found
 }
@@ -175,7 +177,7 @@ func (f file) applySwap(ctx context.Context, w step.Writer, s swap) error {
 			return err
 		}
 		if wanted.Type != step.Regular || !s.Secret && wanted.SHA256 != s.To.SHA256 {
-			return changedSinceInspected("the new content of " + s.Path)
+			return fault.Changed("the new content of " + s.Path)
 		}
 		if f.Source != nil {
 			content.From = &step.FileSource{Host: step.Local, Path: string(*f.Source)}
@@ -226,11 +228,4 @@ func (f file) outputs(now step.FileInfo) fileOutputs {
 		outputs.Size, outputs.SHA256 = now.Size, now.SHA256
 	}
 	return outputs
-}
-
-func changedSinceInspected(what string) error {
-	return &step.Problem{
-		Reason: what + " has changed since it was inspected",
-		Fix:    "Find out what changed it, then run the step again.",
-	}
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 // access is a file's mode and owner. What is left out matches any file.
@@ -115,12 +117,13 @@ func (c accessChange) Apply(ctx context.Context, w step.Writer, _ step.None) (st
 		return step.None{}, err
 	}
 	if !expected {
-		return step.None{}, changedSinceInspected(c.Path)
+		return step.None{}, fault.Changed(c.Path)
 	}
 	// chmod comes last, because chown clears the set-id bits.
 	script := step.Quote("chmod", c.To.octal(), c.Path)
 	if c.To.Owner != c.From.Owner || c.To.Group != c.From.Group {
 		script = step.Quote("chown", c.To.Owner+":"+c.To.Group, c.Path) + " && " + script
 	}
-	return step.None{}, runRepeatable(ctx, w, "set the mode and owner of "+c.Path, step.Sh(script))
+	_, err = must.Ensure(ctx, w, "set the mode and owner of "+c.Path, step.Sh(script))
+	return step.None{}, err
 }

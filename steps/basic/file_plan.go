@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/edit"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 // planContent plans to give the file its content, and with it its mode and owner.
@@ -129,7 +130,7 @@ func (f file) findObstacles(ctx context.Context, r step.Reader, report *step.Rep
 	}
 
 	wanted := f.access()
-	obstacles, err := query(ctx, r, "the look at "+at, step.Sh(obstaclesScript, folder, named(wanted.Owner), named(wanted.Group)))
+	obstacles, err := must.Query(ctx, r, "the look at "+at, step.Sh(obstaclesScript, folder, named(wanted.Owner), named(wanted.Group)))
 	for obstacle := range strings.FieldsSeq(obstacles) {
 		switch obstacle {
 		case "folder":

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 // maxCopySize bounds the copy kept for rollback, which must not fill a root disk.
@@ -63,7 +65,7 @@ stamp "$1"`
 
 // survey returns the host's folder for what rollback needs, and the file's stamp.
 func (s swap) survey(ctx context.Context, r step.Reader) (undoFolder, stamp string, err error) {
-	text, err := query(ctx, r, "stat "+s.Path, step.Sh(surveyScript, s.Path))
+	text, err := must.Query(ctx, r, "stat "+s.Path, step.Sh(surveyScript, s.Path))
 	undoFolder, stamp, _ = strings.Cut(text, "\n")
 	return undoFolder, stamp, err
 }
@@ -118,7 +120,7 @@ func (s swap) keep(ctx context.Context, w step.Writer) error {
 	case err != nil:
 		return err
 	case result.ExitCode == stampDiffers:
-		return changedSinceInspected(s.Path)
+		return fault.Changed(s.Path)
 	case result.ExitCode != 0:
 		return &step.Problem{
 			Reason: fmt.Sprintf("%s was left as it is, because what rollback needs could not be saved", s.Path),
@@ -163,10 +165,10 @@ func (s swap) apply(ctx context.Context, w step.Writer, content step.FileWrite, 
 			return err
 		}
 		if !kept {
-			return changedSinceInspected(s.Folder)
+			return fault.Changed(s.Folder)
 		}
 		if s = saved; s.To.SHA256 != hash {
-			return changedSinceInspected("the new content of " + s.Path)
+			return fault.Changed("the new content of " + s.Path)
 		}
 	}
 	return s.put(ctx, w, s.To, content)
@@ -179,11 +181,13 @@ func (s swap) put(ctx context.Context, w step.Writer, v version, content step.Fi
 	case err != nil:
 		return err
 	case !s.From.matches(now) && !s.To.matches(now):
-		return changedSinceInspected(s.Path)
+		return fault.Changed(s.Path)
 	case v.absent():
-		return runRepeatable(ctx, w, "remove "+s.Path, step.Exec("rm", "-f", "--", s.Path))
+		_, err = must.Ensure(ctx, w, "remove "+s.Path, step.Exec("rm", "-f", "--", s.Path))
+		return err
 	case v.Link != "":
-		return runRepeatable(ctx, w, "link "+s.Path, step.Exec("ln", "-sfn", "--", v.Link, s.Path))
+		_, err = must.Ensure(ctx, w, "link "+s.Path, step.Exec("ln", "-sfn", "--", v.Link, s.Path))
+		return err
 	}
 	content.Path, content.Secret = s.Path, s.Secret
 	content.Mode, content.Owner, content.Group = v.Mode, v.Owner, v.Group

@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/edit"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 func (s swap) undo() (step.Task, error) {
@@ -107,5 +108,6 @@ func (u swapUndo) Apply(ctx context.Context, w step.Writer, plan swapUndoPlan) (
 	if s.Folder == "" {
 		return step.None{}, nil
 	}
-	return step.None{}, runRepeatable(ctx, w, "remove what was kept of "+s.Path, step.Exec("rm", "-f", "--", s.hashesPath(), s.copyPath()))
+	_, err = must.Ensure(ctx, w, "remove what was kept of "+s.Path, step.Exec("rm", "-f", "--", s.hashesPath(), s.copyPath()))
+	return step.None{}, err
 }

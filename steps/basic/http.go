@@ -55,21 +55,21 @@ var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 func (h httpCheck) Validate() []step.Mistake {
 	found := validateWithin(h.Within)
 	if u, err := url.Parse(h.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		found.add("url", "Give a whole URL, such as \"https://192.0.2.21:6443/readyz\".")
+		found.Add("url", "Give a whole URL, such as \"https://192.0.2.21:6443/readyz\".")
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Headers)) {
 		if !headerName.MatchString(name) || strings.ContainsAny(h.Headers[name], "\r\n\x00") {
-			found.add("headers", "The header %q needs a plain name and a value of one line; trimspace() removes a final newline.", name)
+			found.Add("headers", "The header %q needs a plain name and a value of one line; trimspace() removes a final newline.", name)
 		}
 	}
 	if slices.ContainsFunc(h.OKCodes, func(status int) bool { return status < 100 || status > 599 }) {
-		found.add("ok_codes", "Each status is a number from 100 to 599.")
+		found.Add("ok_codes", "Each status is a number from 100 to 599.")
 	}
 	if h.Method == "HEAD" && (h.Contains != "" || h.Body != "") {
-		found.add("method", "HEAD has no body either way. Use GET, or leave out body and contains.")
+		found.Add("method", "HEAD has no body either way. Use GET, or leave out body and contains.")
 	}
 	if h.Insecure && h.CA != "" {
-		found.add("insecure", "With insecure, no certificate is checked against ca. Give one of the two.")
+		found.Add("insecure", "With insecure, no certificate is checked against ca. Give one of the two.")
 	}
 	return found
 }

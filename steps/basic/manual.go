@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func manualKind() step.Kind {
@@ -23,9 +24,9 @@ type manual struct {
 }
 
 func (m manual) Validate() []step.Mistake {
-	var found mistakes
+	var found valid.Mistakes
 	if strings.TrimSpace(m.Instructions) == "" {
-		found.add("instructions", "Say what the operator is to do.")
+		found.Add("instructions", "Say what the operator is to do.")
 	}
 	return found
 }

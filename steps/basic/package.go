@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/packages"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func packageKind() step.Kind {
@@ -66,27 +68,27 @@ func (p packageSet) names() []string {
 func (p packageSet) removes() bool { return p.State == "absent" }
 
 func (p packageSet) Validate() []step.Mistake {
-	var found mistakes
+	var found valid.Mistakes
 	arg := "name"
 	switch {
 	case p.Name != nil && p.Names != nil:
-		found.add("names", "Give name or names, not both.")
+		found.Add("names", "Give name or names, not both.")
 	case p.Name == nil && p.Names == nil:
-		found.add("name", "Say which package with name, or which ones with names.")
+		found.Add("name", "Say which package with name, or which ones with names.")
 	case p.Names != nil:
 		arg = "names"
 	}
 	for _, name := range p.names() {
 		if !packageName.MatchString(name) || packageFile.MatchString(name) {
-			found.add(arg, "%q is not the name of a package. Give a plain name, such as \"nfs-common\".", name)
+			found.Add(arg, "%q is not the name of a package. Give a plain name, such as \"nfs-common\".", name)
 		}
 	}
 	switch {
 	case p.Version == "":
 	case p.Names != nil || p.removes():
-		found.add("version", "A version goes with one package to install: give it with name.")
+		found.Add("version", "A version goes with one package to install: give it with name.")
 	case !packageVersion.MatchString(p.Version):
-		found.add("version", "Give one exact version, such as \"1:2.6.2-4\".")
+		found.Add("version", "Give one exact version, such as \"1:2.6.2-4\".")
 	}
 	return found
 }
@@ -173,7 +175,7 @@ func (p packageSet) Apply(ctx context.Context, w step.Writer, plan packagePlan) 
 	if p.removes() {
 		name = "remove " + strings.Join(plan.Request.Names, ", ")
 	}
-	if err := runRepeatable(ctx, w, name, plan.Manager.Change(plan.Request, len(plan.Removals) > 0)); err != nil {
+	if _, err := must.Ensure(ctx, w, name, plan.Manager.Change(plan.Request, len(plan.Removals) > 0)); err != nil {
 		return packageOutputs{}, err
 	}
 	found, err := p.look(ctx, w)

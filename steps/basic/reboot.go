@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func rebootKind() step.Kind {
@@ -48,10 +50,10 @@ const (
 
 func (b reboot) Validate() []step.Mistake { return validateWithin(b.Within) }
 
-func validateWithin(within time.Duration) mistakes {
-	var found mistakes
+func validateWithin(within time.Duration) valid.Mistakes {
+	var found valid.Mistakes
 	if within <= 0 {
-		found.add("within", "Give a time above zero, such as \"30s\" or \"10m\".")
+		found.Add("within", "Give a time above zero, such as \"30s\" or \"10m\".")
 	}
 	return found
 }
@@ -62,7 +64,7 @@ func (reboot) Inspect(ctx context.Context, r step.Reader) (step.Finding[rebootPl
 		found.Refuse("belay does not reboot the machine that it runs on", "Name the host to reboot with on.")
 		return found, nil
 	}
-	id, err := query(ctx, r, readBootID, step.Sh(readBootID))
+	id, err := must.Query(ctx, r, readBootID, step.Sh(readBootID))
 	if err != nil {
 		return found, err
 	}

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/systemd"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func serviceKind() step.Kind {
@@ -94,15 +96,15 @@ func isTrue(b *bool) bool  { return b != nil && *b }
 func isFalse(b *bool) bool { return b != nil && !*b }
 
 func (s service) Validate() []step.Mistake {
-	var found mistakes
+	var found valid.Mistakes
 	if !unitName.MatchString(s.Name) {
-		found.add("name", "Give the name of one unit, such as \"rke2-agent\" or \"fstrim.timer\".")
+		found.Add("name", "Give the name of one unit, such as \"rke2-agent\" or \"fstrim.timer\".")
 	}
 	if isTrue(s.Masked) && s.mustBeStartable() {
-		found.add("masked", "A masked unit can be neither started nor enabled.")
+		found.Add("masked", "A masked unit can be neither started nor enabled.")
 	}
 	if s.Settle < 0 {
-		found.add("settle", "Give a time such as \"5s\", or \"0s\" not to wait.")
+		found.Add("settle", "Give a time such as \"5s\", or \"0s\" not to wait.")
 	}
 	return found
 }
@@ -254,7 +256,7 @@ func (s service) watch(ctx context.Context, r step.Reader, started systemd.Unit)
 
 // unitFailure explains a failure with the unit's last lines in the journal, if they can be read.
 func unitFailure(ctx context.Context, r step.Reader, unit, reason, output string) error {
-	if log, err := query(ctx, r, "journalctl", step.Exec("journalctl", "--no-pager", "-q", "-n", "15", "-u", unit)); err == nil {
+	if log, err := must.Query(ctx, r, "journalctl", step.Exec("journalctl", "--no-pager", "-q", "-n", "15", "-u", unit)); err == nil {
 		output = step.Result{Stdout: step.Bytes(output), Stderr: step.Bytes(log)}.Output()
 	}
 	return &step.Problem{Reason: reason, Output: output, Fix: "Read more of its log: " + step.Quote("journalctl", "-e", "-u", unit)}

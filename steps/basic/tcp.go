@@ -43,10 +43,10 @@ var hostName = regexp.MustCompile(`^[\w:][\w:.%-]*$`)
 func (t tcp) Validate() []step.Mistake {
 	found := validateWithin(t.Within)
 	if !hostName.MatchString(t.Host) {
-		found.add("host", "Give a host name or an IP address, with no brackets.")
+		found.Add("host", "Give a host name or an IP address, with no brackets.")
 	}
 	if t.Port < 1 || t.Port > math.MaxUint16 {
-		found.add("port", "Give a port from 1 to 65535.")
+		found.Add("port", "Give a port from 1 to 65535.")
 	}
 	return found
 }

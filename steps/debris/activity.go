@@ -31,6 +31,17 @@ func activityTasks(ctx context.Context, api pve.Client, cluster pve.Cluster) ([]
 	return slices.DeleteFunc(all, func(t pve.Task) bool { return slices.Contains(idleTasks, t.Type) }), nil
 }
 
+// activityNow returns the cluster and its tasks, and adds a refusal for each node whose tasks are unknown.
+func activityNow(ctx context.Context, api pve.Client, report *step.Report) (pve.Cluster, []pve.Task, error) {
+	cluster, err := api.Quorate(ctx)
+	if err != nil {
+		return cluster, nil, err
+	}
+	refuseUnseenActivity(report, cluster)
+	tasks, err := activityTasks(ctx, api, cluster)
+	return cluster, tasks, err
+}
+
 // activityNames reports whether a task's id names a guest, as "101", "101@ceph" and
 // "100-scsi0>101-scsi1" all name 101.
 func activityNames(task pve.Task, vmid int) bool {
@@ -44,7 +55,7 @@ func activityText(task pve.Task) string {
 
 // refuseActivity adds a refusal for a task. consequence goes on from "and".
 func refuseActivity(report *step.Report, task pve.Task, consequence string) {
-	report.Refuse(activityText(task)+", and "+consequence, fmt.Sprintf("Wait for it. On %s: pvenode task log %s", task.Node, step.Quote(task.UPID)))
+	report.Refuse(activityText(task)+", and "+consequence, task.Advice())
 }
 
 // refuseUnseenActivity adds a refusal for each node that is offline.
@@ -52,18 +63,6 @@ func refuseUnseenActivity(report *step.Report, cluster pve.Cluster) {
 	for _, node := range cluster.Names(false) {
 		report.Refuse(node+" is offline, so what runs there is unknown", "Bring it back. It may only be cut off, and still at work.")
 	}
-}
-
-// activityProblem returns the refusals of a look just before a write as that Apply's error, or nil.
-func activityProblem(report step.Report) error {
-	if len(report.Refusals) == 0 {
-		return nil
-	}
-	problem := report.Refusals[0]
-	for _, other := range report.Refusals[1:] {
-		problem.Reason += "; " + other.Reason
-	}
-	return &problem
 }
 
 // storageProcess is a program that may be working on a storage with no task to show for it.

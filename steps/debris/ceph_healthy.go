@@ -10,6 +10,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/pve"
 	"github.com/belay-run/belay/steps/internal/rbd"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func cephHealthyKind() step.Kind {
@@ -40,10 +41,10 @@ type cephOutputs struct {
 var cephCode = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
 
 func (c cephHealthy) Validate() []step.Mistake {
-	var found mistakes
+	var found valid.Mistakes
 	for _, code := range c.Ignore {
 		if !cephCode.MatchString(code) {
-			found.add("ignore", `%q is no code of a health check. Write it as "ceph health detail" does, such as "OSDMAP_FLAGS".`, code)
+			found.Add("ignore", `%q is no code of a health check. Write it as "ceph health detail" does, such as "OSDMAP_FLAGS".`, code)
 		}
 	}
 	return found

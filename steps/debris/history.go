@@ -5,17 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
 const (
-	cloneTask   = "qmclone"
 	createTask  = "qmcreate"
 	destroyTask = "qmdestroy"
 
@@ -34,16 +30,8 @@ type deed struct {
 	unread bool
 }
 
-func (d deed) subject() int {
-	id, _, _ := strings.Cut(string(d.ID), "@") // a volume's task has "101@ceph"
-	vmid, _ := strconv.Atoi(id)
-	return vmid
-}
-
-func (d deed) started() time.Time { return time.Unix(int64(d.Start), 0).UTC() }
-
 func (d deed) String() string {
-	return fmt.Sprintf("%s by %s on %s at %s", d.Type, d.Who(), d.Node, d.started().Format("2006-01-02 15:04Z"))
+	return fmt.Sprintf("%s by %s on %s at %s", d.Type, d.Who(), d.Node, d.Started().Format("2006-01-02 15:04Z"))
 }
 
 // history is the tasks of all nodes, the latest first.
@@ -58,15 +46,12 @@ func readHistory(ctx context.Context, api pve.Client, cluster pve.Cluster, filte
 		tasks, err := api.Tasks(ctx, node, filter)
 		unread = errors.Join(unread, err)
 		for _, task := range tasks {
-			h = append(h, deed{Task: task, unread: task.Type == cloneTask})
+			h = append(h, deed{Task: task, unread: task.Type == pve.CloneTask})
 		}
 	}
 	slices.SortStableFunc(h, func(a, b deed) int { return cmp.Compare(b.Start, a.Start) })
 	return h, errors.Join(unread, h.readClones(ctx, api, 0))
 }
-
-// cloneTarget finds the new id in a clone's log. Before Proxmox 9 only some storages print it.
-var cloneTarget = regexp.MustCompile(`(?:with ID |\bvm-)(\d+)`)
 
 // readClones reads the logs of the clones that run, and of so many that have ended.
 func (h history) readClones(ctx context.Context, api pve.Client, ended int) error {
@@ -76,19 +61,11 @@ func (h history) readClones(ctx context.Context, api pve.Client, ended int) erro
 		} else if !d.Running() {
 			ended--
 		}
-		log, err := api.Log(ctx, d.Task, 0)
+		made, err := api.Cloned(ctx, d.Task)
 		if err != nil {
 			return err
 		}
-		h[i].unread = false
-		for _, line := range log {
-			match := cloneTarget.FindStringSubmatch(line)
-			// "create full clone of drive …" names the source's volume, which may bear any id.
-			if match != nil && match[1] != string(d.ID) && !strings.HasPrefix(line, "create ") {
-				h[i].made, _ = strconv.Atoi(match[1])
-				break
-			}
-		}
+		h[i].made, h[i].unread = made, false
 	}
 	return nil
 }
@@ -98,7 +75,7 @@ func (h history) readClones(ctx context.Context, api pve.Client, ended int) erro
 func (h history) about(vmid int, lock string) history {
 	var found history
 	for _, d := range h {
-		if d.subject() == vmid || d.made == vmid || lock == "clone" && d.Type == cloneTask && d.made == 0 && !d.Succeeded() {
+		if d.Guest() == vmid || d.made == vmid || lock == "clone" && d.Type == pve.CloneTask && d.made == 0 && !d.Succeeded() {
 			found = append(found, d)
 		}
 	}
@@ -117,19 +94,19 @@ func (h history) running() (deed, bool) { return h.find(deed.Running) }
 // birth returns the latest task that made a guest. h is about that guest.
 func (h history) birth(vmid int) (deed, bool) {
 	return h.find(func(d deed) bool {
-		return d.Type == createTask || d.Type == "qmrestore" || d.Type == cloneTask && d.subject() != vmid && !d.unread
+		return d.Type == createTask || d.Type == "qmrestore" || d.Type == pve.CloneTask && d.Guest() != vmid && !d.unread
 	})
 }
 
 // useSince returns a task after which a guest may hold somebody's data. h is about that guest.
 func (h history) useSince(birth deed) (deed, bool) {
 	since := birth.Start
-	if birth.Type == cloneTask && birth.made == 0 { // it may have made another, and this guest be older
+	if birth.Type == pve.CloneTask && birth.made == 0 { // it may have made another, and this guest be older
 		predecessor, _ := h.find(func(d deed) bool { return d.Type == destroyTask && d.Succeeded() })
 		since = predecessor.Start
 	}
 	return h.find(func(d deed) bool {
-		harmless := d.UPID == birth.UPID || d.Type == cloneTask && !d.Succeeded() || strings.Contains(d.Status, "is locked") ||
+		harmless := d.UPID == birth.UPID || d.Type == pve.CloneTask && !d.Succeeded() || strings.Contains(d.Status, "is locked") ||
 			slices.Contains([]string{"qmconfig", "resize", "qmstop", "imgdel", "vzdump", destroyTask}, d.Type)
 		return d.Start >= since && !harmless
 	})

@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func orphansKind() step.Kind {
@@ -69,9 +71,9 @@ type orphansOutputs struct {
 type orphansFinding = step.Finding[step.None, orphansOutputs]
 
 func (o orphans) Validate() []step.Mistake {
-	var found mistakes
+	var found valid.Mistakes
 	if o.VMID != 0 {
-		found.vmid("vmid", o.VMID)
+		found.VMID("vmid", o.VMID)
 	}
 	return found
 }
@@ -115,11 +117,7 @@ func (o orphans) conclude(found orphansFinding, s *scene, all []*dossier) (orpha
 	}
 	switch {
 	case o.Gate && len(s.gaps) > 0:
-		problem := &step.Problem{Reason: "nothing is proven, since " + strings.Join(found.Outputs.Unread, ",\nand "), Seen: table}
-		if detailed, ok := errors.AsType[*step.Problem](errors.Join(s.gaps...)); ok {
-			problem.Output, problem.Fix = detailed.Output, detailed.Fix
-		}
-		return found, problem
+		return found, fault.Detailed(step.Problem{Reason: "nothing is proven, since " + strings.Join(found.Outputs.Unread, ",\nand "), Seen: table}, errors.Join(s.gaps...))
 	case o.Gate && tally[isDebris]+tally[isDead] > 0:
 		found.Refusals = []step.Problem{{Reason: "something is left over: " + found.Summary, Seen: table, Fix: "See what would be done: belay plan reconcile"}}
 	case o.Gate && tally[isUnknown] > 0:
@@ -142,7 +140,7 @@ func outputsOf(s *scene, all []*dossier) orphansOutputs {
 		Dead: map[string]rootAddress{}, Affected: map[string]rootAddress{}, Unread: []string{}, Roots: append([]string{}, s.roots...),
 	}
 	for _, gap := range s.gaps {
-		out.Unread = append(out.Unread, firstLine(gap))
+		out.Unread = append(out.Unread, fault.FirstLine(gap))
 	}
 	for _, d := range all {
 		out.Rows = append(out.Rows, rowOf(d))

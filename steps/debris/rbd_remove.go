@@ -11,9 +11,11 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/census"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 	"github.com/belay-run/belay/steps/internal/rbd"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func rbdRemoveKind() step.Kind {
@@ -56,12 +58,12 @@ var (
 )
 
 func (m rbdRemove) Validate() []step.Mistake {
-	var found mistakes
+	var found valid.Mistakes
 	if !imageVolume.MatchString(m.Volume) {
-		found.add("volume", `Give a storage and an image, such as "vmdisks:vm-203-disk-0".`)
+		found.Add("volume", `Give a storage and an image, such as "vmdisks:vm-203-disk-0".`)
 	}
 	if m.Grace < time.Minute {
-		found.add("grace", `Give a minute or more, such as "168h". To delete at once, set permanent = true.`)
+		found.Add("grace", `Give a minute or more, such as "168h". To delete at once, set permanent = true.`)
 	}
 	return found
 }
@@ -162,13 +164,8 @@ func (m rbdRemove) refuseUse(ctx context.Context, r step.Reader, client rbd.Clie
 // refuseUseInProxmox reads tasks before configurations: a task that ends in between has by then
 // written its disks into one.
 func (m rbdRemove) refuseUseInProxmox(ctx context.Context, r step.Reader, name string, report *step.Report) error {
-	api, volume := pve.On(r), pve.Volume(m.Volume)
-	cluster, err := api.Quorate(ctx)
-	if err != nil {
-		return err
-	}
-	refuseUnseenActivity(report, cluster)
-	tasks, err := activityTasks(ctx, api, cluster)
+	volume := pve.Volume(m.Volume)
+	_, tasks, err := activityNow(ctx, pve.On(r), report)
 	if err != nil {
 		return err
 	}
@@ -178,11 +175,7 @@ func (m rbdRemove) refuseUseInProxmox(ctx context.Context, r step.Reader, name s
 		}
 	}
 
-	storages, err := pve.ReadStorages(ctx, r)
-	if err != nil {
-		return err
-	}
-	guests, err := census.Take(ctx, r, storages)
+	guests, _, err := takeCensus(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -216,7 +209,7 @@ func (m rbdRemove) Apply(ctx context.Context, w step.Writer, plan imagePlan) (im
 	var report step.Report
 	if err := m.refuseUse(ctx, w, client, plan.Name, *image, &report); err != nil {
 		return outputs, err
-	} else if err := activityProblem(report); err != nil {
+	} else if err := fault.Of(report); err != nil {
 		return outputs, err
 	}
 

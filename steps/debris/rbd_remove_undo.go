@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 func (m rbdRemove) Undo(plan imagePlan) (step.Task, error) {
@@ -50,9 +51,6 @@ func (u imageRestore) Apply(ctx context.Context, w step.Writer, _ step.None) (st
 	if err != nil {
 		return step.None{}, err
 	}
-	result, err := w.To(u.image.Store.Host).Run(ctx, "restore "+u.image.Name, client.Command("trash", "restore", u.image.ID))
-	if err != nil {
-		return step.None{}, err
-	}
-	return step.None{}, result.Err("rbd trash restore")
+	_, err = must.Run(ctx, w.To(u.image.Store.Host), "restore "+u.image.Name, client.Command("trash", "restore", u.image.ID))
+	return step.None{}, err
 }

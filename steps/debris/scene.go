@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/census"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/pve"
 	"github.com/belay-run/belay/steps/internal/rbd"
 )
@@ -169,11 +170,8 @@ func volumesOn(ctx context.Context, r step.Reader, storage pve.StorageConfig, no
 
 // lockedStorages returns the ids of the storages that have a cluster lock.
 func lockedStorages(ctx context.Context, r step.Reader, storages pve.StorageConfigs) ([]string, error) {
-	result, err := r.Query(ctx, step.Sh(`[ ! -e "$1" ] || ls -1 "$1"`, "/etc/pve/priv/lock"))
-	if err == nil {
-		err = result.Err("listing the cluster's locks")
-	}
-	names := strings.Fields(result.Text())
+	listing, err := must.Query(ctx, r, "listing the cluster's locks", step.Sh(`[ ! -e "$1" ] || ls -1 "$1"`, lockFolder))
+	names := strings.Fields(listing)
 	return slices.DeleteFunc(storages.IDs(), func(id string) bool { return !slices.Contains(names, "storage-"+id) }), err
 }
 
@@ -190,4 +188,13 @@ func (s *scene) open(ctx context.Context, r step.Reader, volume pve.Volume) (ima
 	}
 	watchers, err := client.Watchers(ctx, census.Name(volume))
 	return opened{err, info.SnapshotCount, watchers}
+}
+
+func takeCensus(ctx context.Context, r step.Reader) (*census.Census, pve.StorageConfigs, error) {
+	storages, err := pve.ReadStorages(ctx, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	all, err := census.Take(ctx, r, storages)
+	return all, storages, err
 }

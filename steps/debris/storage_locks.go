@@ -42,7 +42,7 @@ func (storageLocks) Inspect(ctx context.Context, r step.Reader) (found step.Find
 		stale, err := judgeLock(ctx, r, storageUnlock{Storage: storage}, &found.Report)
 		if err != nil {
 			return found, err
-		} else if stale && lockableID.MatchString(storage) {
+		} else if stale && pve.IsStorageID(storage) {
 			found.Outputs.Stale = append(found.Outputs.Stale, storage)
 		}
 	}

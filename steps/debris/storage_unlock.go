@@ -3,11 +3,11 @@ package debris
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -43,16 +43,16 @@ const (
 	lockEvery  = 5 * time.Second
 )
 
-var lockableID = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9._-]*[a-zA-Z0-9]$`)
-
 func (u storageUnlock) Validate() []step.Mistake {
-	if !lockableID.MatchString(u.Storage) {
+	if !pve.IsStorageID(u.Storage) {
 		return []step.Mistake{{Arg: "storage", Reason: `Give a storage's id, such as "vmdisks".`}}
 	}
 	return nil
 }
 
-func (u storageUnlock) path() string { return "/etc/pve/priv/lock/storage-" + u.Storage }
+const lockFolder = "/etc/pve/priv/lock"
+
+func (u storageUnlock) path() string { return lockFolder + "/storage-" + u.Storage }
 
 // lockState is one look at a lock. The zero value is no lock.
 type lockState struct {
@@ -159,12 +159,7 @@ func (u storageUnlock) refuseFile(report *step.Report) {
 // refuseHolders names whatever could hold the lock, which does not itself say who took it.
 func (u storageUnlock) refuseHolders(ctx context.Context, r step.Reader, report *step.Report) error {
 	api := pve.On(r)
-	cluster, err := api.Quorate(ctx)
-	if err != nil {
-		return err
-	}
-	refuseUnseenActivity(report, cluster)
-	tasks, err := activityTasks(ctx, api, cluster)
+	cluster, tasks, err := activityNow(ctx, api, report)
 	if err != nil {
 		return err
 	}
@@ -225,7 +220,7 @@ func (u storageUnlock) Apply(ctx context.Context, w step.Writer, plan storageUnl
 		var report step.Report
 		if err := u.refuseHolders(ctx, w, &report); err != nil {
 			return step.None{}, err
-		} else if err := activityProblem(report); err != nil {
+		} else if err := fault.Of(report); err != nil {
 			return step.None{}, err
 		}
 

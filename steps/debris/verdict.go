@@ -12,6 +12,8 @@ import (
 	"github.com/belay-run/belay/steps/internal/census"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
+
+	"github.com/belay-run/belay/steps/internal/fault"
 )
 
 // verdict is how an id stands. Only isDebris and isDead let anything be removed.
@@ -182,7 +184,7 @@ func (s *scene) unfinished(d *dossier, past history) (evidence string, proven bo
 	wanted := slices.ContainsFunc(d.declared, func(c claim) bool { return c.name != "" && c.name == d.guest.Name() })
 	birth, born := past.birth(d.vmid)
 	brokenOff := born && !birth.Succeeded() &&
-		(lock == "clone" && birth.Type == cloneTask || lock == "create" && birth.Type == createTask && len(d.guest.References) == 0)
+		(lock == "clone" && birth.Type == pve.CloneTask || lock == "create" && birth.Type == createTask && len(d.guest.References) == 0)
 	use, used := past.useSince(birth)
 	const adopt = "the configuration has it and the state does not, but %s: import it, or destroy it yourself"
 	switch {
@@ -328,7 +330,7 @@ func (s *scene) sift(d *dossier) {
 		case !wasOpened:
 			d.verdict, d.unopened = isUnknown, append(d.unopened, v.volume)
 		case image.err != nil:
-			d.say(isUnknown, "%s is listed, and cannot be opened: %s", v.volume, firstLine(image.err))
+			d.say(isUnknown, "%s is listed, and cannot be opened: %s", v.volume, fault.FirstLine(image.err))
 		case len(image.watchers) > 0:
 			d.say(isBusy, "%s is open at %s", v.volume, image.watchers[0].Address)
 		case image.snapshots > 0 && attached:
@@ -342,9 +344,4 @@ func (s *scene) sift(d *dossier) {
 	if d.removable() && len(d.images) > 0 {
 		d.note("nothing refers to, or has open, %s", phrase.List(d.images))
 	}
-}
-
-func firstLine(err error) string {
-	line, _, _ := strings.Cut(err.Error(), "\n")
-	return line
 }

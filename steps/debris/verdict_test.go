@@ -188,9 +188,9 @@ func TestALockCountsOnlyWithTheTaskThatLeftIt(t *testing.T) {
 		"half restored":        {"lock: create", history{task("qmrestore", "100", killed, 2), task(createTask, "100", killed, 1)}, isUnmanaged},
 		"locked with disks":    {"lock: create\nscsi0: a:vm-100-disk-0", history{task(createTask, "100", killed, 1)}, isUnmanaged},
 		"a start was refused":  {"lock: create", history{task("qmstart", "100", "VM is locked (create)", 2), task(createTask, "100", killed, 1)}, isDebris},
-		"older than the clone": {"lock: clone", history{task(cloneTask, "9000", killed, 2), task("qmstart", "100", "OK", 1)}, isUnmanaged},
+		"older than the clone": {"lock: clone", history{task(pve.CloneTask, "9000", killed, 2), task("qmstart", "100", "OK", 1)}, isUnmanaged},
 		"an id used before": {
-			"lock: clone", history{task(cloneTask, "9000", killed, 3), task(destroyTask, "100", "OK", 2), task("qmstart", "100", "OK", 1)}, isDebris,
+			"lock: clone", history{task(pve.CloneTask, "9000", killed, 3), task(destroyTask, "100", "OK", 2), task("qmstart", "100", "OK", 1)}, isDebris,
 		},
 	} {
 		here, err := census.New([]census.Guest{census.NewGuest(100, "pve1", false, c.config)}, nil)

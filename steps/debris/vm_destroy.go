@@ -12,9 +12,12 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/census"
+	"github.com/belay-run/belay/steps/internal/fault"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 	"github.com/belay-run/belay/steps/internal/rbd"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func destroyKind() step.Kind {
@@ -60,18 +63,9 @@ func fingerprint(g census.Guest) string {
 }
 
 func (d destroy) Validate() []step.Mistake {
-	var found mistakes
-	found.vmid("vmid", d.VMID)
+	var found valid.Mistakes
+	found.VMID("vmid", d.VMID)
 	return found
-}
-
-func takeCensus(ctx context.Context, r step.Reader) (*census.Census, pve.StorageConfigs, error) {
-	storages, err := pve.ReadStorages(ctx, r)
-	if err != nil {
-		return nil, nil, err
-	}
-	all, err := census.Take(ctx, r, storages)
-	return all, storages, err
 }
 
 func (d destroy) Inspect(ctx context.Context, r step.Reader) (destroyFinding, error) {
@@ -145,7 +139,7 @@ func (d destroy) requireUnwanted(ctx context.Context, api pve.Client, report *st
 	}
 	replicated, err := api.Replications(ctx)
 	for _, reason := range cherished(guest, listed, all, replicated) {
-		report.Refuse(fmt.Sprintf("%s stays: %s", guest, reason), "")
+		report.Refuse(fmt.Sprintf("%s stays: %s", guest, reason), "If it can go, change that in Proxmox first, or destroy it by hand.")
 	}
 	return err
 }
@@ -205,13 +199,13 @@ func requireClosed(ctx context.Context, r step.Reader, report *step.Report, stor
 		if err != nil {
 			return err
 		} else if len(watchers) > 0 {
-			report.Refuse(fmt.Sprintf("%s is open at %s", volume, watchers[0].Address), "")
+			report.Refuse(fmt.Sprintf("%s is open at %s", volume, watchers[0].Address), "See what runs there. A client that has crashed is dropped after 30 seconds.")
 		}
 		clones, err := client.Children(ctx, census.Name(volume))
 		if err != nil {
 			return err
 		} else if len(clones) > 0 {
-			report.Refuse(fmt.Sprintf("%s has the clones %s", volume, phrase.List(clones)), "")
+			report.Refuse(fmt.Sprintf("%s has the clones %s", volume, phrase.List(clones)), "They need it until they are flattened or deleted.")
 		}
 	}
 	return nil
@@ -239,7 +233,7 @@ func (d destroy) warnOfImages(ctx context.Context, r step.Reader, report *step.R
 		images, err := volumesOn(ctx, r, storage, "")
 		images = slices.DeleteFunc(images, func(v pve.Volume) bool { return v.Owner() != d.VMID })
 		if err != nil {
-			report.Warn("whether %s has images of VM %d is unknown: %s", id, d.VMID, firstLine(err))
+			report.Warn("whether %s has images of VM %d is unknown: %s", id, d.VMID, fault.FirstLine(err))
 		} else if len(images) > 0 {
 			report.Warn("these still bear its id, and reconcile can remove them: %s", phrase.List(images))
 		}
@@ -295,10 +289,8 @@ func (d destroy) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (de
 		return destroyOutputs{}, err
 	}
 	out := destroyOutputs{Backup: fmt.Sprintf("%s/vm-%d-%s.conf", keep, d.VMID, plan.Fingerprint)}
-	save := step.Exec("cp", plan.File, out.Backup)
-	save.Repeatable = true
-	if result, err := node.Run(ctx, fmt.Sprintf("save the configuration of VM %d", d.VMID), save); err != nil || result.ExitCode != 0 {
-		return out, cmp.Or(err, result.Err("cp"))
+	if _, err := must.Ensure(ctx, node, fmt.Sprintf("save the configuration of VM %d", d.VMID), step.Exec("cp", plan.File, out.Backup)); err != nil {
+		return out, err
 	}
 
 	all, storages, err := takeCensus(ctx, node)
@@ -312,9 +304,9 @@ func (d destroy) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (de
 	if plan.Locked {
 		args = append(args, "--skiplock", "1")
 	}
-	result, err := node.Run(ctx, fmt.Sprint("destroy VM ", d.VMID), step.Sh(destroyScript, args...))
-	if err != nil || result.ExitCode != 0 {
-		return out, cmp.Or(err, result.Err("qm destroy"))
+	result, err := must.Run(ctx, node, fmt.Sprint("destroy VM ", d.VMID), step.Sh(destroyScript, args...))
+	if err != nil {
+		return out, err
 	}
 
 	// qm destroy succeeds even when it could not remove a disk.

@@ -9,7 +9,10 @@ import (
 	"strconv"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func vmUnlockKind() step.Kind {
@@ -61,8 +64,8 @@ var lockLeftovers = map[string]string{
 func leftBy(lock string) string { return cmp.Or(lockLeftovers[lock], "its work half done") }
 
 func (u vmUnlock) Validate() []step.Mistake {
-	var found mistakes
-	found.vmid("vmid", u.VMID)
+	var found valid.Mistakes
+	found.VMID("vmid", u.VMID)
 	return found
 }
 
@@ -76,12 +79,8 @@ func (u vmUnlock) Inspect(ctx context.Context, r step.Reader) (found step.Findin
 	if err != nil {
 		return found, err
 	}
-	guest, exists := guests.Find(u.VMID)
+	guest, exists := guests.RequireVM(&found.Report, u.VMID)
 	if !exists {
-		found.Refuse(fmt.Sprintf("the cluster has no VM %d", u.VMID), "List the guests: pvesh get /cluster/resources --type vm")
-		return found, nil
-	} else if guest.Type != pve.VM {
-		found.Refuse(guest.String()+" is no VM", "Containers are the business of pct.")
 		return found, nil
 	}
 	file, err := api.ConfigFile(ctx, guest.Node, u.VMID)
@@ -122,7 +121,7 @@ func (u vmUnlock) Inspect(ctx context.Context, r step.Reader) (found step.Findin
 
 func (u vmUnlock) mayHold(task pve.Task, lock string) bool {
 	return activityNames(task, u.VMID) ||
-		lock == "clone" && task.Type == "qmclone" ||
+		lock == "clone" && task.Type == pve.CloneTask ||
 		lock == "backup" && task.Type == "vzdump" && task.ID == ""
 }
 
@@ -147,7 +146,7 @@ func (u vmUnlock) Apply(ctx context.Context, w step.Writer, plan vmUnlockPlan) (
 	// qm unlock checks nothing, and a resumed run may come here days after it looked.
 	found, err := u.Inspect(ctx, w)
 	outputs := vmUnlockOutputs{Lock: plan.Lock, Leftovers: leftBy(plan.Lock), Snapshots: found.Outputs.Snapshots}
-	if err = cmp.Or(err, activityProblem(found.Report)); err != nil || found.Satisfied() {
+	if err = cmp.Or(err, fault.Of(found.Report)); err != nil || found.Satisfied() {
 		return outputs, err
 	} else if found.Plan != plan {
 		return outputs, &step.Problem{
@@ -155,11 +154,8 @@ func (u vmUnlock) Apply(ctx context.Context, w step.Writer, plan vmUnlockPlan) (
 			Expected: plan.String(), Seen: found.Plan.String(),
 		}
 	}
-	result, err := w.To(plan.Host).Run(ctx, fmt.Sprint("unlock VM ", u.VMID), step.Exec("qm", "unlock", strconv.Itoa(u.VMID)))
-	if err != nil {
-		return outputs, err
-	}
-	return outputs, result.Err("qm unlock")
+	_, err = must.Run(ctx, w.To(plan.Host), fmt.Sprint("unlock VM ", u.VMID), step.Exec("qm", "unlock", strconv.Itoa(u.VMID)))
+	return outputs, err
 }
 
 func (p vmUnlockPlan) String() string {

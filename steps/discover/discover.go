@@ -2,7 +2,6 @@
 package discover
 
 import (
-	"errors"
 	"net/netip"
 	"strings"
 
@@ -22,13 +21,4 @@ func firstAddress(texts ...string) string {
 		}
 	}
 	return ""
-}
-
-// brief returns an error with the last line of its output, which is where a program says why.
-func brief(err error) string {
-	if problem, ok := errors.AsType[*step.Problem](err); ok && problem.Output != "" {
-		output := strings.TrimSpace(problem.Output)
-		return err.Error() + ": " + output[strings.LastIndexByte(output, '\n')+1:]
-	}
-	return err.Error()
 }

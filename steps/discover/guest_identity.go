@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/survey"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/kubectl"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
@@ -45,7 +46,7 @@ func (g guestIdentity) Inspect(ctx context.Context, r step.Reader) (found step.F
 	}
 	switch {
 	case err != nil:
-		id.Unseen = brief(err)
+		id.Unseen = fault.Brief(err)
 		found.Warn("it could not be looked into: %s", id.Unseen)
 	case id.Role == "":
 		found.Summary = "it has joined no cluster"
@@ -67,7 +68,7 @@ func (g guestIdentity) enter(ctx context.Context, r step.Reader, id *survey.Iden
 		return nil, fmt.Errorf("the inventory gives %s no vars.vmid", r.Host().Name)
 	}
 	interfaces, err := pve.On(r.On(nodes[0].Name)).Interfaces(ctx, g.Node, r.Host().VMID)
-	if err != nil && strings.Contains(brief(err), "guest agent is not running") {
+	if err != nil && strings.Contains(fault.Brief(err), "guest agent is not running") {
 		return nil, &step.Problem{Reason: "its guest agent is not running"}
 	}
 	id.Addresses = addressesOf(interfaces, g.MACs) // a command may work where this has not
@@ -116,7 +117,7 @@ func identify(ctx context.Context, r step.Reader, id *survey.Identity) error {
 	if own.EtcdData || own.Token != "" {
 		id.Role = survey.Server
 		if id.Members, err = members(ctx, r); err != nil {
-			id.Unlisted = brief(err)
+			id.Unlisted = fault.Brief(err)
 		}
 	}
 	return nil

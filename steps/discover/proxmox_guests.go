@@ -12,6 +12,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/survey"
 	"github.com/belay-run/belay/steps/internal/census"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 	"github.com/belay-run/belay/steps/internal/tf"
@@ -46,7 +47,7 @@ func (guestList) Inspect(ctx context.Context, r step.Reader) (found step.Finding
 	}
 	configured, err := census.Take(ctx, r, nil)
 	if err != nil {
-		site.Unread, configured = append(site.Unread, "the guests' settings: "+brief(err)), new(census.Census)
+		site.Unread, configured = append(site.Unread, "the guests' settings: "+fault.Brief(err)), new(census.Census)
 	}
 	for _, guest := range listed {
 		settings, _ := configured.Guest(int(guest.VMID))
@@ -54,7 +55,7 @@ func (guestList) Inspect(ctx context.Context, r step.Reader) (found step.Finding
 	}
 	for _, block := range r.Site().Terraform {
 		if err := addState(ctx, r, site, block.Name); err != nil {
-			site.Unread = append(site.Unread, "what Terraform knows: "+brief(err))
+			site.Unread = append(site.Unread, "what Terraform knows: "+fault.Brief(err))
 		}
 	}
 	found.Summary = phrase.Count(len(site.Nodes), "node") + " and " + phrase.Count(len(site.Guests), "guest")

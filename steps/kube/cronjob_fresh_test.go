@@ -39,18 +39,18 @@ func TestCronJobFreshSaysWhy(t *testing.T) {
 	w := start(t, spec, server("s1"), agent("w1"))
 	w.lab.Age(day)
 	w.pass(time.Minute)
-	untouched(t, w.Run(it("cronjob_fresh", "w1", "")).Done(), "9 of 9 CronJobs on time")
+	w.Run(it("cronjob_fresh", "w1", "")).Done().Untouched().Reads("9 of 9 CronJobs on time")
 	for _, c := range cases {
 		w.kubectl("patch cronjob " + c.name + " -p '" + c.patch + "'")
 	}
 	w.lab.Age(3 * day)
 	w.pass(3 * time.Minute)
 	for _, c := range cases {
-		says(t, w.Run(it("cronjob_fresh", "s1", `name = "`+c.name+`"`)).Failed().Hides("in-the-environment"), c.says...)
+		w.Run(it("cronjob_fresh", "s1", `name = "`+c.name+`"`)).Failed().Hides("in-the-environment").Reads(c.says...)
 	}
 	w.Clock = door.SystemClock{} // which is days behind the cluster's
-	says(t, w.Run(it("cronjob_fresh", "s1", `ignore = ["default/late"]`)).Failed(), "default/failing last succeeded 3 days ago", "default/swept", "!default/well", "!default/late")
-	says(t, w.Run(it("cronjob_fresh", "s1", `max_age = "96h"`)).Done(), "CronJob default/paused is suspended")
+	w.Run(it("cronjob_fresh", "s1", `ignore = ["default/late"]`)).Failed().Reads("default/failing last succeeded 3 days ago", "default/swept", "!default/well", "!default/late")
+	w.Run(it("cronjob_fresh", "s1", `max_age = "96h"`)).Done().Reads("CronJob default/paused is suspended")
 }
 
 func TestCronJobFreshOfOneThatNeverRan(t *testing.T) {
@@ -61,10 +61,10 @@ func TestCronJobFreshOfOneThatNeverRan(t *testing.T) {
 	w.lab.Age(3 * day)
 	check := func(args string) string { return it("cronjob_fresh", "s1", args) }
 	w.Run(check(`namespace = "default"`)).Done()
-	says(t, w.Run(check(`name = "by-hand"; max_age = "26h"`)).Failed(), "has never succeeded, and was made 3 days ago", "it never ran on its schedule")
-	says(t, w.Run(check("")).Failed(), `CronJob other/garbled: the schedule "nightly" cannot be understood`)
-	says(t, w.Run(check(`name = "nwe"`)).Failed(), "no CronJob matches")
+	w.Run(check(`name = "by-hand"; max_age = "26h"`)).Failed().Reads("has never succeeded, and was made 3 days ago", "it never ran on its schedule")
+	w.Run(check("")).Failed().Reads(`CronJob other/garbled: the schedule "nightly" cannot be understood`)
+	w.Run(check(`name = "nwe"`)).Failed().Reads("no CronJob matches")
 	w.Run(check(`name = "default/new"`)).Rejected("is not a name")
 	w.lab.Host("s1").PowerOff()
-	says(t, w.Run(check("")).Failed(), "!on time")
+	w.Run(check("")).Failed().Reads("!on time")
 }

@@ -40,7 +40,7 @@ func (c realCluster) cronJobs(t *testing.T) {
 
 	job := strings.TrimPrefix(c.Must(t, "kubectl get jobs -o name | grep /stuck"), "job.batch/")
 	equal(t, "the Job's name", job, fmt.Sprint("stuck-", due.Unix()/60))
-	says(t, c.Run(it("cronjob_fresh", "node", "")).Failed().Hides("in-the-environment"),
+	c.Run(it("cronjob_fresh", "node", "")).Failed().Hides("in-the-environment").Reads(
 		"!default/good",
 		"default/stuck last succeeded 37 days ago (the limit is 2 days): Job "+job+" has not ended",
 		"keeps the next from starting; its pod is in ImagePullBackOff for backup:1.O", "kubectl -n default delete job "+job,

@@ -12,7 +12,7 @@ import (
 // longhorn is here to share the API server. The test plays longhorn-manager, and there is no webhook.
 func (c realCluster) longhorn(t *testing.T) {
 	repair, healthy := it("longhorn_disk", "node", ""), it("longhorn_healthy", "node", "")
-	untouched(t, c.Run(repair).Done(), "the cluster has no Longhorn")
+	c.Run(repair).Done().Untouched().Reads("the cluster has no Longhorn")
 
 	for plural, kind := range map[string]string{"nodes": "Node", "volumes": "Volume", "replicas": "Replica"} {
 		c.create(t, fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]s.longhorn.io},
@@ -35,9 +35,9 @@ func (c realCluster) longhorn(t *testing.T) {
 		replica("n1", "old"))
 	c.host.Must(t, `mkdir -p /var/lib/longhorn/replicas; printf '{"diskUUID":"new"}' >/var/lib/longhorn/longhorn-disk.cfg
 		echo 'LABEL=data /var/lib/longhorn ext4 nofail 0 2' >>/etc/fstab`)
-	untouched(t, c.Run(repair).Failed(), "nothing is mounted at /var/lib/longhorn")
+	c.Run(repair).Failed().Untouched().Reads("nothing is mounted at /var/lib/longhorn")
 	c.host.Must(t, `mount -t tmpfs data /var/lib/longhorn; printf '{"diskUUID":"new"}' >/var/lib/longhorn/longhorn-disk.cfg`)
-	untouched(t, c.Run(repair).Failed(), "volume v has no healthy replica outside n1")
+	c.Run(repair).Failed().Untouched().Reads("volume v has no healthy replica outside n1")
 
 	c.create(t, replica("n2", "other"))
 	statuses := map[journal.Text]string{"remove the disks": `null`, "add the disks back": `{"diskUUID": "new", ` + isReady + `}`}
@@ -49,5 +49,5 @@ func (c realCluster) longhorn(t *testing.T) {
 	c.Run(repair).Done().Steps("it node changed")
 	equal(t, "the disk and the annotations", c.field(t, "nodes.longhorn.io n1", "{.spec.disks.d}{.metadata.annotations}"), settings)
 	equal(t, "the replicas", c.field(t, "replicas.longhorn.io", "{.items[*].metadata.name}"), "v-n2")
-	says(t, c.Run(healthy).Done(), "volume v is detached, with 1 of 2 replicas healthy")
+	c.Run(healthy).Done().Reads("volume v is detached, with 1 of 2 replicas healthy")
 }

@@ -137,9 +137,9 @@ func (n nfsOptions) requireNFS(report *step.Report, class *storageClass, volumes
 		report.Refuse(n.StorageClass+" is a class of Longhorn's, which takes options for NFS from its parameter nfsOptions",
 			"Parameters cannot be changed. Make a new class, with all the options in nfsOptions: they replace Longhorn's defaults.")
 	case other >= 0:
-		report.Refuse(fmt.Sprintf("volume %s of the class %s is not NFS, as far as belay can tell", volumes[other].Name, n.StorageClass), "")
+		report.Refuse(fmt.Sprintf("volume %s of the class %s is not NFS, as far as belay can tell", volumes[other].Name, n.StorageClass), "Name a class whose volumes are all NFS, or set in = \"nfsmount.conf\".")
 	case len(volumes) == 0 && !strings.Contains(class.Provisioner, "nfs"):
-		report.Refuse(fmt.Sprintf("nothing shows that the class %s, of the provisioner %s, is NFS", n.StorageClass, class.Provisioner), "")
+		report.Refuse(fmt.Sprintf("nothing shows that the class %s, of the provisioner %s, is NFS", n.StorageClass, class.Provisioner), "If it is, set in = \"nfsmount.conf\", which reaches every NFS mount on the node.")
 	default:
 		return true
 	}

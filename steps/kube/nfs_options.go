@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/edit"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/packages"
 )
 
@@ -65,25 +66,24 @@ var (
 )
 
 func (n nfsOptions) Validate() []step.Mistake {
-	mistakes := checkName("storage_class", n.StorageClass)
-	add := func(arg, reason string) { mistakes = append(mistakes, step.Mistake{Arg: arg, Reason: reason}) }
+	found := checkName("storage_class", n.StorageClass)
 	for i, option := range n.Options {
 		if !mountOption.MatchString(option) {
-			add("options", fmt.Sprintf(`%q is not one mount option. Write a list such as ["nfsvers=4.1", "hard"].`, option))
+			found.Add("options", `%q is not one mount option. Write a list such as ["nfsvers=4.1", "hard"].`, option)
 		} else if displaced(option, n.Options[:i]) {
-			add("options", fmt.Sprintf("%q contradicts an option before it.", option))
+			found.Add("options", "%q contradicts an option before it.", option)
 		}
 	}
 	switch {
 	case len(n.Options) == 0:
 	case n.In == inClass && n.StorageClass == "":
-		add("storage_class", `Name the StorageClass that gets the options, or set in = "nfsmount.conf" or "fstab".`)
+		found.Add("storage_class", `Name the StorageClass that gets the options, or set in = "nfsmount.conf" or "fstab".`)
 	case n.In == inFstab && !strings.HasPrefix(n.MountPoint, "/"):
-		add("mount_point", "Give the absolute mount point of the line in fstab.")
+		found.Add("mount_point", "Give the absolute mount point of the line in fstab.")
 	case n.In == inClass && n.MountPoint != "":
-		add("mount_point", `It goes only with in = "fstab".`)
+		found.Add("mount_point", `It goes only with in = "fstab".`)
 	}
-	return mistakes
+	return found
 }
 
 func (n nfsOptions) Inspect(ctx context.Context, r step.Reader) (nfsFinding, error) {
@@ -162,19 +162,12 @@ func (nfsOptions) Apply(ctx context.Context, w step.Writer, plan nfsPlan) (nfsOu
 		return outputs, err
 	}
 	// One dead repository fails the refresh, and the package may well be in another.
-	refresh := plan.Manager.Refresh()
-	refresh.Repeatable = true
-	if _, err := w.Run(ctx, "refresh the package indexes", refresh); err != nil {
+	if _, err := w.Run(ctx, "refresh the package indexes", plan.Manager.Refresh()); err != nil {
 		return outputs, err
 	}
 	name := clientPackage[plan.Manager]
-	install := plan.Manager.Change(packages.Request{Names: []string{name}}, false)
-	install.Repeatable = true
-	result, err := w.Run(ctx, "install "+name, install)
-	if err != nil {
-		return outputs, err
-	}
-	return outputs, result.Err("the command to install " + name)
+	_, err := must.Ensure(ctx, w, "install "+name, plan.Manager.Change(packages.Request{Names: []string{name}}, false))
+	return outputs, err
 }
 
 func (p nfsPlan) setOptions(ctx context.Context, w step.Writer) error {

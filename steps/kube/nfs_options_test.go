@@ -24,17 +24,17 @@ func TestOptionsReachTheClassAndItsVolumes(t *testing.T) {
 		return strings.Join(w.kube.Get(kube.StorageClasses, "", "nfs").Texts("mountOptions"), ",") + " " +
 			strings.Join(w.kube.List(kube.Volumes, "")[0].Texts("spec", "mountOptions"), ",")
 	}
-	says(t, w.Run(filesReady).Failed(), "FailedMount", "Protocol not supported")
+	w.Run(filesReady).Failed().Reads("FailedMount", "Protocol not supported")
 
 	set := it("nfs_options", "agents", `storage_class = "nfs"; `+version)
-	says(t, w.Plan(set), "must be made again", w.pod("files").Name())
+	w.Plan(set).Reads("must be made again", w.pod("files").Name())
 	run := w.Run(set).Done()
 	equal(t, "the options", options(), "noatime,nfsvers=4.1 noatime,nfsvers=4.1")
 	w.Run(filesReady).Done()
-	untouched(t, w.Run(set).Done())
+	w.Run(set).Done().Untouched()
 
 	w.kubectl(`patch storageclass nfs --type=merge -p '{"mountOptions": ["soft"]}'`)
-	untouched(t, w.Rollback(run).Failed(), "somebody has changed the mount options of StorageClass nfs")
+	w.Rollback(run).Failed().Untouched().Reads("somebody has changed the mount options of StorageClass nfs")
 	w.kubectl(`patch storageclass nfs --type=merge -p '{"mountOptions": ["noatime", "nfsvers=4.1"]}'`)
 	w.Rollback(run).Done()
 	equal(t, "the options after the rollback", options(), "vers=3,noatime vers=3,noatime")
@@ -47,10 +47,10 @@ func TestWithNoOptionsOnlyTheClientIsInstalled(t *testing.T) {
 	w.lab.Host("w1").Reboot()
 	w.Run(it("node_ready", "w1", `within = "3m"`)).Done()
 	w.pass(10 * time.Second)
-	says(t, w.Run(filesReady).Failed(), "the node lacks the client package")
-	says(t, w.Run(it("nfs_options", "w1", "")).Done(), "install nfs-common")
+	w.Run(filesReady).Failed().Reads("the node lacks the client package")
+	w.Run(it("nfs_options", "w1", "")).Done().Reads("install nfs-common")
 	w.Run(filesReady).Done()
-	untouched(t, w.Run(it("nfs_options", "w1", "")).Done())
+	w.Run(it("nfs_options", "w1", "")).Done().Untouched()
 }
 
 func TestNFSMountConfReachesAPodsOwnVolume(t *testing.T) {
@@ -60,7 +60,7 @@ func TestNFSMountConfReachesAPodsOwnVolume(t *testing.T) {
 	run := w.Run(set).Done()
 	equal(t, "the pods to remount", run.Output("it", "w1", "remount"), `["default/`+w.pod("files").Name()+`"]`)
 	w.Run(filesReady).Done()
-	untouched(t, w.Run(set).Done())
+	w.Run(set).Done().Untouched()
 	w.Rollback(run).Done()
 	equal(t, "the option is left", w.lab.Host("w1").Run("grep -q 4.1 /etc/nfsmount.conf").ExitCode == 0, false)
 }
@@ -69,7 +69,7 @@ func TestFstabIsEditedOffTheRecord(t *testing.T) {
 	t.Parallel()
 	w := withNFS(t, kube.NFS{}, kube.NoVolume)
 	set := it("nfs_options", "w1", `in = "fstab"; mount_point = "/mnt/a"; `+version)
-	untouched(t, w.Run(set).Failed(), "no NFS mount at /mnt/a")
+	w.Run(set).Failed().Untouched().Reads("no NFS mount at /mnt/a")
 
 	host := w.lab.Host("w1")
 	w.must(host.Do(`printf '%s\n' '//nas/b /mnt/b cifs password=open-sesame 0 0' 'nas:/a /mnt/a nfs vers=3 0 0' >>/etc/fstab`))
@@ -82,8 +82,8 @@ func TestFstabIsEditedOffTheRecord(t *testing.T) {
 func TestAClassThatIsNotNFSIsRefused(t *testing.T) {
 	t.Parallel()
 	w := start(t, kube.Spec{Longhorn: &kube.Longhorn{}}, server("s1"))
-	untouched(t, w.Run(it("nfs_options", "s1", `storage_class = "longhorn"; `+version)).Failed(), "its parameter nfsOptions")
-	untouched(t, w.Run(it("nfs_options", "s1", `storage_class = "nsf"; `+version)).Failed(), "no StorageClass nsf")
+	w.Run(it("nfs_options", "s1", `storage_class = "longhorn"; `+version)).Failed().Untouched().Reads("its parameter nfsOptions")
+	w.Run(it("nfs_options", "s1", `storage_class = "nsf"; `+version)).Failed().Untouched().Reads("no StorageClass nsf")
 }
 
 func TestMistakesInArguments(t *testing.T) {
@@ -97,6 +97,6 @@ func TestMistakesInArguments(t *testing.T) {
 		{"node_drain", `node = "--all"`, "not a name in Kubernetes"},
 		{"node_drain", `within = "0s"`, "a second or more"},
 	} {
-		says(t, site.Run(it(c.kind, "local", c.args)).Rejected(), c.want)
+		site.Run(it(c.kind, "local", c.args)).Rejected().Reads(c.want)
 	}
 }

@@ -44,11 +44,9 @@ type drainPlan struct {
 }
 
 func (d drain) Validate() []step.Mistake {
-	mistakes := checkName("node", d.Node)
-	if d.Within < time.Second { // to kubectl, no time is for ever
-		mistakes = append(mistakes, step.Mistake{Arg: "within", Reason: `Give a time of a second or more, such as "5m".`})
-	}
-	return mistakes
+	found := checkName("node", d.Node)
+	found.Wait("within", d.Within) // to kubectl, no time is for ever
+	return found
 }
 
 // tenants returns the pods that a drain has yet to remove from a node.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 func readyKind() step.Kind {
@@ -56,7 +57,7 @@ func (n nodeReady) look(ctx context.Context, r step.Reader) (readyFinding, error
 
 	boot, silent := "", subject.Silent
 	if silent == nil {
-		boot, silent = bootID(ctx, r)
+		boot, silent = must.Query(ctx, r, "reading the boot id", step.Exec("cat", "/proc/sys/kernel/random/boot_id"))
 	}
 	switch reported := node.Status.NodeInfo.BootID; {
 	case silent != nil:
@@ -78,10 +79,12 @@ func (n nodeReady) look(ctx context.Context, r step.Reader) (readyFinding, error
 	return found, nil
 }
 
-func bootID(ctx context.Context, r step.Reader) (string, error) {
-	result, err := r.Query(ctx, step.Exec("cat", "/proc/sys/kernel/random/boot_id"))
+// findNode returns the subject's Node, and a server that does not depend on it if there is one.
+func findNode(ctx context.Context, r step.Reader, name string) (kubectl.Client, kubectl.Subject, error) {
+	api, err := kubectl.Prefer(ctx, r)
 	if err != nil {
-		return "", err
+		return api, kubectl.Subject{}, err
 	}
-	return result.Text(), result.Err("reading the boot id")
+	subject, err := api.Find(ctx, r, name)
+	return api, subject, err
 }

@@ -20,8 +20,8 @@ func TestTheNodeHasItsOwnName(t *testing.T) {
 
 	w.lab.Host("w2").PowerOff()
 	w.pass(2 * time.Minute)
-	says(t, w.Run(it("node_ready", "w2", `node = "other"`)).Failed(), "other is not Ready")
-	untouched(t, w.Run(it("node_drain", "w2", "")).Failed(), "the Node w2 is that of the host w1")
+	w.Run(it("node_ready", "w2", `node = "other"`)).Failed().Reads("other is not Ready")
+	w.Run(it("node_drain", "w2", "")).Failed().Untouched().Reads("the Node w2 is that of the host w1")
 }
 
 func TestNodeReadyWaitsForANodeAndForTheAPI(t *testing.T) {
@@ -32,9 +32,9 @@ func TestNodeReadyWaitsForANodeAndForTheAPI(t *testing.T) {
 		w.Run(it("node_ready", host, `within = "5m"`)).Done()
 	}
 	w.lab.Host("w1").PowerOff()
-	says(t, w.Run(it("node_ready", "w1", "")).Done(), "may be out of date")
+	w.Run(it("node_ready", "w1", "")).Done().Reads("may be out of date")
 	w.pass(2 * time.Minute)
-	says(t, w.Run(it("node_ready", "w1", `within = "20s"`)).Failed(), "w1 is not Ready")
+	w.Run(it("node_ready", "w1", `within = "20s"`)).Failed().Reads("w1 is not Ready")
 }
 
 func TestAServerThatCannotServeIsPassedOver(t *testing.T) {
@@ -52,22 +52,22 @@ func TestAServerThatCannotServeIsPassedOver(t *testing.T) {
 
 	c.Host("s1").PowerOff()
 	run := site.Run(it("pods_ready", "w1", "")).Failed()
-	says(t, run, "no server in the cluster of w1 can be asked", "s0:", "s2: its Kubernetes API is not ready", "s3: it has no kubectl", "s1:", "!s4")
+	run.Reads("no server in the cluster of w1 can be asked", "s0:", "s2: its Kubernetes API is not ready", "s3: it has no kubectl", "s1:", "!s4")
 }
 
 func TestDrainAndUncordon(t *testing.T) {
 	t.Parallel()
 	w := start(t, running(web, kube.Workload{Name: "logs", Kind: kube.DaemonSet}))
 	drain, uncordon := it("node_drain", "w1", ""), it("node_uncordon", "w1", "")
-	untouched(t, w.Run(uncordon).Done())
+	w.Run(uncordon).Done().Untouched()
 	w.Control.Yes = false
-	untouched(t, w.Run(drain).Is(journal.RunPaused), "these pods will stop: default/web-")
+	w.Run(drain).Is(journal.RunPaused).Untouched().Reads("these pods will stop: default/web-")
 	w.Control.Yes = true
 
 	evicted := `["default/` + w.pod("web").Name() + `"]`
 	equal(t, "the evicted pods", w.Run(drain).Done().Output("it", "w1", "evicted"), evicted)
 	equal(t, "web is on w1", w.pod("web").Text("spec", "nodeName") == "w1", false)
-	untouched(t, w.Run(drain).Done(), "w1 is drained")
+	w.Run(drain).Done().Untouched().Reads("w1 is drained")
 
 	lifted := w.Run(uncordon).Done()
 	equal(t, "the cordon", w.cordoned(), false)
@@ -81,7 +81,7 @@ func TestACordonFromBeforeTheRunStays(t *testing.T) {
 	w := start(t, running(web))
 	w.kubectl("cordon w1")
 	w.Rollback(w.Run(it("node_drain", "w1", "")).Done().Steps("it w1 changed"))
-	untouched(t, w.Run(it("node_uncordon", "w1", "")).Done(), "belay did not cordon w1")
+	w.Run(it("node_uncordon", "w1", "")).Done().Untouched().Reads("belay did not cordon w1")
 	equal(t, "the cordon", w.cordoned(), true)
 	w.Run(it("node_uncordon", "w1", "force = true")).Done()
 	equal(t, "the cordon after force", w.cordoned(), false)
@@ -92,8 +92,8 @@ func TestADrainForcesNothingUnasked(t *testing.T) {
 	w := start(t, running(
 		kube.Workload{Name: "debug", Kind: kube.BarePod, On: []string{"w1"}},
 		kube.Workload{Name: "cache", Volume: kube.EmptyDir, On: []string{"w1"}}))
-	untouched(t, w.Run(it("node_drain", "w1", "")).Failed(), "pod default/debug has no controller", "has an emptyDir volume")
-	says(t, w.Run(it("node_drain", "w1", "force = true; delete_emptydir_data = true")).Done(), "delete pod default/debug for good")
+	w.Run(it("node_drain", "w1", "")).Failed().Untouched().Reads("pod default/debug has no controller", "has an emptyDir volume")
+	w.Run(it("node_drain", "w1", "force = true; delete_emptydir_data = true")).Done().Reads("delete pod default/debug for good")
 	equal(t, "the bare pod is gone", w.kube.Get(kube.Pods, "default", "debug") == nil, true)
 }
 
@@ -101,7 +101,7 @@ func TestABlockedDrainNamesTheBudget(t *testing.T) {
 	t.Parallel()
 	w := start(t, running(web, kube.Workload{Name: "db", On: []string{"w1"}, MinAvailable: 1}))
 	run := w.Run(it("node_drain", "w1", `within = "20s"`)).Failed()
-	says(t, run, "w1 was not drained within 20s", "pod default/"+w.pod("db").Name()+": the disruption budget default/db allows no eviction")
+	run.Reads("w1 was not drained within 20s", "pod default/"+w.pod("db").Name()+": the disruption budget default/db allows no eviction")
 	equal(t, "the node of db", w.pod("db").Text("spec", "nodeName"), "w1")
 	w.Rollback(run).Done()
 	equal(t, "the cordon after the rollback", w.cordoned(), false)
@@ -113,7 +113,7 @@ func TestLonghornHoldsADrainOnlyForALastReplica(t *testing.T) {
 	spec.Longhorn = &kube.Longhorn{Replicas: 1}
 	w := start(t, spec)
 	w.Run(it("node_drain", "w2", "")).Done()
-	says(t, w.Run(it("node_drain", "w1", `within = "20s"`)).Failed(), "the disruption budget longhorn-system/instance-manager-", "last healthy replica")
+	w.Run(it("node_drain", "w1", `within = "20s"`)).Failed().Reads("the disruption budget longhorn-system/instance-manager-", "last healthy replica")
 }
 
 func TestDrainingANodeThatIsDown(t *testing.T) {
@@ -121,9 +121,9 @@ func TestDrainingANodeThatIsDown(t *testing.T) {
 	w := start(t, running(web))
 	w.lab.Host("w1").PowerOff()
 	w.pass(2 * time.Minute)
-	says(t, w.Run(it("node_drain", "w1", "")).Done(), "stay Terminating")
+	w.Run(it("node_drain", "w1", "")).Done().Reads("stay Terminating")
 	w.Run(it("pods_ready", "w1", `selector = "app=web"; within = "1m"`)).Done()
-	untouched(t, w.Run(it("node_drain", "w1", "")).Done())
+	w.Run(it("node_drain", "w1", "")).Done().Untouched()
 }
 
 func TestAPodThatComesBackDoesNotFailADrain(t *testing.T) {
@@ -133,7 +133,7 @@ func TestAPodThatComesBackDoesNotFailADrain(t *testing.T) {
 	w.Run(it("node_drain", "w1", "")).Done()
 	w.pass(time.Minute)
 	equal(t, "the pod was evicted", w.pod("operator").Name() != before, true)
-	untouched(t, w.Run(it("node_drain", "w1", "")).Done(), "tolerate the cordon")
+	w.Run(it("node_drain", "w1", "")).Done().Untouched().Reads("tolerate the cordon")
 }
 
 func TestAnInterruptedDrain(t *testing.T) {

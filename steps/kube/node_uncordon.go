@@ -11,7 +11,7 @@ func uncordonKind() step.Kind {
 	return step.Action(step.Spec{
 		Name:    "node_uncordon",
 		Summary: "Let pods onto a node again after node_drain",
-		Details: `node_drain marks the cordon that it sets with the annotation ` + cordonMark + `. A cordon without that mark is somebody's decision, and is left with a warning unless force is set.
+		Details: `node_drain marks the cordon that it sets with the annotation ` + kubectl.CordonMark + `. A cordon without that mark is somebody's decision, and is left with a warning unless force is set.
 
 belay rollback cordons the node again, and evicts nothing.`,
 		Example: `step "node_uncordon" "back" {
@@ -21,9 +21,6 @@ belay rollback cordons the node again, and evicts nothing.`,
 	}, uncordon{})
 }
 
-// cordonMark is the annotation of a Node that belay has cordoned.
-const cordonMark = kubectl.CordonMark
-
 // cordon is whether a Node is cordoned, and whether by belay.
 type cordon struct {
 	Set    bool `json:"set,omitempty"`
@@ -31,7 +28,7 @@ type cordon struct {
 }
 
 func cordonOf(node *kubectl.Node) cordon {
-	return cordon{Set: node.Spec.Unschedulable, Marked: node.Annotations[cordonMark] != ""}
+	return cordon{Set: node.Spec.Unschedulable, Marked: node.Annotations[kubectl.CordonMark] != ""}
 }
 
 // cordonPlan takes a Node from one cordon to another.
@@ -56,9 +53,9 @@ func (p cordonPlan) apply(ctx context.Context, w step.Writer) error {
 	if p.To.Set {
 		name, patch.Spec.Unschedulable = "cordon "+p.Node, new(true)
 	}
-	patch.Metadata.Annotations = map[string]*string{cordonMark: nil}
+	patch.Metadata.Annotations = map[string]*string{kubectl.CordonMark: nil}
 	if p.To.Marked {
-		patch.Metadata.Annotations[cordonMark] = new("true")
+		patch.Metadata.Annotations[kubectl.CordonMark] = new("true")
 	}
 	return kubectl.On(w.On(p.Server)).Patch(ctx, w, name, kubectl.NodeRef(p.Node), patch)
 }

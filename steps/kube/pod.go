@@ -125,3 +125,14 @@ func (w warnings) about(kind string, object kubectl.Meta) string {
 	}
 	return ""
 }
+
+// explained is the condition's reason and message, to follow a sentence about it.
+func explained(c kubectl.Condition) string {
+	var text string
+	for _, part := range []string{c.Reason, c.Message} {
+		if part != "" {
+			text += ": " + part
+		}
+	}
+	return text
+}

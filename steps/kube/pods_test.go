@@ -10,12 +10,12 @@ import (
 func TestPodsReadySaysWhy(t *testing.T) {
 	t.Parallel()
 	w := start(t, running(web, kube.Workload{Name: "gpu", Namespace: "ml", NodeSelector: map[string]string{"gpu": "yes"}}))
-	says(t, w.Run(`step "pods_ready" "it" {}`).Failed(), "pod ml/gpu-", "it has no node: Unschedulable", "!default/web")
+	w.Run(`step "pods_ready" "it" {}`).Failed().Reads("pod ml/gpu-", "it has no node: Unschedulable", "!default/web")
 	for _, narrowed := range []string{`namespace = "default"`, `selector = "app=web"`, "on_node = true"} {
 		w.Run(it("pods_ready", "w1", narrowed)).Done()
 	}
-	says(t, w.Run(it("pods_ready", "w1", `selector = "app=wbe"`)).Failed(), "too few pods match")
-	says(t, w.Run(it("pods_ready", "w2", `selector = "app=web"; on_node = true`)).Failed(), "too few pods match")
+	w.Run(it("pods_ready", "w1", `selector = "app=wbe"`)).Failed().Reads("too few pods match")
+	w.Run(it("pods_ready", "w2", `selector = "app=web"; on_node = true`)).Failed().Reads("too few pods match")
 }
 
 func TestPodsThatAreOverDoNotCount(t *testing.T) {
@@ -32,12 +32,12 @@ func TestPodsThatAreOverDoNotCount(t *testing.T) {
 	}
 	put("done", "", kube.Object{"phase": "Succeeded"})
 	put("retried", "Job", kube.Object{"phase": "Failed"})
-	says(t, w.Run(it("pods_ready", "s1", "")).Done(), "left to their controllers: default/retried")
+	w.Run(it("pods_ready", "s1", "")).Done().Reads("left to their controllers: default/retried")
 
 	put("backup", "Job", kube.Object{"phase": "Pending", "initContainerStatuses": []kube.Object{{
 		"name": "dump", "state": kube.Object{"waiting": kube.Object{"reason": "ImagePullBackOff", "message": "no such tag"}},
 	}}})
-	says(t, w.Run(it("pods_ready", "s1", "")).Failed(), "container dump: ImagePullBackOff: no such tag")
+	w.Run(it("pods_ready", "s1", "")).Failed().Reads("container dump: ImagePullBackOff: no such tag")
 }
 
 func TestClaimsThatWaitForAPodAreNoFault(t *testing.T) {
@@ -47,7 +47,7 @@ func TestClaimsThatWaitForAPodAreNoFault(t *testing.T) {
 	w := start(t, spec)
 	w.pass(10 * time.Second)
 	run := w.Run(it("pvcs_bound", "w1", "")).Failed()
-	says(t, run, "claim shop/db is Pending", "!default/files")
+	run.Reads("claim shop/db is Pending", "!default/files")
 	equal(t, "bound", w.Run(it("pvcs_bound", "w1", `namespace = "default"`)).Done().Output("it", "w1", "bound"), "1")
 
 	w.must(w.kube.Put(kube.Object{

@@ -57,11 +57,11 @@ const isReady = `"conditions": [{"type": "Ready", "status": "True"}]`
 
 func (c realCluster) nodes(t *testing.T) {
 	ready := it("node_ready", "node", "")
-	says(t, c.Run(ready).Failed(), "no Node named n1")
+	c.Run(ready).Failed().Reads("no Node named n1")
 	// The API records who set what only in an object that was made with some field.
 	c.create(t, `{apiVersion: v1, kind: Node, metadata: {name: n1, labels: {kubernetes.io/os: linux}}}`)
 	c.status(t, "node n1", `{`+isReady+`, "nodeInfo": {"bootID": "earlier"}}`)
-	says(t, c.Run(ready).Failed(), "before the host last booted")
+	c.Run(ready).Failed().Reads("before the host last booted")
 	c.status(t, "node n1", fmt.Sprintf(`{"nodeInfo": {"bootID": %q}}`, c.host.Must(t, "cat /proc/sys/kernel/random/boot_id")))
 	c.Run(ready).Done()
 }
@@ -73,7 +73,7 @@ func (c realCluster) cordons(t *testing.T) {
 
 	c.Run(drain).Done()
 	c.Must(t, "kubectl uncordon n1; kubectl cordon n1")
-	untouched(t, c.Run(uncordon).Done(), "belay did not cordon n1")
+	c.Run(uncordon).Done().Untouched().Reads("belay did not cordon n1")
 	c.Run(it("node_uncordon", "node", "force = true")).Done().Steps("it node changed")
 }
 
@@ -85,12 +85,12 @@ func (c realCluster) drain(t *testing.T) {
 		`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: keep-db}, spec: {minAvailable: 1, selector: {matchLabels: {app: db}}}}`,
 		`{apiVersion: v1, kind: Event, metadata: {name: db.1}, type: Warning, reason: FailedMount, message: "exit status 32",
   involvedObject: {kind: Pod, namespace: default, name: db}}`)
-	says(t, c.Run(it("pods_ready", "node", `on_node = true; selector = "app in (db)"`)).Failed().Hides("in-the-environment"),
+	c.Run(it("pods_ready", "node", `on_node = true; selector = "app in (db)"`)).Failed().Hides("in-the-environment").Reads(
 		"pod default/db on n1 is not ready: FailedMount: exit status 32")
 
 	c.status(t, "pod db", `{"phase": "Running", `+isReady+`}`)
 	c.status(t, "pdb keep-db", `{"observedGeneration": 1, "disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1}`)
-	says(t, c.Run(it("node_drain", "node", `within = "1s"`)).Failed(),
+	c.Run(it("node_drain", "node", `within = "1s"`)).Failed().Reads(
 		"pod default/db: the disruption budget default/keep-db allows no eviction (1 healthy, 1 needed)")
 	equal(t, "the pod's deletion", c.field(t, "pod db", "{.metadata.deletionTimestamp}"), "")
 
@@ -106,7 +106,7 @@ func (c realCluster) storage(t *testing.T) {
   accessModes: [ReadWriteMany], nfs: {server: nas.test, path: /data}, claimRef: {namespace: default, name: data}}}`,
 		`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
   spec: {storageClassName: nas, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`)
-	says(t, c.Run(it("pvcs_bound", "node", "")).Failed(), "claim default/data is Pending")
+	c.Run(it("pvcs_bound", "node", "")).Failed().Reads("claim default/data is Pending")
 
 	// The container has no repository, so dpkg is told that the client is there.
 	c.host.Must(t, `dpkg -s nfs-common || printf 'Package: nfs-common\nStatus: install ok installed\nVersion: 1\nArchitecture: all\n\n' >>/var/lib/dpkg/status`)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 // ground is what a node itself shows at the path of a disk.
@@ -51,13 +52,11 @@ func readGround(ctx context.Context, r step.Reader, dir string) (ground, error) 
 	if !path.IsAbs(dir) {
 		return g, fmt.Errorf("the path of a disk, %q, is not absolute", dir)
 	}
-	result, err := r.Query(ctx, step.Sh(groundScript, path.Clean(dir)))
+	facts, err := must.Query(ctx, r, "looking at "+dir, step.Sh(groundScript, path.Clean(dir)))
 	if err != nil {
 		return g, err
-	} else if result.ExitCode != 0 {
-		return g, result.Err("looking at " + dir)
 	}
-	for line := range strings.Lines(string(result.Stdout)) {
+	for line := range strings.Lines(facts) {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(line), " "); name {
 		case "path":
 			g.path = path.Clean(value)

@@ -154,7 +154,7 @@ func (d disk) compare(ctx context.Context, r step.Reader, found *diskFinding, n 
 	status, title := n.Status.DiskStatus[name], fmt.Sprintf("disk %s (%s)", name, spec.Path)
 	if spec.DiskType == "block" {
 		if !status.ready().True() {
-			found.Refuse(title+" is a block device, which belay does not repair, and is not ready: "+why(status.ready()), "")
+			found.Refuse(title+" is a block device, which belay does not repair, and is not ready: "+why(status.ready()), "Remove the disk and add it again in Longhorn's own interface.")
 		}
 		return nil
 	}

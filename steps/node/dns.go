@@ -10,21 +10,24 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/resolver"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
-var dnsSpec = step.Spec{
-	Name:    "dns",
-	Summary: "Set a host's nameservers so that they last",
-	Details: `Finds what owns /etc/resolv.conf (systemd-resolved with systemd-networkd or netplan, NetworkManager, resolvconf with ifupdown, dhclient, cloud-init, or nothing) and makes the change there, so that it survives a reboot and a new DHCP lease. Other servers are removed, those of single links too. Other options stay. No network interface is reconfigured, so the connection is never at risk.
+func dnsKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "dns",
+		Summary: "Set a host's nameservers so that they last",
+		Details: `Finds what owns /etc/resolv.conf (systemd-resolved with systemd-networkd or netplan, NetworkManager, resolvconf with ifupdown, dhclient, cloud-init, or nothing) and makes the change there, so that it survives a reboot and a new DHCP lease. Other servers are removed, those of single links too. Other options stay. No network interface is reconfigured, so the connection is never at risk.
 
 It refuses when a file is immutable, or when the owner is a program that it does not know, such as Tailscale. A loopback address, or more than three servers, earns a warning.
 
 As a check, it holds when exactly these servers are in use and would stay so, and probe resolves.`,
-	Example: `step "dns" "resolvers" {
+		Example: `step "dns" "resolvers" {
   on          = "agents"
   nameservers = ["192.0.2.53", "192.0.2.54"]
   probe       = "get.rke2.io"
 }`,
+	}, dns{})
 }
 
 type dns struct {
@@ -45,23 +48,20 @@ func checkDomainName(arg, name string) []step.Mistake {
 }
 
 func (d dns) Validate() []step.Mistake {
-	var mistakes []step.Mistake
-	note := func(arg, format string, args ...any) {
-		mistakes = append(mistakes, step.Mistake{Arg: arg, Reason: fmt.Sprintf(format, args...)})
-	}
+	var found valid.Mistakes
 	if len(d.Nameservers) == 0 {
-		note("nameservers", "Give at least one address.")
+		found.Add("nameservers", "Give at least one address.")
 	}
 	var seen []netip.Addr
 	for _, server := range d.Nameservers {
 		address, err := netip.ParseAddr(server)
 		switch {
 		case err != nil || address.Zone() != "" || address.Is4In6():
-			note("nameservers", "%q is not a plain IP address. Write one such as 192.0.2.53 or 2001:db8::53, with no port or interface.", server)
+			found.Add("nameservers", "%q is not a plain IP address. Write one such as 192.0.2.53 or 2001:db8::53, with no port or interface.", server)
 		case address.IsUnspecified() || address.IsMulticast():
-			note("nameservers", "%s is not the address of one machine. Write that of a DNS server.", server)
+			found.Add("nameservers", "%s is not the address of one machine. Write that of a DNS server.", server)
 		case slices.Contains(seen, address):
-			note("nameservers", "%s is given twice. Remove one.", server)
+			found.Add("nameservers", "%s is given twice. Remove one.", server)
 		}
 		seen = append(seen, address)
 	}
@@ -69,18 +69,18 @@ func (d dns) Validate() []step.Mistake {
 	if d.Search != nil {
 		var domains []string
 		for _, domain := range *d.Search {
-			mistakes = append(mistakes, checkDomainName("search", domain)...)
+			found = append(found, checkDomainName("search", domain)...)
 			domain = strings.ToLower(strings.TrimSuffix(domain, "."))
 			if slices.Contains(domains, domain) {
-				note("search", "%s is given twice. Remove one.", domain)
+				found.Add("search", "%s is given twice. Remove one.", domain)
 			}
 			domains = append(domains, domain)
 		}
 	}
 	if d.Probe != "" {
-		mistakes = append(mistakes, checkDomainName("probe", d.Probe)...)
+		found = append(found, checkDomainName("probe", d.Probe)...)
 	}
-	return mistakes
+	return found
 }
 
 func (d dns) Inspect(ctx context.Context, r step.Reader) (step.Finding[resolver.Plan, resolver.Outputs], error) {

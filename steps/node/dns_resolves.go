@@ -7,14 +7,16 @@ import (
 	"github.com/belay-run/belay/steps/internal/resolver"
 )
 
-var dnsResolvesSpec = step.Spec{
-	Name:    "dns_resolves",
-	Summary: "Check that a host resolves a name, with whatever nameservers it has",
-	Details: `It asks as programs do, and tries twice, for at most 30 seconds in all. To require certain nameservers, use dns as a check.`,
-	Example: `check "dns_resolves" "dns" {
+func dnsResolvesKind() step.Kind {
+	return step.Check(step.Spec{
+		Name:    "dns_resolves",
+		Summary: "Check that a host resolves a name, with whatever nameservers it has",
+		Details: `It asks as programs do, and tries twice, for at most 30 seconds in all. To require certain nameservers, use dns as a check.`,
+		Example: `check "dns_resolves" "dns" {
   on   = "agents"
   name = "get.rke2.io"
 }`,
+	}, dnsResolves{Gate: true})
 }
 
 type dnsResolves struct {

@@ -12,17 +12,19 @@ import (
 	"github.com/belay-run/belay/engine/step"
 )
 
-var hostKeySpec = step.Spec{
-	Name:    "host_key",
-	Summary: "Trust a rebuilt host's new SSH key, on proof",
-	Details: `A key that has changed, or that is not on record, is trusted only if the same key is read from inside the host's VM, through the guest agent on its Proxmox node, or if it has the given fingerprint. A key that differs from that proof is refused.
+func hostKeyKind() step.Kind {
+	return step.Action(step.Spec{
+		Name:    "host_key",
+		Summary: "Trust a rebuilt host's new SSH key, on proof",
+		Details: `A key that has changed, or that is not on record, is trusted only if the same key is read from inside the host's VM, through the guest agent on its Proxmox node, or if it has the given fingerprint. A key that differs from that proof is refused.
 
 With no proof to be had, it shows both fingerprints and the VM's recent tasks, and asks. No flag answers that question.
 
 Only the host's own entries in known_hosts are replaced, hashed ones too, and the file is backed up first.`,
-	Example: `step "host_key" "key" {
+		Example: `step "host_key" "key" {
   on = "worker-1"
 }`,
+	}, hostKey{})
 }
 
 type hostKey struct {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,10 +52,8 @@ func (h hostKey) findGuest(ctx context.Context, r step.Reader) (g guest, err err
 	if err != nil {
 		return g, err
 	}
-	host, vmid := r.Host(), h.VMID
-	if vmid == 0 {
-		vmid = host.VMID
-	}
+	host := r.Host()
+	vmid := cmp.Or(h.VMID, host.VMID)
 	if vmid == 0 && slices.ContainsFunc(guests, func(other pve.Guest) bool { return other.NodeDown }) {
 		return g, errors.New("a Proxmox node is down, so its VM cannot be found by name; give vars.vmid")
 	}
@@ -116,7 +115,7 @@ func (g guest) history(ctx context.Context) string {
 	slices.SortStableFunc(tasks, func(a, b pve.Task) int { return int(b.Start - a.Start) })
 	text := fmt.Sprintf("The latest tasks of %s, of %d:\n", g, len(tasks))
 	for _, task := range tasks[:min(len(tasks), most)] {
-		text += fmt.Sprintf("  %s UTC  %s on %s, by %s\n", time.Unix(int64(task.Start), 0).UTC().Format(time.DateTime), task.Type, task.Node, task.Who())
+		text += fmt.Sprintf("  %s UTC  %s on %s, by %s\n", task.Started().Format(time.DateTime), task.Type, task.Node, task.Who())
 	}
 	return text + gaps
 }

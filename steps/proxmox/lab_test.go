@@ -132,26 +132,6 @@ func outputs(t *testing.T, run *belaytest.Outcome, want ...string) {
 	}
 }
 
-// says is Says for text that the screen may have wrapped. What begins with "!" must not be there.
-func says(t *testing.T, run *belaytest.Outcome, texts ...string) {
-	t.Helper()
-	screen := strings.Join(strings.Fields(run.Screen), " ")
-	for _, text := range texts {
-		if negated, absent := strings.CutPrefix(text, "!"); strings.Contains(screen, negated) == absent {
-			t.Errorf("the screen fails %q:\n%s", text, run.Screen)
-		}
-	}
-}
-
-// refused requires that a run failed before any write.
-func refused(t *testing.T, run *belaytest.Outcome, texts ...string) {
-	t.Helper()
-	says(t, run.Failed(), texts...)
-	if slices.ContainsFunc(run.Events, isWrite) {
-		t.Errorf("something was written:\n%s", run.Screen)
-	}
-}
-
 func isWrite(e journal.Event) bool {
 	_, is := e.Body.(*journal.WriteStarted)
 	return is

@@ -10,6 +10,8 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/rke2"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func capacityKind() step.Kind {
@@ -45,15 +47,15 @@ type nodeOutput struct {
 	Percent   int64 `json:"percent"`
 }
 
-func (m *mistakes) maxMemory(percent int) {
+func checkMaxMemory(found *valid.Mistakes, percent int) {
 	if percent < 1 || percent > 1000 {
-		m.add("max_memory_percent", "Give a percentage from 1 to 1000, such as 90.")
+		found.Add("max_memory_percent", "Give a percentage from 1 to 1000, such as 90.")
 	}
 }
 
 func (c capacity) Validate() []step.Mistake {
-	var found mistakes
-	found.maxMemory(c.MaxMemory)
+	var found valid.Mistakes
+	checkMaxMemory(&found, c.MaxMemory)
 	return found
 }
 
@@ -173,7 +175,7 @@ func (s *survey) servers(ctx context.Context, report *step.Report, site step.Sit
 		}
 	}
 	servers := map[int]server{}
-	for _, host := range site.Group("servers") {
+	for _, host := range site.Group(rke2.Servers) {
 		ids := named[strings.ToLower(host.Name)]
 		if host.VMID != 0 {
 			ids = nil

@@ -11,6 +11,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/valid"
 	"github.com/belay-run/belay/steps/proxmox/internal/placement"
 )
 
@@ -53,12 +54,12 @@ type moveOutput struct {
 type movesFinding = step.Finding[step.None, movesOutputs]
 
 func (m moves) Validate() []step.Mistake {
-	var found mistakes
+	var found valid.Mistakes
 	if m.Evacuate != "" {
-		found.node("evacuate", m.Evacuate)
+		checkNode(&found, "evacuate", m.Evacuate)
 	}
-	found.storageMap(m.TargetStorage)
-	found.maxMemory(m.MaxMemory)
+	checkStorageMap(&found, m.TargetStorage)
+	checkMaxMemory(&found, m.MaxMemory)
 	return found
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func tasksKind() step.Kind {
@@ -59,12 +59,12 @@ type taskOutput struct {
 const tasksShown = 30
 
 func (t tasks) Validate() []step.Mistake {
-	var found mistakes
+	var found valid.Mistakes
 	if t.VMID != 0 {
-		found.vmid("vmid", t.VMID)
+		found.VMID("vmid", t.VMID)
 	}
 	if t.Since <= 0 {
-		found.add("since", `Give a time such as "48h".`)
+		found.Add("since", `Give a time such as "48h".`)
 	}
 	return found
 }
@@ -132,7 +132,7 @@ func (t tasks) list(ctx context.Context, api pve.Client, node pve.Node, since in
 			task.Status = "running"
 		}
 		outputs = append(outputs, taskOutput{
-			Started: time.Unix(int64(task.Start), 0).UTC(), Type: task.Type, ID: string(task.ID),
+			Started: task.Started(), Type: task.Type, ID: string(task.ID),
 			User: task.Who(), Node: node.Name, Result: task.Status, UPID: task.UPID,
 		})
 	}
@@ -140,23 +140,14 @@ func (t tasks) list(ctx context.Context, api pve.Client, node pve.Node, since in
 }
 
 func (t tasks) wants(ctx context.Context, api pve.Client, task pve.Task) (bool, error) {
-	id, _, _ := strings.Cut(string(task.ID), "@") // a volume's task has "101@ceph"
 	switch {
 	case len(t.Types) > 0 && !slices.Contains(t.Types, task.Type):
 		return false, nil
-	case t.VMID == 0 || id == strconv.Itoa(t.VMID):
+	case t.VMID == 0 || task.Guest() == t.VMID:
 		return true, nil
-	case task.Type != "qmclone":
+	case task.Type != pve.CloneTask:
 		return false, nil
 	}
-	log, err := api.Log(ctx, task, 0)
-	for _, match := range namedVM.FindAllStringSubmatch(strings.Join(log, "\n"), -1) {
-		if match[1] != id {
-			return match[1] == strconv.Itoa(t.VMID), err
-		}
-	}
-	return true, err
+	made, err := api.Cloned(ctx, task)
+	return made == 0 || made == t.VMID, err
 }
-
-// namedVM finds ids in a clone's log. Before Proxmox 9 only some storages print the new one.
-var namedVM = regexp.MustCompile(`(?:with ID |\bvm-)(\d+)`)

@@ -18,9 +18,9 @@ func TestQuorum(t *testing.T) {
 		outputs(t, w.Run(it("proxmox_quorum", "all_online = true")).Done(), "cluster", "lab", "online", `["pve1","pve2","pve3"]`)
 		w.powerOff("pve1")
 		outputs(t, w.Run(it("proxmox_quorum", "")).Done().Says("offline: pve1"), "node", "pve2", "quorum", "true")
-		refused(t, w.Run(it("proxmox_quorum", "all_online = true")), "offline: pve1")
+		w.Run(it("proxmox_quorum", "all_online = true")).Failed().Untouched().Reads("offline: pve1")
 		w.powerOff("pve2")
-		refused(t, w.Run(it("proxmox_quorum", "")), "pve3 has no quorum")
+		w.Run(it("proxmox_quorum", "")).Failed().Untouched().Reads("pve3 has no quorum")
 	})
 }
 
@@ -32,8 +32,8 @@ func TestANodeThatStandsAlone(t *testing.T) {
 	})
 	site.Run(it("proxmox_quorum", "")).Steps("it solo ok").Says("solo stands alone")
 	site.Run(it("vm_power", `vmid = 201; state = "stopped"`)).Steps("it solo changed")
-	refused(t, site.Run(it("proxmox_moves", `evacuate = "solo"`)), "no other node is online")
-	refused(t, site.Run(it("proxmox_quorum", `on = "plain"`)), "it is no Proxmox node")
+	site.Run(it("proxmox_moves", `evacuate = "solo"`)).Failed().Untouched().Reads("no other node is online")
+	site.Run(it("proxmox_quorum", `on = "plain"`)).Failed().Untouched().Reads("it is no Proxmox node")
 }
 
 func TestTasks(t *testing.T) {
@@ -64,7 +64,7 @@ func TestTasks(t *testing.T) {
 
 		w.powerOff("pve3")
 		run := w.Run(it("proxmox_tasks", "")).Done()
-		says(t, run, "qmdestroy 201 on pve1 by terraform@pve!ci: OK", "the tasks of pve3 are unknown")
+		run.Reads("qmdestroy 201 on pve1 by terraform@pve!ci: OK", "the tasks of pve3 are unknown")
 		outputs(t, run, "unread", `["pve3"]`)
 	})
 }
@@ -99,9 +99,9 @@ func makingMoves(args string) string {
 func TestSpreadingMendsWhatCapacityFinds(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version int) {
 		w := crowded(version).start(t)
-		refused(t, w.Run(it("proxmox_capacity", "")), "pve1 is short of memory", "pve1 carries 3 servers of prod: first, vm102, vm103", "!pve2 is", "!pve2 carries")
+		w.Run(it("proxmox_capacity", "")).Failed().Untouched().Reads("pve1 is short of memory", "pve1 carries 3 servers of prod: first, vm102, vm103", "!pve2 is", "!pve2 carries")
 
-		says(t, w.Run(makingMoves("")).Done(), "3 moves", "VM 1000 (vm1000) from pve1 to", "to free memory on pve1", "to part the servers of prod", "!must stay")
+		w.Run(makingMoves("")).Done().Reads("3 moves", "VM 1000 (vm1000) from pve1 to", "to free memory on pve1", "to part the servers of prod", "!must stay")
 		equal(t, "migrations", w.tasks("qmigrate"), 3)
 		if a, b, c := w.guest(101).Node, w.guest(102).Node, w.guest(103).Node; a == b || b == c || a == c {
 			t.Errorf("the servers are on %s, %s and %s", a, b, c)
@@ -116,8 +116,8 @@ func TestWhatSpreadingCannotMend(t *testing.T) {
 	w := crowded(8).start(t)
 	w.powerOff("pve3")
 	run := w.Run(makingMoves("max_memory_percent = 50")).Done()
-	says(t, run, "pve3 is offline", "!to pve3", "VM 201 (vm201) must stay on pve1", "hostpci0", "container 300 (vm300) must stay", "pve1 stays")
-	says(t, w.Run(it("proxmox_capacity", "")).Done(), "too few nodes to part them")
+	run.Reads("pve3 is offline", "!to pve3", "VM 201 (vm201) must stay on pve1", "hostpci0", "container 300 (vm300) must stay", "pve1 stays")
+	w.Run(it("proxmox_capacity", "")).Done().Reads("too few nodes to part them")
 }
 
 func TestServersAreMatchedWhileANodeIsDown(t *testing.T) {
@@ -127,8 +127,8 @@ func TestServersAreMatchedWhileANodeIsDown(t *testing.T) {
 	w := s.start(t)
 	w.powerOff("pve3")
 	w.must(w.lab.Clock().Sleep(t.Context(), 6*time.Minute))
-	refused(t, w.Run(it("proxmox_capacity", "")), "the server vm102 matches 2 guests", "2 servers of prod: first, vm103")
-	refused(t, w.Run(it("proxmox_moves", `evacuate = "pve3"`)), "pve3 is offline")
+	w.Run(it("proxmox_capacity", "")).Failed().Untouched().Reads("the server vm102 matches 2 guests", "2 servers of prod: first, vm103")
+	w.Run(it("proxmox_moves", `evacuate = "pve3"`)).Failed().Untouched().Reads("pve3 is offline")
 }
 
 func TestEvacuation(t *testing.T) {
@@ -139,11 +139,11 @@ func TestEvacuation(t *testing.T) {
 		pve.GuestSpec{VMID: 202, Bridge: "vmbr7", Stopped: true}, pve.GuestSpec{VMID: 9000, Template: true},
 		pve.GuestSpec{VMID: 203, MemoryMiB: 60 << 10, Disks: on("ceph", 8)})
 	w := s.start(t)
-	refused(t, w.Run(makingMoves(`evacuate = "pve1"`)),
+	w.Run(makingMoves(`evacuate = "pve1"`)).Failed().Untouched().Reads(
 		"VM 201 (vm201) must stay", "container 300 (vm300) must stay", "VM 203 (vm203) must stay on pve1: there is no room", "leave_behind = true")
 
 	leaving := makingMoves(`evacuate = "pve1"; leave_behind = true`)
-	says(t, w.Run(leaving).Done(), "6 moves", "will share")
+	w.Run(leaving).Done().Reads("6 moves", "will share")
 	var left []string
 	for _, guest := range w.pve.Guests() {
 		if guest.Node == "pve1" {

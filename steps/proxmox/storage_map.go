@@ -3,15 +3,16 @@ package proxmox
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/belay-run/belay/steps/internal/valid"
+
+	"github.com/belay-run/belay/steps/internal/pve"
 )
 
 // storageMap says which storage takes the disks of which. Under "" is the one for all the rest.
 type storageMap map[string]string
-
-var storageName = regexp.MustCompile(`^[a-zA-Z][\w.-]*[a-zA-Z0-9]$`)
 
 // parseStorageMap reads what qm migrate takes: "b", "a:b,c:d", both at once, or "1" for the same names.
 func parseStorageMap(text string) (storageMap, bool) {
@@ -24,7 +25,7 @@ func parseStorageMap(text string) (storageMap, bool) {
 		if !paired {
 			from, to = "", from
 		}
-		if m[from] != "" || !storageName.MatchString(to) || paired && !storageName.MatchString(from) {
+		if m[from] != "" || !pve.IsStorageID(to) || paired && !pve.IsStorageID(from) {
 			return nil, false
 		}
 		m[from] = to
@@ -32,9 +33,9 @@ func parseStorageMap(text string) (storageMap, bool) {
 	return m, true
 }
 
-func (m *mistakes) storageMap(text string) {
+func checkStorageMap(found *valid.Mistakes, text string) {
 	if _, ok := parseStorageMap(text); !ok {
-		m.add("target_storage", `Give one storage, such as "fast", or pairs of source and target, such as "local-lvm:fast,bulk:tank".`)
+		found.Add("target_storage", `Give one storage, such as "fast", or pairs of source and target, such as "local-lvm:fast,bulk:tank".`)
 	}
 }
 

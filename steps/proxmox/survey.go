@@ -123,13 +123,8 @@ func findVM(ctx context.Context, r step.Reader, report *step.Report, vmid int) (
 }
 
 func (s *survey) vm(ctx context.Context, report *step.Report, vmid int) (*vm, error) {
-	guest, exists := s.guests.Find(vmid)
-	switch {
-	case !exists:
-		report.Refuse(fmt.Sprintf("the cluster has no VM %d", vmid), "List the guests: pvesh get /cluster/resources --type vm")
-		return nil, nil
-	case guest.Type != pve.VM:
-		report.Refuse(fmt.Sprintf("%s is no VM", guest), "Containers are the business of pct.")
+	guest, found := s.guests.RequireVM(report, vmid)
+	if !found {
 		return nil, nil
 	}
 	return s.read(ctx, guest)
@@ -188,7 +183,7 @@ func (s *survey) requireIdle(ctx context.Context, report *step.Report, v *vm) er
 	for _, task := range tasks {
 		if string(task.ID) == strconv.Itoa(v.id) && !slices.Contains(watchers, task.Type) {
 			report.Refuse(fmt.Sprintf("the task %s, of %s, is working on %s", task.Type, task.Who(), v),
-				fmt.Sprintf("Wait for it. On %s: pvenode task log %s", v.Node, step.Quote(task.UPID)))
+				task.Advice())
 		}
 	}
 	if v.Lock != "" {

@@ -14,6 +14,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func cloneKind() step.Kind {
@@ -57,23 +58,23 @@ type clonePlan struct {
 }
 
 func (c clone) Validate() []step.Mistake {
-	var found mistakes
-	found.vmid("source", c.Source)
-	found.vmid("vmid", c.VMID)
-	found.ignored(c.Ignore, spaceLimit)
+	var found valid.Mistakes
+	found.VMID("source", c.Source)
+	found.VMID("vmid", c.VMID)
+	checkIgnored(&found, c.Ignore, spaceLimit)
 	if c.VMID == c.Source && c.VMID != 0 {
-		found.add("vmid", "The clone needs an id of its own.")
+		found.Add("vmid", "The clone needs an id of its own.")
 	}
 	if !hostName.MatchString(c.Name) {
-		found.add("name", `Give a name that could be a host's, such as "worker-4".`)
+		found.Add("name", `Give a name that could be a host's, such as "worker-4".`)
 	}
 	if c.Target != "" {
-		found.node("target", c.Target)
+		checkNode(&found, "target", c.Target)
 	}
-	if c.TargetStorage != "" && !storageName.MatchString(c.TargetStorage) {
-		found.add("target_storage", `Give one storage, such as "local-lvm".`)
+	if c.TargetStorage != "" && !pve.IsStorageID(c.TargetStorage) {
+		found.Add("target_storage", `Give one storage, such as "local-lvm".`)
 	} else if c.TargetStorage != "" && !c.Full {
-		found.add("full", "A linked clone stays on its template's storage. Leave out target_storage, or make a full clone.")
+		found.Add("full", "A linked clone stays on its template's storage. Leave out target_storage, or make a full clone.")
 	}
 	return found
 }
@@ -113,7 +114,7 @@ func (c clone) Inspect(ctx context.Context, r step.Reader) (step.Finding[clonePl
 	if found.Plan.Host, err = s.api.HostOf(ctx, s.cluster, source.Node); err != nil {
 		return found, err
 	}
-	found.Plan.Trail, err = s.trail(ctx, source, "qmclone") // which Proxmox files under the source's id
+	found.Plan.Trail, err = s.trail(ctx, source, pve.CloneTask)
 	return found, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
@@ -72,10 +73,7 @@ func (u cloneUndo) Inspect(ctx context.Context, r step.Reader) (step.Finding[des
 }
 
 func (u cloneUndo) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (step.None, error) {
-	result, err := w.To(plan.Host).Run(ctx, fmt.Sprint("destroy VM ", u.vmid), step.Exec("qm", "destroy", strconv.Itoa(u.vmid)))
-	if err == nil {
-		err = result.Err("qm destroy")
-	}
+	result, err := must.Run(ctx, w.To(plan.Host), fmt.Sprint("destroy VM ", u.vmid), step.Exec("qm", "destroy", strconv.Itoa(u.vmid)))
 	if err != nil {
 		return step.None{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func configKind() step.Kind {
@@ -79,40 +80,40 @@ var (
 	}
 )
 
-func (m *mistakes) option(arg, name string) {
+func checkOption(found *valid.Mistakes, arg, name string) {
 	abbreviates := func(full string) bool { return strings.HasPrefix(full, name) } // which qm accepts
 	if !optionName.MatchString(name) {
-		m.add(arg, "%q is not the name of an option.", name)
+		found.Add(arg, "%q is not the name of an option.", name)
 	} else if pve.IsDisk(name) || slices.ContainsFunc(barred, abbreviates) {
-		m.add(arg, "vm_config leaves %q alone: it does not touch disks, secrets, locks or a VM's identity.", name)
+		found.Add(arg, "vm_config leaves %q alone: it does not touch disks, secrets, locks or a VM's identity.", name)
 	}
 }
 
 func (c config) Validate() []step.Mistake {
-	var found mistakes
-	found.vmid("vmid", c.VMID)
+	var found valid.Mistakes
+	found.VMID("vmid", c.VMID)
 	for _, name := range options(c.Set).keys() {
-		found.option("set", name)
+		checkOption(&found, "set", name)
 		switch value := c.Set[name]; {
 		case slices.Contains(c.Delete, name), name == "nameserver" && len(c.Nameservers) > 0, name == "searchdomain" && len(c.Search) > 0:
-			found.add("set", "The option %q is given twice.", name)
+			found.Add("set", "The option %q is given twice.", name)
 		case value == "":
-			found.add("set", "%q has no value. To put it back to its default, name it in delete.", name)
+			found.Add("set", "%q has no value. To put it back to its default, name it in delete.", name)
 		case cardOption.MatchString(name) && !macAddress.MatchString(value):
-			found.add("set", `Give %s its MAC address, as in "virtio=BC:24:11:00:00:01,bridge=vmbr0", or Proxmox makes up a new one.`, name)
+			found.Add("set", `Give %s its MAC address, as in "virtio=BC:24:11:00:00:01,bridge=vmbr0", or Proxmox makes up a new one.`, name)
 		}
 	}
 	for _, name := range c.Delete {
-		found.option("delete", name)
+		checkOption(&found, "delete", name)
 	}
 	for _, server := range c.Nameservers {
 		if _, err := netip.ParseAddr(server); err != nil {
-			found.add("nameservers", "%q is not an IP address.", server)
+			found.Add("nameservers", "%q is not an IP address.", server)
 		}
 	}
 	for _, domain := range c.Search {
 		if !hostName.MatchString(domain) {
-			found.add("search", "%q is not a domain.", domain)
+			found.Add("search", "%q is not a domain.", domain)
 		}
 	}
 	return found

@@ -16,7 +16,7 @@ func TestCloudInitDNS(t *testing.T) {
 			{VMID: 201, Node: "pve2", CloudInit: "local-lvm", Config: map[string]string{"nameserver": "192.0.2.66"}},
 		}}.start(t)
 		w.Control.Yes = false
-		says(t, w.Run(newDNS).Is(journal.RunPaused), "at its next boot, not now", "new SSH host keys")
+		w.Run(newDNS).Is(journal.RunPaused).Reads("at its next boot, not now", "new SSH host keys")
 
 		w.Control.Yes = true
 		run := w.Run(newDNS).Steps("it pve1 changed")
@@ -30,9 +30,9 @@ func TestCloudInitDNS(t *testing.T) {
 
 func TestDNSThatTheGuestWouldNeverSee(t *testing.T) {
 	t.Parallel()
-	refused(t, with(t, pve.GuestSpec{VMID: 201}).Run(newDNS), "has no cloud-init drive")
+	with(t, pve.GuestSpec{VMID: 201}).Run(newDNS).Failed().Untouched().Reads("has no cloud-init drive")
 	custom := changed(worker, func(g *pve.GuestSpec) { g.Config = map[string]string{"cicustom": "network=local:snippets/net.yaml"} })
-	refused(t, with(t, custom).Run(newDNS), "local:snippets/net.yaml, which overrides")
+	with(t, custom).Run(newDNS).Failed().Untouched().Reads("local:snippets/net.yaml, which overrides")
 }
 
 func TestOptions(t *testing.T) {
@@ -40,7 +40,7 @@ func TestOptions(t *testing.T) {
 		w := setting{version: version, guests: []pve.GuestSpec{{VMID: 201, Config: map[string]string{"protection": "1"}}}}.start(t)
 		runbook := it("vm_config", `vmid = 201; set = { memory = 4096, onboot = true, description = "it's $(here)" }; delete = ["protection", "tags"]`)
 		run := w.Run(runbook).Done()
-		says(t, run, "gets its new memory only at its next start", "!host keys")
+		run.Reads("gets its new memory only at its next start", "!host keys")
 		outputs(t, run, "pending", `["memory"]`)
 		guest := w.guest(201)
 		if guest.Config["onboot"] != "1" || guest.Config["protection"] != "" || guest.Pending["memory"] != "4096" {
@@ -51,7 +51,7 @@ func TestOptions(t *testing.T) {
 		api := w.pve.As("root@pam")
 		w.must(api.Configure(201, map[string]string{"memory": "1024"}))
 		undo := w.Rollback(run)
-		refused(t, undo, `memory of VM 201 (vm201) has changed since belay set it: it is "1024"`)
+		undo.Failed().Untouched().Reads(`memory of VM 201 (vm201) has changed since belay set it: it is "1024"`)
 		w.must(api.Configure(201, map[string]string{"memory": "4096"}))
 		w.Resume(undo).Done()
 		equal(t, "protection after the undo", w.guest(201).Config["protection"], "1")
@@ -89,14 +89,14 @@ func TestAVMThatTerraformManagesIsNotMadeToDrift(t *testing.T) {
 		change := func(args string) string {
 			return it("vm_config", `set = { memory = 4096, kvm = 0, nameserver = "192.0.2.53" }; `+args)
 		}
-		refused(t, w.Run(change("vmid = 202")), "it is unknown whether the Terraform of homelab manages VM 202")
+		w.Run(change("vmid = 202")).Failed().Untouched().Reads("it is unknown whether the Terraform of homelab manages VM 202")
 
 		w.must(root.Apply())
-		refused(t, w.Run(change("vmid = 201")), "its next apply would take the change back", c.says, `option kvm: "0"`)
+		w.Run(change("vmid = 201")).Failed().Untouched().Reads("its next apply would take the change back", c.says, `option kvm: "0"`)
 		w.Run(change("vmid = 202")).Steps("it pve1 changed")
 
 		w.must(root.Do("echo garbage >terraform.tfstate"))
-		refused(t, w.Run(it("vm_config", "vmid = 202; set = { onboot = 1 }")), "it is unknown whether", "allow_drift = true")
+		w.Run(it("vm_config", "vmid = 202; set = { onboot = 1 }")).Failed().Untouched().Reads("it is unknown whether", "allow_drift = true")
 		w.Run(it("vm_config", "vmid = 201; set = { kvm = 0 }; allow_drift = true")).Steps("it pve1 changed")
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func infoKind() step.Kind {
@@ -43,8 +44,8 @@ type infoOutputs struct {
 }
 
 func (i info) Validate() []step.Mistake {
-	var found mistakes
-	found.vmid("vmid", i.VMID)
+	var found valid.Mistakes
+	found.VMID("vmid", i.VMID)
 	return found
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func migrateKind() step.Kind {
@@ -64,13 +65,13 @@ type migratePlan struct {
 type migrateFinding = step.Finding[migratePlan, migrateOutputs]
 
 func (m migrate) Validate() []step.Mistake {
-	var found mistakes
-	found.vmid("vmid", m.VMID)
-	found.node("target", m.Target)
-	found.storageMap(m.TargetStorage)
-	found.ignored(m.Ignore, memoryLimit, spaceLimit, cpuLimit)
+	var found valid.Mistakes
+	found.VMID("vmid", m.VMID)
+	checkNode(&found, "target", m.Target)
+	checkStorageMap(&found, m.TargetStorage)
+	checkIgnored(&found, m.Ignore, memoryLimit, spaceLimit, cpuLimit)
 	if m.BWLimit < 0 {
-		found.add("bwlimit", "Give KiB a second, such as 102400 for 100 MiB.")
+		found.Add("bwlimit", "Give KiB a second, such as 102400 for 100 MiB.")
 	}
 	return found
 }

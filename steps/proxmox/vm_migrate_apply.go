@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
@@ -92,9 +93,9 @@ var downtime = regexp.MustCompile(`average migration speed: .* - downtime (\d+) 
 func (m migration) judge(ctx context.Context, end ending) (migrateOutputs, error) {
 	s, v, err := m.settled(ctx)
 	if err != nil {
-		return migrateOutputs{}, &explained{step.Problem{
+		return migrateOutputs{}, fault.Caused(step.Problem{
 			Reason: fmt.Sprintf("the migration has ended, and VM %d cannot be seen: %v", m.VMID, err), Output: end.lastWords(),
-		}, err}
+		}, err)
 	}
 	left, unread := m.leftovers(ctx, s, v)
 
@@ -111,7 +112,7 @@ func (m migration) judge(ctx context.Context, end ending) (migrateOutputs, error
 	case v.Lock == "migrate", v.movedByHA(), m.State == pve.Running && v.Status != pve.Running, m.State != pve.Stopped && !v.status.Live(), len(left) > 0:
 		what = "the VM has moved, but not all is well"
 	case unread != nil:
-		return migrateOutputs{}, &explained{step.Problem{Reason: fmt.Sprintf("%s, but what is left on %s is unknown: %v", v.whereabouts(), m.Source, unread)}, unread}
+		return migrateOutputs{}, fault.Caused(step.Problem{Reason: fmt.Sprintf("%s, but what is left on %s is unknown: %v", v.whereabouts(), m.Source, unread)}, unread)
 	default:
 		outputs := migrateOutputs{Node: v.Node, Source: m.Source, disks: disksOf(v.file.Config)}
 		if match := downtime.FindStringSubmatch(strings.Join(end.log, "\n")); match != nil {
@@ -202,13 +203,5 @@ func (m migration) interrupted(ctx context.Context, cause error) error {
 	} else {
 		problem.Reason += v.whereabouts()
 	}
-	return &explained{problem, cause}
+	return fault.Caused(problem, cause)
 }
-
-// explained is a problem that keeps its cause, by which the engine knows how the run can go on.
-type explained struct {
-	step.Problem
-	cause error
-}
-
-func (e *explained) Unwrap() []error { return []error{&e.Problem, e.cause} }

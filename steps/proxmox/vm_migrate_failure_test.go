@@ -35,11 +35,11 @@ func TestAfterAFailureItSaysWhereTheVMIs(t *testing.T) {
 				w := setting{version: version, guests: []pve.GuestSpec{worker}}.start(t)
 				w.pve.FailAt(c.phase)
 				run := w.Run(toPVE2).Failed()
-				says(t, run, c.says...)
+				run.Reads(c.says...)
 				equal(t, "the node", w.guest(201).Node, c.node)
 
 				if c.phase == pve.Unlock {
-					refused(t, w.Resume(run), "locked (migrate)")
+					w.Resume(run).Failed().Untouched().Reads("locked (migrate)")
 					w.must(w.lab.Host("pve2").Do("qm unlock 201"))
 				}
 				w.Resume(run).Done()
@@ -56,14 +56,14 @@ func TestAGuestThatDiesOnArrivalFailsTheStep(t *testing.T) {
 		nodes:  map[string]pve.NodeSpec{"pve2": {CPUModel: "AMD EPYC 7302P", CPUFlags: []string{"sse2"}}},
 		guests: []pve.GuestSpec{{VMID: 201, CPU: "host"}},
 	}.start(t)
-	says(t, w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; ignore = ["cpu"]`)).Failed(), "the VM has moved", "is on pve2, stopped", "qm start 201")
+	w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; ignore = ["cpu"]`)).Failed().Reads("the VM has moved", "is on pve2, stopped", "qm start 201")
 }
 
 func TestAListingThatFailsIsNotEmpty(t *testing.T) {
 	t.Parallel()
 	w := with(t, worker)
 	w.pve.At(pve.Unlock, func() { _ = w.pve.SetStorageOnline("pve1", "local-lvm", false) })
-	says(t, w.Run(toPVE2).Failed(), "is on pve2, running, but what is left on pve1 is unknown")
+	w.Run(toPVE2).Failed().Reads("is on pve2, running, but what is left on pve1 is unknown")
 }
 
 func TestANodeDiesDuringAMigration(t *testing.T) {
@@ -74,7 +74,7 @@ func TestANodeDiesDuringAMigration(t *testing.T) {
 	} {
 		w := with(t, worker)
 		w.pve.At(pve.MemoryCopy, func() { w.powerOff(node) })
-		says(t, w.Run(toPVE2).Failed(), want...)
+		w.Run(toPVE2).Failed().Reads(want...)
 	}
 }
 
@@ -83,7 +83,7 @@ func TestALostConnectionIsLookedInto(t *testing.T) {
 	t.Parallel()
 	w := with(t, worker)
 	w.pve.At(pve.DiskCopy, w.lab.Host("pve1").CutConnections)
-	says(t, w.Run(toPVE2).Failed(), "the migration failed: VM 201 (worker) is on pve1, running")
+	w.Run(toPVE2).Failed().Reads("the migration failed: VM 201 (worker) is on pve1, running")
 	equal(t, "migrations", w.tasks("qmigrate"), 1)
 }
 
@@ -96,13 +96,13 @@ func TestAMigrationThatWasNeverSentIsMadeOnlyIfNothingHasChanged(t *testing.T) {
 	}
 	w, killed := killedAtWrite(t, worker, toPVE2)
 	w.must(w.pve.As("root@pam").Stop(201))
-	refused(t, w.Resume(killed), "the migration did not begin: VM 201 (worker) is on pve1, stopped")
+	w.Resume(killed).Failed().Untouched().Reads("the migration did not begin: VM 201 (worker) is on pve1, stopped")
 }
 
 func TestACopyBetweenUnlikeStoragesIsWarnedOf(t *testing.T) {
 	t.Parallel()
 	w := setting{storages: []pve.Storage{{ID: "tank", Type: pve.ZFS}}, guests: []pve.GuestSpec{worker}}.start(t)
-	says(t, w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; target_storage = "tank"`)).Failed(),
+	w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; target_storage = "tank"`)).Failed().Reads(
 		"vm-201-cloudinit is not copied live", "!disk-0 is not copied live", "is on pve1, running")
 }
 

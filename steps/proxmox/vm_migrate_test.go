@@ -25,7 +25,7 @@ func TestALiveMigrationAndItsUndo(t *testing.T) {
 		w := setting{version: version, guests: []pve.GuestSpec{{
 			VMID: 201, Node: "pve3", CloudInit: "local-lvm", Disks: append(on("local-lvm", 32), on("ceph", 100)...),
 		}}}.start(t)
-		says(t, w.Plan(toPVE2).Done(), "move VM 201 (vm201) from pve3 to pve2, live", "copy scsi0", "!copy scsi1", "risk: outage")
+		w.Plan(toPVE2).Done().Reads("move VM 201 (vm201) from pve3 to pve2, live", "copy scsi0", "!copy scsi1", "risk: outage")
 
 		run := w.Run(toPVE2).Steps("it pve1 changed")
 		const storage = `{"ide2":"local-lvm","scsi0":"local-lvm","scsi1":"ceph"}`
@@ -37,7 +37,7 @@ func TestALiveMigrationAndItsUndo(t *testing.T) {
 		if volumes := run.Output("it", "pve1", "volumes"); !strings.Contains(volumes, `"scsi0":"`+guest.Disks[0].Volume+`"`) {
 			t.Errorf("the volumes are %s, and the VM has %+v", volumes, guest.Disks)
 		}
-		says(t, run, "starting migration", "!%) in")
+		run.Reads("starting migration", "!%) in")
 		bars(t, run.Events, "disk scsi0", "memory")
 
 		outputs(t, w.Run(toPVE2).Steps("it pve1 ok"), "node", "pve2", "source", "pve2", "downtime_ms", "0", "disks", storage)
@@ -87,7 +87,7 @@ func TestNodesThatNameTheirStorageDifferently(t *testing.T) {
 		storages: []pve.Storage{{ID: "ssd1", Nodes: []string{"pve1"}}, {ID: "hdd1", Nodes: []string{"pve1"}}, {ID: "ssd2", Nodes: []string{"pve2"}}, {ID: "hdd2", Nodes: []string{"pve2"}}},
 		guests:   []pve.GuestSpec{{VMID: 201, CloudInit: "ssd1", Disks: append(on("ssd1", 8), on("hdd1", 8)...)}},
 	}.start(t)
-	refused(t, w.Run(toPVE2), "pve2 has no storage ssd1", "pve2 has no storage hdd1", `target_storage = "ssd1:STORAGE"`, "hdd2, local-lvm, ssd2")
+	w.Run(toPVE2).Failed().Untouched().Reads("pve2 has no storage ssd1", "pve2 has no storage hdd1", `target_storage = "ssd1:STORAGE"`, "hdd2, local-lvm, ssd2")
 
 	// A pair for a storage that the VM does not use may name one that the target lacks.
 	const args = `vmid = 201; target = "pve2"; target_storage = "ssd1:ssd2,hdd1:hdd2,other:nowhere"`
@@ -100,7 +100,7 @@ func TestNodesThatNameTheirStorageDifferently(t *testing.T) {
 
 	run = w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; target_storage = "ssd2"`)).Done()
 	outputs(t, run, "disks", `{"ide2":"ssd2","scsi0":"ssd2","scsi1":"ssd2"}`)
-	says(t, w.Rollback(run).Done(), "scsi0 was on ssd1 and ends on hdd1")
+	w.Rollback(run).Done().Reads("scsi0 was on ssd1 and ends on hdd1")
 }
 
 // Proxmox's own precondition allows pve2 for nearly all of these.
@@ -121,7 +121,7 @@ func TestEveryObstacleIsReportedAtOnce(t *testing.T) {
 		}.start(t)
 		_, err := w.pve.As("backup@pve").Occupy(201, "vzdump")
 		w.must(err)
-		refused(t, w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; target_storage = "small"`)),
+		w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; target_storage = "small"`)).Failed().Untouched().Reads(
 			"locked (backup)", "the task vzdump, of backup@pve", "passthrough: hostpci0", "local:iso/a.iso, is an ISO image", "own CD drive",
 			"ata-x, is a device", "belongs to VM 9999", "pve2 has no bridge vmbr7", "has 8 processors, and pve2 only 4", "CPU type host",
 			"has snapshots: before", "pvesm free small:vm-201-cloudinit", "the disks need 32 GiB", "pve2 has 5 GiB of memory to spare")
@@ -173,7 +173,7 @@ func TestRefusals(t *testing.T) {
 			if c.args != "" {
 				runbook = it("vm_migrate", "vmid = 201; "+c.args)
 			}
-			refused(t, w.Run(runbook), c.says)
+			w.Run(runbook).Failed().Untouched().Reads(c.says)
 		})
 	}
 }
@@ -192,9 +192,9 @@ func TestWhatIsNoObstacle(t *testing.T) {
 	}.start(t)
 	_, err := w.pve.As("root@pam").Occupy(201, "vncproxy")
 	w.must(err)
-	refused(t, w.Run(toPVE2), `ignore = ["memory"]`)
+	w.Run(toPVE2).Failed().Untouched().Reads(`ignore = ["memory"]`)
 	run := w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; ignore = ["memory"]; bwlimit = 51200`)).Done()
-	says(t, run, "of memory to spare", "pve2 already has local-lvm:vm-201-disk-0", "50.0 MiB/s")
+	run.Reads("of memory to spare", "pve2 already has local-lvm:vm-201-disk-0", "50.0 MiB/s")
 	outputs(t, run, "volumes", `{"scsi0":"local-lvm:vm-201-disk-1"}`)
 	w.Run(it("vm_migrate", `vmid = 202; target = "pve3"`)).Done()
 	w.Run(it("vm_migrate", `vmid = 203; target = "pve3"`)).Done()
@@ -206,7 +206,7 @@ func TestTheInventoryMayNameNodesOtherwise(t *testing.T) {
 	w.editInventory(func(text string) string {
 		return regexp.MustCompile(`(?s)host "pve3".*`).ReplaceAllString(text, "")
 	})
-	refused(t, w.Run(toPVE2), "no host of the inventory is the node pve3")
+	w.Run(toPVE2).Failed().Untouched().Reads("no host of the inventory is the node pve3")
 
 	w.editInventory(strings.NewReplacer(`"pve2"`, `"pve3"`, `"pve3"`, `"attic"`).Replace)
 	w.Run(toPVE2).Done()
@@ -217,17 +217,17 @@ func TestAnHARequestIsNotYetAMigration(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version int) {
 		w := setting{version: version, guests: []pve.GuestSpec{{VMID: 201, HA: true}, {VMID: 202, HA: true, Stopped: true}}}.start(t)
 		run := w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; bwlimit = 1000`)).Done()
-		says(t, run, "the HA manager drops bwlimit")
+		run.Reads("the HA manager drops bwlimit")
 		outputs(t, run, "node", "pve2", "downtime_ms", "48")
 		bars(t, run.Events, "disk scsi0", "memory")
 		equal(t, "the HA state", w.guest(201).HAState, "started")
 
 		w.pve.FailAt(pve.MemoryCopy)
-		says(t, w.Rollback(run).Failed(), "the migration failed: VM 201 (vm201) is on pve2, running", "online migrate failure")
+		w.Rollback(run).Failed().Reads("the migration failed: VM 201 (vm201) is on pve2, running", "online migrate failure")
 
 		w.Run(it("vm_migrate", `vmid = 202; target = "pve3"`)).Done()
 		w.beforeWrite(func() { w.powerOff("pve3") })
-		says(t, w.Run(it("vm_migrate", `vmid = 201; target = "pve3"`)).Failed(), "the migration did not begin: VM 201 (vm201) is on pve2")
+		w.Run(it("vm_migrate", `vmid = 201; target = "pve3"`)).Failed().Reads("the migration did not begin: VM 201 (vm201) is on pve2")
 		equal(t, "requests", w.tasks("hamigrate"), 4)
 	})
 }
@@ -238,10 +238,10 @@ func TestAnUndoLeavesWhatHasChangedSince(t *testing.T) {
 	run, api := w.Run(toPVE2).Done(), w.pve.As("root@pam")
 	w.must(api.Migrate(201, pve.MigrateOptions{Target: "pve3", Online: true, WithLocalDisks: true}))
 	undo := w.Rollback(run)
-	refused(t, undo, "it has since gone to pve3")
+	undo.Failed().Untouched().Reads("it has since gone to pve3")
 
 	w.must(api.Stop(201))
 	w.must(api.Destroy(201))
 	w.must(api.Create(pve.GuestSpec{VMID: 201, Name: "worker", Node: "pve2"}))
-	refused(t, w.Resume(undo), "is not the VM that belay changed")
+	w.Resume(undo).Failed().Untouched().Reads("is not the VM that belay changed")
 }

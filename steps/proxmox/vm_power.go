@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/pve"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func powerKind() step.Kind {
@@ -64,14 +65,12 @@ type powerPlan struct {
 }
 
 func (p power) Validate() []step.Mistake {
-	var found mistakes
-	found.vmid("vmid", p.VMID)
-	found.ignored(p.Ignore, memoryLimit)
-	if p.Grace < time.Second {
-		found.add("grace", `Give a time of a second or more, such as "3m".`)
-	}
+	var found valid.Mistakes
+	found.VMID("vmid", p.VMID)
+	checkIgnored(&found, p.Ignore, memoryLimit)
+	found.Wait("grace", p.Grace)
 	if p.Force && p.State != "" && p.State != pve.Stopped {
-		found.add("force", `It goes only with state = "stopped".`)
+		found.Add("force", `It goes only with state = "stopped".`)
 	}
 	return found
 }

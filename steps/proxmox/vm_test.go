@@ -27,7 +27,7 @@ func TestMistakesAreFoundOffline(t *testing.T) {
 		{"proxmox_moves", `max_memory_percent = 0`, "a percentage"},
 		{"proxmox_tasks", `since = "0s"`, "Give a time"},
 	} {
-		says(t, w.Run(it(c.kind, c.args)).Rejected(), c.says)
+		w.Run(it(c.kind, c.args)).Rejected().Reads(c.says)
 	}
 }
 
@@ -64,7 +64,7 @@ func TestPower(t *testing.T) {
 			off := w.Run(power("stopped")).Steps("it pve1 changed")
 			equal(t, "running after a shutdown", w.guest(201).Running, false)
 			w.Run(power("stopped")).Steps("it pve1 ok")
-			refused(t, w.Run(power("rebooted")), "is stopped, so its guest cannot shut down")
+			w.Run(power("rebooted")).Failed().Untouched().Reads("is stopped, so its guest cannot shut down")
 			w.Rollback(off).Done()
 			equal(t, "running after the undo", w.guest(201).Running, true)
 
@@ -82,7 +82,7 @@ func TestPowerIsCutOnlyWhenAskedFor(t *testing.T) {
 	t.Parallel()
 	w := with(t, worker)
 	w.must(w.pve.IgnoreShutdown(201))
-	says(t, w.Run(it("vm_power", `vmid = 201; state = "stopped"; grace = "20s"`)).Failed(), "is on pve1, running", "got timeout", "force = true")
+	w.Run(it("vm_power", `vmid = 201; state = "stopped"; grace = "20s"`)).Failed().Reads("is on pve1, running", "got timeout", "force = true")
 	equal(t, "running", w.guest(201).Running, true)
 	w.Run(it("vm_power", `vmid = 201; state = "stopped"; force = true`)).Done()
 	equal(t, "running", w.guest(201).Running, false)
@@ -93,9 +93,9 @@ func TestStarting(t *testing.T) {
 	w := with(t, worker, pve.GuestSpec{VMID: 202, Stopped: true, MemoryMiB: 63 << 10}, pve.GuestSpec{VMID: 9000, Template: true},
 		pve.GuestSpec{VMID: 203, Stopped: true, Config: map[string]string{"lock": "rollback"}}, pve.GuestSpec{VMID: 204, Stopped: true})
 	start := func(vmid string) string { return it("vm_power", `state = "running"; vmid = `+vmid) }
-	refused(t, w.Run(start("202")), "of memory to spare")
-	refused(t, w.Run(start("9000")), "is a template")
-	refused(t, w.Run(start("203")), "locked (rollback)")
+	w.Run(start("202")).Failed().Untouched().Reads("of memory to spare")
+	w.Run(start("9000")).Failed().Untouched().Reads("is a template")
+	w.Run(start("203")).Failed().Untouched().Reads("locked (rollback)")
 
 	// Somebody else is quicker, and qm start fails.
 	w.beforeWrite(func() { _ = w.pve.As("root@pam").Start(204) })
@@ -104,7 +104,7 @@ func TestStarting(t *testing.T) {
 
 	w.pve.FailAt(pve.Resume)
 	w.Run(toPVE2).Failed()
-	says(t, w.Run(toPVE2).Done(), "warning", "is on pve2, paused")
+	w.Run(toPVE2).Done().Reads("warning", "is on pve2, paused")
 	w.Run(start("201")).Done()
 	equal(t, "paused", w.guest(201).Paused, false)
 }
@@ -125,7 +125,7 @@ func TestCloneAndItsUndo(t *testing.T) {
 		undo := w.Rollback(run).Is(journal.RunPaused).Says("vm_clone:204")
 		w.Control.Approve = []string{"vm_clone:204"}
 		w.must(w.pve.As("root@pam").Start(204))
-		refused(t, w.Resume(undo), "is in use")
+		w.Resume(undo).Failed().Untouched().Reads("is in use")
 		w.must(w.pve.As("root@pam").Stop(204))
 		w.Resume(undo).Done()
 		_, exists := w.pve.Guest(204)
@@ -149,7 +149,7 @@ func TestAnUndoDestroysOnlyItsOwnClone(t *testing.T) {
 	run, api := w.Run(cloning).Done(), w.pve.As("root@pam")
 	w.must(api.Destroy(204))
 	w.must(api.Clone(9000, pve.CloneOptions{VMID: 204, Name: "new"}))
-	refused(t, w.Rollback(run), "may not be the clone that belay made")
+	w.Rollback(run).Failed().Untouched().Reads("may not be the clone that belay made")
 }
 
 // qm destroy exits with 0 although the storage kept the disks.
@@ -163,7 +163,7 @@ func TestAnUndoNoticesDisksThatStay(t *testing.T) {
 			_ = w.pve.SetStorageOnline("pve2", "local-lvm", ends)
 		}
 	}
-	says(t, w.Rollback(run).Failed(), "VM 204 is destroyed, but it left", "local-lvm:vm-204-disk-0")
+	w.Rollback(run).Failed().Reads("VM 204 is destroyed, but it left", "local-lvm:vm-204-disk-0")
 }
 
 func TestCloneOptionsAndRefusals(t *testing.T) {
@@ -185,7 +185,7 @@ func TestCloneOptionsAndRefusals(t *testing.T) {
 		`source = 201; vmid = 204; full = false`:              "is no template",
 		`source = 8000; vmid = 204`:                           "has no VM 8000",
 	} {
-		refused(t, w.Run(it("vm_clone", `name = "new"; `+args)), want)
+		w.Run(it("vm_clone", `name = "new"; `+args)).Failed().Untouched().Reads(want)
 	}
 	outputs(t, w.Run(it("vm_clone", `name = "new"; source = 9001; vmid = 204; full = false; target = "pve3"`)).Done(),
 		"node", "pve3", "volumes", `{"scsi0":"ceph:base-9001-disk-0/vm-204-disk-0"}`)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
 	"github.com/belay-run/belay/steps/internal/survey"
@@ -126,11 +127,11 @@ var (
 // addFolder takes the files of a folder for copies. An earlier time in a name counts, since copying
 // an old snapshot again does not make it new.
 func (all *backups) addFolder(ctx context.Context, r step.Reader, dir string) error {
-	result, err := r.Query(ctx, step.Sh(folderScript, dir))
-	if err = cmp.Or(err, result.Err("listing "+dir+" on "+r.Host().Name)); err != nil {
+	listing, err := must.Query(ctx, r, "listing "+dir+" on "+r.Host().Name, step.Sh(folderScript, dir))
+	if err != nil {
 		return err
 	}
-	for _, file := range listedFile.FindAllStringSubmatch(result.Text(), -1) {
+	for _, file := range listedFile.FindAllStringSubmatch(listing, -1) {
 		seconds, _ := strconv.ParseInt(file[1], 10, 64) // the patterns allow only what fits
 		if named := timeInName.FindStringSubmatch(file[2]); named != nil {
 			taken, _ := strconv.ParseInt(named[1], 10, 64)

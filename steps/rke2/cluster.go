@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/kubectl"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
@@ -35,8 +36,7 @@ func readServers(ctx context.Context, r step.Reader, self *machine) (*cluster, e
 		} else if ctx.Err() != nil {
 			return nil, err
 		} else {
-			reason, _, _ := strings.Cut(err.Error(), "\n")
-			c.silent, c.why = append(c.silent, host.Name), append(c.why, host.Name+": "+reason)
+			c.silent, c.why = append(c.silent, host.Name), append(c.why, host.Name+": "+fault.FirstLine(err))
 		}
 	}
 	return c, nil

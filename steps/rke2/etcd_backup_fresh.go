@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/kubectl"
 	"github.com/belay-run/belay/steps/internal/phrase"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func backupKind() step.Kind {
@@ -42,14 +44,15 @@ type backupOutputs struct {
 	CopyAge int64  `json:"copy_age_seconds" doc:"Its age, or -1."`
 }
 
-func (b backupFresh) Validate() (mistakes []step.Mistake) {
+func (b backupFresh) Validate() []step.Mistake {
+	var found valid.Mistakes
 	if b.MaxAge < time.Minute {
-		mistakes = append(mistakes, step.Mistake{Arg: "max_age", Reason: `Give a time of a minute or more, such as "26h".`})
+		found.Add("max_age", `Give a time of a minute or more, such as "26h".`)
 	}
 	if (b.Dir != "" || b.From != "") && !path.IsAbs(b.Dir) {
-		mistakes = append(mistakes, step.Mistake{Arg: "dir", Reason: "Give the absolute path of the folder with the copies."})
+		found.Add("dir", "Give the absolute path of the folder with the copies.")
 	}
-	return mistakes
+	return found
 }
 
 func (b backupFresh) Inspect(ctx context.Context, r step.Reader) (found step.Finding[step.None, backupOutputs], err error) {
@@ -71,7 +74,7 @@ func (b backupFresh) Inspect(ctx context.Context, r step.Reader) (found step.Fin
 	problem, failure := b.shortfall(newest, away), all.lastFailure()
 	if problem != nil {
 		problem.Reason = strings.TrimSuffix(problem.Reason+"; "+failure, "; ")
-		return found, refuse(&found.Report, problem)
+		return found, fault.Refuse(&found.Report, problem)
 	} else if failure != "" {
 		found.Warn("%s", failure)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
@@ -58,9 +59,9 @@ func (h healthy) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.
 	out := &found.Outputs
 	*out = healthyOutputs{Quorum: q.held(), Members: q.voters(), Tolerates: q.tolerates(), Down: q.down(), Learners: q.learners()}
 	if len(c.survivors()) == 0 {
-		return found, refuse(&found.Report, c.noSurvivor())
+		return found, fault.Refuse(&found.Report, c.noSurvivor())
 	} else if !q.held() {
-		return found, refuse(&found.Report, q.lost())
+		return found, fault.Refuse(&found.Report, q.lost())
 	}
 	out.Healthy = out.Members - len(out.Down)
 	found.Summary = fmt.Sprintf("%d of %d members are healthy; quorum outlasts the loss of %d", out.Healthy, out.Members, out.Tolerates)

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/phrase"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func resetKind() step.Kind {
@@ -28,7 +30,11 @@ type reset struct {
 	Within time.Duration `arg:"within" doc:"How long the reset, and then each server's start, may take."`
 }
 
-func (e reset) Validate() []step.Mistake { return checkPatience(e.Within) }
+func (e reset) Validate() []step.Mistake {
+	var found valid.Mistakes
+	found.Wait("within", e.Within)
+	return found
+}
 
 func (e reset) Inspect(ctx context.Context, r step.Reader) (step.Finding[revival, revivalOutputs], error) {
 	found := step.Finding[revival, revivalOutputs]{Outputs: revivalOutputs{Rejoined: []string{}}}
@@ -48,7 +54,7 @@ func (e reset) Inspect(ctx context.Context, r step.Reader) (step.Finding[revival
 		found.Summary = "etcd has quorum, and needs no reset"
 		return found, nil
 	case len(c.survivors()) == 0:
-		return found, refuse(&found.Report, c.noSurvivor())
+		return found, fault.Refuse(&found.Report, c.noSurvivor())
 	case !self.EtcdData || c.disowns(self):
 		found.Refuse(self.name+" does not hold the cluster's data", "Reset on a server that does: "+phrase.List(names(c.survivors())))
 		return found, nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/phrase"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func restartKind() step.Kind {
@@ -37,7 +38,11 @@ type restartPlan struct {
 	Container string `json:"container,omitempty"` // empty if none was found
 }
 
-func (e restart) Validate() []step.Mistake { return checkPatience(e.Within) }
+func (e restart) Validate() []step.Mistake {
+	var found valid.Mistakes
+	found.Wait("within", e.Within)
+	return found
+}
 
 func crictl(dataDir string, args ...string) step.Command {
 	command := step.Exec(append([]string{dataDir + "/bin/crictl"}, args...)...)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
@@ -46,9 +48,10 @@ type restorePlan struct {
 }
 
 func (e restore) Validate() []step.Mistake {
-	found := append(checkSettings(e.Settings), checkPatience(e.Within)...)
+	found := checkSettings(e.Settings)
+	found.Wait("within", e.Within)
 	if e.Token != "" && e.TokenFile != "" {
-		found = append(found, step.Mistake{Arg: "token_file", Reason: "Give token or token_file, and not both."})
+		found.Add("token_file", "Give token or token_file, and not both.")
 	}
 	return found
 }
@@ -120,7 +123,7 @@ func (e restore) Inspect(ctx context.Context, r step.Reader) (step.Finding[resto
 	}
 	plan := &found.Plan
 	var token string
-	if token, plan.TokenFrom, err = e.findToken(ctx, r, lenders); refuse(&found.Report, err) != nil {
+	if token, plan.TokenFrom, err = e.findToken(ctx, r, lenders); fault.Refuse(&found.Report, err) != nil {
 		return found, err
 	}
 	if e.Token != "" && !r.Sensitive() {
@@ -171,7 +174,7 @@ func (e restore) Apply(ctx context.Context, w step.Writer, plan restorePlan) (re
 	if err != nil {
 		return out, err
 	}
-	if _, err := repeat(ctx, w, "remove the copy of the snapshot", step.Exec("rm", "-f", staged)); err != nil {
+	if _, err := must.Ensure(ctx, w, "remove the copy of the snapshot", step.Exec("rm", "-f", staged)); err != nil {
 		return out, err
 	}
 	return out, dropOldPassword(ctx, w)

@@ -8,6 +8,8 @@ import (
 	"regexp"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
@@ -89,7 +91,7 @@ func (s snapshot) Inspect(ctx context.Context, r step.Reader) (step.Finding[snap
 	var found step.Finding[snapshotPlan, snapshotOutputs]
 	self, err := snapshotSource(ctx, r)
 	if err != nil {
-		return found, refuse(&found.Report, err)
+		return found, fault.Refuse(&found.Report, err)
 	}
 	found.OneOff = true
 	found.Plan = snapshotPlan{self.Binary, self.DataDir(), cmp.Or(self.Get("etcd-snapshot-dir"), self.DataDir()+"/server/db/snapshots")}
@@ -101,7 +103,7 @@ func (s snapshot) Inspect(ctx context.Context, r step.Reader) (step.Finding[snap
 }
 
 func (s snapshot) Apply(ctx context.Context, w step.Writer, plan snapshotPlan) (snapshotOutputs, error) {
-	result, err := repeat(ctx, w, "save a snapshot", step.Exec(plan.Binary, "etcd-snapshot", "save", "--name", s.Name))
+	result, err := must.Ensure(ctx, w, "save a snapshot", step.Exec(plan.Binary, "etcd-snapshot", "save", "--name", s.Name))
 	if err != nil {
 		return snapshotOutputs{}, err
 	}
@@ -128,7 +130,7 @@ func (s snapshot) Apply(ctx context.Context, w step.Writer, plan snapshotPlan) (
 	if dir == "" {
 		dir, err = local.Keep(ctx)
 	} else {
-		_, err = repeat(ctx, local, "make the folder", step.Sh(`umask 077 && mkdir -p "$1"`, dir))
+		_, err = must.Ensure(ctx, local, "make the folder", step.Sh(`umask 077 && mkdir -p "$1"`, dir))
 	}
 	if err != nil {
 		return out, err
@@ -150,6 +152,5 @@ func (s snapshot) Apply(ctx context.Context, w step.Writer, plan snapshotPlan) (
 
 // copyPrivate copies a file to the host of w, off the record and for its owner alone.
 func copyPrivate(ctx context.Context, w step.Writer, name string, from step.FileSource, to string) error {
-	mode := uint32(0o600)
-	return w.WriteFile(ctx, name, step.FileWrite{Path: to, From: &from, Mode: &mode, Secret: true})
+	return w.WriteFile(ctx, name, step.FileWrite{Path: to, From: &from, Mode: new(uint32(0o600)), Secret: true})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/etcd"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
@@ -87,7 +88,7 @@ func planRevival(report *step.Report, self *machine, c *cluster, gone []string, 
 // stop stops every server, and keeps the data of the one that is to be reset.
 func (plan revival) stop(ctx context.Context, w step.Writer) (kept string, err error) {
 	for _, p := range append(slices.Clone(plan.Others), peer{Host: w.Host().Name, Binary: plan.Binary}) {
-		if _, err := repeat(ctx, w.To(p.Host), "stop RKE2 and its containers on "+p.Host, killall(p.Binary)); err != nil {
+		if _, err := must.Ensure(ctx, w.To(p.Host), "stop RKE2 and its containers on "+p.Host, killall(p.Binary)); err != nil {
 			return "", err
 		}
 	}
@@ -96,7 +97,7 @@ func (plan revival) stop(ctx context.Context, w step.Writer) (kept string, err e
 	if plan.Afresh {
 		command = moveAside(plan.DataDir + "/server")
 	}
-	result, err := once(ctx, w, "keep the old data", command)
+	result, err := must.Run(ctx, w, "keep the old data", command)
 	return result.Text(), err
 }
 
@@ -163,7 +164,7 @@ func (p peer) rejoin(ctx context.Context, w step.Writer, source *machine, first 
 	if err := wanted.write(ctx, w); err != nil {
 		return false, err
 	}
-	if _, err := once(ctx, w, "move aside the data of "+p.Host, moveAside(m.DataDir()+"/server/db")); err != nil {
+	if _, err := must.Run(ctx, w, "move aside the data of "+p.Host, moveAside(m.DataDir()+"/server/db")); err != nil {
 		return false, err
 	}
 	v, err := launch(ctx, w, server, true)

@@ -8,7 +8,9 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/etcd"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
@@ -61,7 +63,7 @@ func (f forget) Inspect(ctx context.Context, r step.Reader) (step.Finding[forget
 		found.Summary = "Rancher decides who is a member"
 		return found, nil
 	case s.unheard != nil:
-		return found, refuse(&found.Report, s.unheard)
+		return found, fault.Refuse(&found.Report, s.unheard)
 	case s.live():
 		found.Summary = s.NodeName + " is a live member"
 		rejected, err := s.rejected()
@@ -132,7 +134,7 @@ func (forget) Apply(ctx context.Context, w step.Writer, plan forgetPlan) (forget
 		return outputs, err
 	}
 	if plan.Stop != "" {
-		if _, err := repeat(ctx, w, "stop "+plan.Stop, step.Exec("systemctl", "stop", plan.Stop)); err != nil {
+		if _, err := must.Ensure(ctx, w, "stop "+plan.Stop, step.Exec("systemctl", "stop", plan.Stop)); err != nil {
 			return outputs, err
 		}
 	}

@@ -8,8 +8,11 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/rke2"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func installKind() step.Kind {
@@ -45,15 +48,16 @@ type installPlan struct {
 	Artifacts []string `json:"artifacts,omitempty"`
 }
 
-func (i install) Validate() (found []step.Mistake) {
+func (i install) Validate() []step.Mistake {
+	var found valid.Mistakes
 	if i.Version != "" && numbers(i.Version) == nil {
-		found = append(found, step.Mistake{Arg: "version", Reason: `Give a whole version, such as "v1.33.6+rke2r1".`})
+		found.Add("version", `Give a whole version, such as "v1.33.6+rke2r1".`)
 	}
 	if !strings.HasPrefix(i.Script, "https://") {
-		found = append(found, step.Mistake{Arg: "script_url", Reason: "The script runs as root: give a URL that begins with https://."})
+		found.Add("script_url", "The script runs as root: give a URL that begins with https://.")
 	}
 	if i.Artifacts != "" && i.Method == "rpm" {
-		found = append(found, step.Mistake{Arg: "method", Reason: `Artifacts are installed by the method "tar".`})
+		found.Add("method", `Artifacts are installed by the method "tar".`)
 	}
 	return found
 }
@@ -87,7 +91,7 @@ func (i install) Inspect(ctx context.Context, r step.Reader) (step.Finding[insta
 	found.Summary, found.Plan = "", installPlan{Role: self.role, Version: version}
 	if i.Artifacts != "" {
 		if found.Plan.Artifacts, err = i.checkArtifacts(ctx, r.On(step.Local), self.Arch); err != nil {
-			return found, refuse(&found.Report, err)
+			return found, fault.Refuse(&found.Report, err)
 		}
 	}
 	change := fmt.Sprintf("install RKE2 %s from %s", version, cmp.Or(string(i.Artifacts), i.Script))
@@ -200,7 +204,7 @@ func (i install) upload(ctx context.Context, w step.Writer, files []string) (dir
 		return "", err
 	}
 	dir += "/rke2-artifacts"
-	if _, err := repeat(ctx, w, "make a folder for the artifacts", step.Exec("mkdir", "-p", dir)); err != nil {
+	if _, err := must.Ensure(ctx, w, "make a folder for the artifacts", step.Exec("mkdir", "-p", dir)); err != nil {
 		return "", err
 	}
 	for _, name := range files {

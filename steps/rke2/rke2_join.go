@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/kubectl"
 	"github.com/belay-run/belay/steps/internal/phrase"
 )
@@ -62,12 +63,13 @@ type joinPlan struct {
 type joinFinding = step.Finding[joinPlan, joinOutputs]
 
 func (j join) Validate() []step.Mistake {
-	found := append(checkSettings(j.Settings), checkPatience(j.Within)...)
+	found := checkSettings(j.Settings)
+	found.Wait("within", j.Within)
 	if j.ServerURL != "" && !strings.HasPrefix(j.ServerURL, "https://") {
-		found = append(found, step.Mistake{Arg: "server_url", Reason: `Give a URL, such as "https://rke2.example.com:9345".`})
+		found.Add("server_url", `Give a URL, such as "https://rke2.example.com:9345".`)
 	}
 	if j.Found && (j.ServerURL != "" || j.Survivor != "" || j.Role == string(agent)) {
-		found = append(found, step.Mistake{Arg: "found", Reason: "Only a server with no cluster to join can found one: leave out server_url and survivor."})
+		found.Add("found", "Only a server with no cluster to join can found one: leave out server_url and survivor.")
 	}
 	return found
 }
@@ -111,7 +113,7 @@ func (j join) Inspect(ctx context.Context, r step.Reader) (joinFinding, error) {
 	case j.Found && (!s.EtcdData || s.foreign()):
 		j.planFounding(&found, s)
 	case s.unheard != nil:
-		return found, refuse(&found.Report, s.unheard)
+		return found, fault.Refuse(&found.Report, s.unheard)
 	default:
 		err = j.planJoining(ctx, &found, s)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/etcd"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 func (j join) Apply(ctx context.Context, w step.Writer, plan joinPlan) (joinOutputs, error) {
@@ -67,10 +68,10 @@ func (j join) enter(ctx context.Context, w step.Writer, api kubectl.Client, plan
 	}
 	// Only now, so that a server which reboots in between has a cluster to join.
 	if plan.Aside != "" {
-		if _, err := repeat(ctx, w, "stop RKE2 and its containers", killall(plan.Binary)); err != nil {
+		if _, err := must.Ensure(ctx, w, "stop RKE2 and its containers", killall(plan.Binary)); err != nil {
 			return err
 		}
-		if _, err := once(ctx, w, "move the old data aside", moveAside(plan.Aside)); err != nil {
+		if _, err := must.Run(ctx, w, "move the old data aside", moveAside(plan.Aside)); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/systemd"
 )
 
@@ -60,7 +61,7 @@ func (s start) Inspect(ctx context.Context, r step.Reader) (step.Finding[startPl
 
 func (start) Apply(ctx context.Context, w step.Writer, plan startPlan) (step.None, error) {
 	command := step.Sh(`systemctl enable "$1" && systemctl start --no-block "$1"`, plan.Unit)
-	if _, err := repeat(ctx, w, "start "+plan.Unit, command); err != nil {
+	if _, err := must.Ensure(ctx, w, "start "+plan.Unit, command); err != nil {
 		return step.None{}, err
 	}
 	// The job waits its turn behind the network. If that never comes, the next inspection says so.

@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/rke2"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 // joinFile holds all that belay sets on a node. Other files are left as they are.
@@ -99,21 +101,21 @@ func (s settings) write(ctx context.Context, w step.Writer) error {
 	if err != nil {
 		return err
 	}
-	host, private := w.Host().Name, uint32(0o600)
-	if _, err := repeat(ctx, w, "make the folder for settings on "+host, step.Exec("mkdir", "-p", rke2.DropIns)); err != nil {
+	host := w.Host().Name
+	if _, err := must.Ensure(ctx, w, "make the folder for settings on "+host, step.Exec("mkdir", "-p", rke2.DropIns)); err != nil {
 		return err
 	}
 	return w.WriteFile(ctx, "write the settings of "+host, step.FileWrite{
-		Path: joinFile, Content: append([]byte("# Written by belay.\n"), text...), Mode: &private, Secret: true,
+		Path: joinFile, Content: append([]byte("# Written by belay.\n"), text...), Mode: new(uint32(0o600)), Secret: true,
 	})
 }
 
 // checkSettings is for Validate.
-func checkSettings(given map[string]string) (found []step.Mistake) {
+func checkSettings(given map[string]string) (found valid.Mistakes) {
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		if slices.Contains([]string{"server", "token", "token-file", "node-name", "with-node-id", "data-dir"}, key) || strings.HasSuffix(key, "+") {
-			found = append(found, step.Mistake{Arg: "settings", Reason: fmt.Sprintf(
-				"%q cannot be set here. belay sets server and token itself, and the node's name and data-dir must be in its config.yaml beforehand.", key)})
+			found.Add("settings",
+				"%q cannot be set here. belay sets server and token itself, and the node's name and data-dir must be in its config.yaml beforehand.", key)
 		}
 	}
 	return found

@@ -8,6 +8,13 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
+)
+
+const (
+	pollEvery = 2 * time.Second
+	// startPatience allows for a node that pulls its images over a slow line.
+	startPatience = 15 * time.Minute
 )
 
 // A rejection is a line in RKE2's journal after which waiting is of no use.
@@ -20,8 +27,8 @@ var rejections = []rejection{
 	{"Node password rejected", "the cluster has another password on record for this name", forgetFirst},
 	{"duplicate node name found", "etcd still has a member of this name", forgetFirst},
 	{"critical configuration value mismatch", "a setting differs from that of the other servers", "The lines before it in the journal name the setting."},
-	{"encrypted with different token", "the token is not that of the cluster's data", ""},
-	{"token CA hash does not match", "the token is that of another cluster than the one that answers", ""},
+	{"encrypted with different token", "the token is not that of the cluster's data", "Put the token that the data was made with in its settings."},
+	{"token CA hash does not match", "the token is that of another cluster than the one that answers", "See which cluster answers at its server setting; server_url names another address."},
 	{"permanently removed from the cluster", "etcd has removed this member", "rke2_join moves its data aside and joins afresh."},
 }
 
@@ -50,7 +57,7 @@ systemctl start --no-block "$1"`
 
 // launch starts a unit afresh, and does not wait for it.
 func launch(ctx context.Context, w step.Writer, as role, joins bool) (watch, error) {
-	result, err := repeat(ctx, w, fmt.Sprintf("start %s on %s", as.unit(), w.Host().Name), step.Sh(launchScript, as.unit()))
+	result, err := must.Ensure(ctx, w, fmt.Sprintf("start %s on %s", as.unit(), w.Host().Name), step.Sh(launchScript, as.unit()))
 	return watch{w: w, unit: as.unit(), since: result.Text(), joins: joins}, err
 }
 
@@ -136,6 +143,6 @@ func (v watch) giveUp(ctx context.Context, binary string, cause error) error {
 	if rejected.founded {
 		command.Script = step.Quote("systemctl", "disable", v.unit) + "\n" + killall(binary).Script
 	}
-	_, err := repeat(ctx, v.w, "stop the attempt of "+v.w.Host().Name, command)
+	_, err := must.Ensure(ctx, v.w, "stop the attempt of "+v.w.Host().Name, command)
 	return errors.Join(cause, err)
 }

@@ -3,8 +3,8 @@ package terraform
 import (
 	"slices"
 
-	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/tf"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 // addresses are instances, resources and modules that a runbook names.
@@ -14,10 +14,10 @@ func (all addresses) cover(instance tf.Address) bool {
 	return slices.ContainsFunc(all, func(a tf.Address) bool { return a.Contains(instance) })
 }
 
-func parseAddresses(arg string, texts []string) (all addresses, found []step.Mistake) {
+func parseAddresses(arg string, texts []string) (all addresses, found valid.Mistakes) {
 	for _, text := range texts {
 		if address, err := tf.ParseAddress(text); err != nil {
-			found = append(found, step.Mistake{Arg: arg, Reason: err.Error() + "."})
+			found.Add(arg, "%v.", err)
 		} else {
 			all = append(all, address)
 		}
@@ -26,10 +26,10 @@ func parseAddresses(arg string, texts []string) (all addresses, found []step.Mis
 }
 
 // checkInstance requires the address of a managed instance.
-func checkInstance(arg, text string) []step.Mistake {
+func checkInstance(arg, text string) valid.Mistakes {
 	parsed, found := parseAddresses(arg, []string{text})
 	if len(parsed) == 1 && (parsed[0].Type == "" || parsed[0].Data) {
-		found = append(found, step.Mistake{Arg: arg, Reason: "Give one instance of a resource, not a module or a data source."})
+		found.Add(arg, "Give one instance of a resource, not a module or a data source.")
 	}
 	return found
 }

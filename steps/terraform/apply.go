@@ -47,10 +47,10 @@ func (a planApply) Validate() []step.Mistake {
 	_, found := a.rules()
 	const hint = "output of a terraform_plan that has save = true."
 	if !path.IsAbs(a.File) {
-		found = append(found, step.Mistake{Arg: "file", Reason: "Give an absolute path: the file " + hint})
+		found.Add("file", "Give an absolute path: the file %s", hint)
 	}
 	if !sha256Digits.MatchString(a.SHA256) {
-		found = append(found, step.Mistake{Arg: "sha256", Reason: "Give 64 hexadecimal digits: the sha256 " + hint})
+		found.Add("sha256", "Give 64 hexadecimal digits: the sha256 %s", hint)
 	}
 	return append(found, a.Args.Validate()...)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/tf"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 // harmArgs extends the table of harmful updates.
@@ -15,10 +16,10 @@ type harmArgs struct {
 	Harmful map[string]string `arg:"harmful" doc:"More updates in place that harm: from \"type.attribute\" to wipe, reboot, stop or move. Nested blocks are lists, and * matches any part: \"type.disk.*.size\"."`
 }
 
-func (h harmArgs) rules() (rules []tf.Rule, found []step.Mistake) {
+func (h harmArgs) rules() (rules []tf.Rule, found valid.Mistakes) {
 	for _, pattern := range slices.Sorted(maps.Keys(h.Harmful)) {
 		if rule, err := tf.ParseRule(pattern, h.Harmful[pattern]); err != nil {
-			found = append(found, step.Mistake{Arg: "harmful", Reason: err.Error() + "."})
+			found.Add("harmful", "%v.", err)
 		} else {
 			rules = append(rules, rule)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/census"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/pve"
 	"github.com/belay-run/belay/steps/internal/tf"
 )
@@ -80,7 +81,7 @@ func (d drift) Inspect(ctx context.Context, r step.Reader) (driftFinding, error)
 	var found driftFinding
 	roots, unread := d.OpenAll(ctx, r)
 	if len(roots) == 0 {
-		return found, cmp.Or(unread, errors.New("no root module is named: give dir, or add a terraform block to the inventory"))
+		return found, cmp.Or(unread, tf.NoRoot())
 	}
 	live, err := readCluster(ctx, r)
 	if err != nil {
@@ -104,11 +105,7 @@ func (d drift) Inspect(ctx context.Context, r step.Reader) (driftFinding, error)
 	}
 	slices.SortStableFunc(rows, func(a, b driftRow) int { return a.VMID - b.VMID })
 	if unread != nil {
-		problem := &step.Problem{Reason: unread.Error(), Seen: driftTable(rows)}
-		if detailed, ok := errors.AsType[*step.Problem](unread); ok {
-			problem.Output, problem.Fix = detailed.Output, detailed.Fix
-		}
-		return found, problem
+		return found, fault.Detailed(step.Problem{Reason: unread.Error(), Seen: driftTable(rows)}, unread)
 	}
 	return d.conclude(found, rows)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/tf"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func guestKind() step.Kind {
@@ -36,10 +37,8 @@ type guestOutputs struct {
 type guestFinding = step.Finding[step.None, guestOutputs]
 
 func (g guestLookup) Validate() []step.Mistake {
-	found := g.Args.Validate()
-	if g.VMID <= 0 {
-		found = append(found, step.Mistake{Arg: "vmid", Reason: "Give the id of a guest, such as 201."})
-	}
+	found := valid.Mistakes(g.Args.Validate())
+	found.VMID("vmid", g.VMID)
 	return found
 }
 

@@ -34,7 +34,7 @@ type stateImport struct {
 func (i stateImport) Validate() []step.Mistake {
 	found := append(checkInstance("address", i.Address), i.Args.Validate()...)
 	if i.ID == "" {
-		found = append(found, step.Mistake{Arg: "id", Reason: "Give the id that the provider's documentation names for an import."})
+		found.Add("id", "Give the id that the provider's documentation names for an import.")
 	}
 	return found
 }

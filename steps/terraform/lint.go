@@ -47,7 +47,7 @@ func (l lint) Inspect(ctx context.Context, r step.Reader) (lintFinding, error) {
 	var found lintFinding
 	roots, err := l.Folders(ctx, r)
 	if err == nil && len(roots) == 0 {
-		err = &step.Problem{Reason: "no root module is named", Fix: "Give dir, or add a terraform block to the inventory."}
+		err = tf.NoRoot()
 	}
 	for i := 0; i < len(roots) && err == nil; i++ {
 		err = l.examine(ctx, roots[i], &found)

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/tf"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func placementKind() step.Kind {
@@ -50,22 +52,21 @@ type placementFinding = step.Finding[placementPlan, placementOutputs]
 var proxmoxName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 func (p placement) Validate() []step.Mistake {
-	mistakes := p.Args.Validate()
+	found := valid.Mistakes(p.Args.Validate())
 	require := func(arg, name string) {
 		if !proxmoxName.MatchString(name) {
-			mistakes = append(mistakes, step.Mistake{Arg: arg, Reason: fmt.Sprintf("%q is not a name that Proxmox allows.", name)})
+			found.Add(arg, "%q is not a name that Proxmox allows.", name)
 		}
 	}
-	if require("node", p.Node); p.VMID < 100 {
-		mistakes = append(mistakes, step.Mistake{Arg: "vmid", Reason: "A VMID is a number from 100 up."})
-	}
+	require("node", p.Node)
+	found.VMID("vmid", p.VMID)
 	for _, name := range strings.FieldsFunc(p.Storage, func(r rune) bool { return r == ',' || r == ':' }) {
 		require("storage", name)
 	}
 	for _, name := range p.Disks {
 		require("disks", name)
 	}
-	return mistakes
+	return found
 }
 
 func (p placement) Inspect(ctx context.Context, r step.Reader) (placementFinding, error) {
@@ -92,21 +93,12 @@ func (p placement) disks(stored tf.Guest) map[string]string {
 		switch {
 		case renamed[storage] != "":
 			disks[key] = renamed[storage]
-		case all != "" && !isValue(renamed, storage):
+		case all != "" && !slices.Contains(slices.Collect(maps.Values(renamed)), storage):
 			disks[key] = all
 		}
 	}
 	maps.Copy(disks, p.Disks)
 	return disks
-}
-
-func isValue(m map[string]string, value string) bool {
-	for _, v := range m {
-		if v == value {
-			return true
-		}
-	}
-	return false
 }
 
 func (p placement) Apply(ctx context.Context, w step.Writer, plan placementPlan) (placementOutputs, error) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/tf"
 	"github.com/belay-run/belay/steps/internal/tfconfig"
 )
@@ -238,10 +239,8 @@ func (p placementPlan) edit(ctx context.Context, w step.Writer, file string) err
 		return err
 	}
 	backup := step.Sh(copyScript, file, keep)
-	backup.Show, backup.Repeatable = true, true
-	if result, err := w.Run(ctx, "back up "+file, backup); err != nil {
-		return err
-	} else if err := result.Err("the backup of " + file); err != nil {
+	backup.Show = true
+	if _, err := must.Ensure(ctx, w, "back up "+file, backup); err != nil {
 		return err
 	}
 	now, err := tfconfig.OnHost(ctx, w).Read(file)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/tf"
+	"github.com/belay-run/belay/steps/internal/valid"
 )
 
 func planKind() step.Kind {
@@ -55,9 +56,7 @@ func (p planCheck) Validate() []step.Mistake {
 		found = append(found, checkInstance("replace", address)...)
 	}
 	if p.JSONFile != "" && (p.Dir != "" || p.Root != "" || p.Save || len(p.Targets)+len(p.Replace)+len(p.VarFiles) > 0 || p.Workspace != "") {
-		found = append(found, step.Mistake{
-			Arg: "json_file", Reason: "That plan has been made already: leave out dir, root, workspace, var_files, targets, replace and save.",
-		})
+		found.Add("json_file", "That plan has been made already: leave out dir, root, workspace, var_files, targets, replace and save.")
 	}
 	return found
 }
@@ -125,9 +124,9 @@ func (p planCheck) obtain(ctx context.Context, r step.Reader, outputs *planOutpu
 	return plan, err
 }
 
-func (p planCheck) gate() (gate, []step.Mistake) {
+func (p planCheck) gate() (gate, valid.Mistakes) {
 	var g gate
-	var found []step.Mistake
+	var found valid.Mistakes
 	parse := func(arg string, texts []string) addresses {
 		parsed, wrong := parseAddresses(arg, texts)
 		found = append(found, wrong...)

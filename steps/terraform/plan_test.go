@@ -174,7 +174,7 @@ func TestMistakesInArguments(t *testing.T) {
 		{"apply", "file = \"\"\nsha256 = \"\"", "save = true"},
 		{"forget", `address = "module.m"`, "one instance"},
 		{"import", "address = \"t.a\"\nid = \"\"", "Give the id"},
-		{"guest", `vmid = 0`, "Give the id"},
+		{"guest", `vmid = 0`, "Give a guest's id"},
 	} {
 		belaytest.New(t, "").Run(fmt.Sprintf("step \"terraform_%s\" \"s\" {\n%s\n}", c.kind, c.args)).Rejected(c.says)
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 // Edit takes a path from one state to another. It survives JSON.
@@ -104,10 +106,7 @@ func (e Edit) Apply(ctx context.Context, w step.Writer, name string) error {
 		return err
 	}
 	if state == diverged {
-		return &step.Problem{
-			Reason: e.Path + " has changed since it was inspected",
-			Fix:    "Find out what changed it, then run the step again.",
-		}
+		return fault.Changed(e.Path)
 	}
 	// The write is asked for even when it looks done, so that a recorded one is picked up.
 	return e.write(ctx, w, name, content)
@@ -115,12 +114,8 @@ func (e Edit) Apply(ctx context.Context, w step.Writer, name string) error {
 
 func (e Edit) write(ctx context.Context, w step.Writer, name string, content []byte) error {
 	run := func(name string, c step.Command) error {
-		c.Repeatable = true
-		result, err := w.Run(ctx, name, c)
-		if err != nil {
-			return err
-		}
-		return result.Err("the command to " + name)
+		_, err := must.Ensure(ctx, w, name, c)
+		return err
 	}
 	folder := path.Dir(e.Path)
 	switch {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
@@ -158,11 +159,7 @@ func (c Client) Remove(ctx context.Context, w step.Writer, m Member) error {
 	if err != nil {
 		return err
 	}
-	gone := len(view.Members) > 0
-	for _, member := range view.Members {
-		gone = gone && member.ID != m.ID
-	}
-	if !gone {
+	if len(view.Members) == 0 || slices.ContainsFunc(view.Members, func(member Member) bool { return member.ID == m.ID }) {
 		return &step.Problem{Reason: "etcd did not remove the member " + m.String(), Output: result.Output()}
 	}
 	return nil

@@ -13,10 +13,12 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
+	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
 // Group is the inventory's group of RKE2 servers.
-const Group = "servers"
+const Group = rke2.Servers
 
 // patience bounds a command. kubectl tries discovery several times over, each with its own timeout.
 const patience = 90 * time.Second
@@ -91,12 +93,6 @@ func Prefer(ctx context.Context, r step.Reader) (Client, error) {
 	return first(ctx, r, append(others, own...))
 }
 
-// Other is [Any] without r's own host.
-func Other(ctx context.Context, r step.Reader) (Client, error) {
-	_, others := split(r)
-	return first(ctx, r, others)
-}
-
 func split(r step.Reader) (own, others []string) {
 	for _, host := range Servers(r) {
 		if host.Name == r.Host().Name {
@@ -121,11 +117,7 @@ func first(ctx context.Context, r step.Reader, servers []string) (Client, error)
 		} else if ctx.Err() != nil {
 			return Client{}, err
 		}
-		reason := name + ": " + err.Error()
-		if problem, ok := errors.AsType[*step.Problem](err); ok && problem.Output != "" {
-			reason += ": " + problem.Output[strings.LastIndexByte(problem.Output, '\n')+1:]
-		}
-		reasons = append(reasons, reason)
+		reasons = append(reasons, name+": "+fault.Brief(err))
 	}
 	problem := step.Problem{
 		Reason: fmt.Sprintf("no server in the cluster of %s can be asked", r.Host().Name),
@@ -134,23 +126,16 @@ func first(ctx context.Context, r step.Reader, servers []string) (Client, error)
 	if len(servers) == 0 {
 		problem.Fix = fmt.Sprintf("The inventory needs a host in the group %q whose cluster is that of %s.", Group, r.Host().Name)
 	}
-	return Client{}, &classified{problem, ErrNoServer}
+	return Client{}, fault.Caused(problem, ErrNoServer)
 }
-
-// classified is a problem that [errors.Is] can tell from others.
-type classified struct {
-	step.Problem
-	class error
-}
-
-func (e *classified) Unwrap() []error { return []error{e.class, &e.Problem} }
 
 // failure leaves out the standard output, which may be half of a secret.
 func failure(reason string, result step.Result) *step.Problem {
 	problem := &step.Problem{Reason: reason, Output: strings.TrimSpace(string(result.Stderr))}
 	switch {
 	case result.ExitCode == 127:
-		problem.Reason, problem.Output = "it has no kubectl, so RKE2 has never started there", ""
+		problem.Reason, problem.Output = "it has no kubectl, so RKE2 has never started there, or has a data-dir of its own", ""
+		problem.Fix = "With a data-dir, link its bin/kubectl into /usr/local/bin."
 	case strings.Contains(strings.ToLower(problem.Output), "permission denied"):
 		problem.Fix = "Log in as root, or set sudo = true on the host."
 	}

@@ -82,10 +82,13 @@ type Node struct {
 	}
 	Status struct {
 		Conditions Conditions
-		Addresses  []struct{ Type, Address string }
+		Addresses  []Address
 		NodeInfo   struct{ KubeletVersion, BootID, MachineID string }
 	}
 }
+
+// Address is an entry of a Node's addresses.
+type Address struct{ Type, Address string }
 
 // Taint is an entry of a Node's taints.
 type Taint struct {
@@ -100,3 +103,6 @@ func (n Node) Ready() bool { return n.Status.Conditions.Get("Ready").True() }
 
 // NodeRef names a Node.
 func NodeRef(name string) Ref { return Ref{Resource: Nodes, Name: name} }
+
+// CordonMark is the annotation by which a Node says that it was belay that cordoned it.
+const CordonMark = "belay/cordoned"

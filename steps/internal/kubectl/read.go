@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 )
 
 // Resource is a type of object, by its plural name and its group: "nodes.longhorn.io".
@@ -21,7 +22,6 @@ const (
 	CronJobs       Resource = "cronjobs.batch"
 	Events         Resource = "events"
 	Jobs           Resource = "jobs.batch"
-	Namespaces     Resource = "namespaces"
 	Nodes          Resource = "nodes"
 	Pods           Resource = "pods"
 	Secrets        Resource = "secrets"
@@ -157,7 +157,7 @@ func (c Client) read(ctx context.Context, resource Resource, args []string) ([]b
 	// kubectl says this too when discovery failed, so only the missing definition proves it.
 	if resource != definitions && strings.Contains(string(resource), ".") && strings.Contains(problem.Output, "doesn't have a resource type") {
 		if found, err := Get[struct{}](ctx, c, Ref{Resource: definitions, Name: string(resource)}); err == nil && found == nil {
-			return nil, &classified{*problem, ErrNoResource}
+			return nil, fault.Caused(*problem, ErrNoResource)
 		}
 	}
 	return nil, problem

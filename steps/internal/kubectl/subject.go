@@ -78,12 +78,7 @@ func (n Node) Resembles(host step.Host) bool {
 }
 
 func (n Node) at(host step.Host) bool {
-	for _, a := range n.Status.Addresses {
-		if host.Address != "" && strings.EqualFold(a.Address, host.Address) {
-			return true
-		}
-	}
-	return false
+	return host.Address != "" && slices.ContainsFunc(n.Status.Addresses, func(a Address) bool { return strings.EqualFold(a.Address, host.Address) })
 }
 
 // Require refuses unless the Node exists, and reports whether it does.

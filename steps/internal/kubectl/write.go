@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 )
 
 // ErrConflict means that a patch named a resourceVersion which the object no longer has.
@@ -58,7 +59,7 @@ func (c Client) write(ctx context.Context, w step.Writer, name string, command s
 	}
 	problem := failure("kubectl on "+c.Host()+" could not "+name, result)
 	if strings.Contains(problem.Output, ErrConflict.Error()) {
-		return &classified{*problem, ErrConflict}
+		return fault.Caused(*problem, ErrConflict)
 	}
 	return problem
 }

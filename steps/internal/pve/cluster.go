@@ -178,6 +178,17 @@ func (g Guests) Find(vmid int) (Guest, bool) {
 	return Guest{}, false
 }
 
+// RequireVM is [Guests.Find], and adds a refusal unless it finds a VM.
+func (g Guests) RequireVM(report *step.Report, vmid int) (Guest, bool) {
+	guest, exists := g.Find(vmid)
+	if !exists {
+		report.Refuse(fmt.Sprintf("the cluster has no VM %d", vmid), "List the guests: pvesh get /cluster/resources --type vm")
+	} else if guest.Type != VM {
+		report.Refuse(guest.String()+" is no VM", "Containers are the business of pct.")
+	}
+	return guest, guest.Type == VM
+}
+
 // Replication is a job that copies a guest's local disks to another node.
 type Replication struct {
 	Guest  Int    `json:"guest"`

@@ -130,3 +130,16 @@ func TestVolumeNames(t *testing.T) {
 		}
 	}
 }
+
+func TestAClonesLogNamesTheNewGuestAndNoOwnerOfTheSourcesDisks(t *testing.T) {
+	const borrowed = `{"t":"create full clone of drive scsi1 (ceph:vm-9999-pvc-1)"}`
+	for log, want := range map[string]int{
+		`[{"t":"creating a clone of VM 9000 with ID 204"}]`:                      204,
+		`[` + borrowed + `,{"t":"  Logical volume \"vm-204-disk-0\" created."}]`: 204,
+		`[` + borrowed + `,{"t":"TASK OK"}]`:                                     0,
+	} {
+		if got, err := saying(log).Cloned(t.Context(), Task{ID: "9000"}); got != want || err != nil {
+			t.Errorf("%s: got %d, %v; want %d", log, got, err, want)
+		}
+	}
+}

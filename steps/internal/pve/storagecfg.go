@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,11 @@ const storageFile = "/etc/pve/storage.cfg"
 
 // RBD is the type of a storage of Ceph block images.
 const RBD = "rbd"
+
+var storageID = regexp.MustCompile(`^[a-zA-Z][\w.-]*[a-zA-Z0-9]$`)
+
+// IsStorageID reports whether Proxmox would take id for that of a storage.
+func IsStorageID(id string) bool { return storageID.MatchString(id) }
 
 // StorageConfig is a storage as the cluster declares it.
 type StorageConfig struct {

@@ -3,10 +3,18 @@ package pve
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/belay-run/belay/engine/step"
 )
+
+// CloneTask is the type of a clone's task, which is filed under the id of its source.
+const CloneTask = "qmclone"
 
 // Task is something that Proxmox did or is doing.
 type Task struct {
@@ -27,12 +35,27 @@ func (t Task) Running() bool { return t.End == 0 && (t.Status == "" || t.Status 
 // Succeeded reports whether the task has ended without an error.
 func (t Task) Succeeded() bool { return t.Status == "OK" || strings.HasPrefix(t.Status, "WARNINGS") }
 
+// Started returns when the task began, by its node's clock.
+func (t Task) Started() time.Time { return time.Unix(int64(t.Start), 0).UTC() }
+
+// Guest returns the id under which the task is filed, or 0 if that is no guest's.
+func (t Task) Guest() int {
+	id, _, _ := strings.Cut(string(t.ID), "@") // a volume's task has "101@ceph"
+	vmid, _ := strconv.Atoi(id)
+	return vmid
+}
+
 // Who returns the user, with the API token if one was used.
 func (t Task) Who() string {
 	if t.Token != "" && !strings.Contains(t.User, "!") {
 		return t.User + "!" + t.Token
 	}
 	return t.User
+}
+
+// Advice is the fix of a refusal that a running task causes.
+func (t Task) Advice() string {
+	return fmt.Sprintf("Wait for it. On %s: pvenode task log %s", t.Node, step.Quote(t.UPID))
 }
 
 // TaskFilter narrows a listing. The zero value lets everything through.
@@ -88,4 +111,21 @@ func (c Client) Log(ctx context.Context, task Task, from int) ([]string, error) 
 		}
 	}
 	return lines, err
+}
+
+var namedVM = regexp.MustCompile(`(?:with ID |\bvm-)(\d+)`)
+
+// Cloned returns the guest that a task of the type [CloneTask] makes, or 0 if its log does not say.
+// Before Proxmox 9 only some storages print it.
+func (c Client) Cloned(ctx context.Context, clone Task) (vmid int, err error) {
+	log, err := c.Log(ctx, clone, 0)
+	for _, line := range log {
+		match := namedVM.FindStringSubmatch(line)
+		// "create full clone of drive …" names the source's volume, which may bear any id.
+		if match != nil && match[1] != string(clone.ID) && !strings.HasPrefix(line, "create ") {
+			vmid, _ = strconv.Atoi(match[1])
+			break
+		}
+	}
+	return vmid, err
 }

@@ -13,7 +13,6 @@ type Status struct {
 	QEMU    string `json:"qmpstatus"` // "running", "paused", "io-error" and so on
 	Lock    string `json:"lock"`
 	PID     Int    `json:"pid"`
-	Uptime  Int    `json:"uptime"` // seconds
 	HA      struct {
 		Managed Bool   `json:"managed"`
 		State   string `json:"state"`

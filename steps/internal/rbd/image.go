@@ -35,24 +35,10 @@ func (r Ref) String() string {
 	return text
 }
 
-// Row is an image, or one of its snapshots, in a long listing.
-type Row struct {
-	Image    string `json:"image"`
-	ID       string `json:"id"`
-	Snapshot string `json:"snapshot"` // empty in the row of the image itself
-	Size     int64  `json:"size"`
-	Parent   *Ref   `json:"parent"` // of a clone
-}
-
-// Rows opens every image. One that cannot be opened fails the listing or is left out of it, so
-// only [Client.Names] tells what exists.
-func (c Client) Rows(ctx context.Context) ([]Row, error) { return ask[[]Row](ctx, c, "ls", "-l") }
-
 // Info describes an image.
 type Info struct {
-	ID     string `json:"id"` // tells it from another that has had, or will have, its name
-	Size   int64  `json:"size"`
-	Parent *Ref   `json:"parent"`
+	ID   string `json:"id"` // tells it from another that has had, or will have, its name
+	Size int64  `json:"size"`
 	// SnapshotCount includes those that [Client.Snapshots] hides, such as a deleted one that a clone still needs.
 	SnapshotCount int `json:"snapshot_count"`
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -38,12 +39,9 @@ func Open(ctx context.Context, r step.Reader, storage pve.StorageConfig) (Client
 		return Client{}, fmt.Errorf("the storage %s is of the type %s, not rbd", storage.ID, storage.Type)
 	}
 	// Stat would put a hash of the keyring on record.
-	result, err := r.Query(ctx, step.Sh(`for file in "$@"; do if [ -e "$file" ]; then echo "$file"; fi; done`,
+	present, err := must.Query(ctx, r, "looking for the keyring of "+storage.ID, step.Sh(`for file in "$@"; do if [ -e "$file" ]; then echo "$file"; fi; done`,
 		private(storage, "keyring"), private(storage, "conf")))
-	if err == nil {
-		err = result.Err("looking for the keyring of " + storage.ID)
-	}
-	return Client{r, storage, connection(storage, strings.Fields(result.Text()))}, err
+	return Client{r, storage, connection(storage, strings.Fields(present))}, err
 }
 
 func private(storage pve.StorageConfig, extension string) string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/ini"
+	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/repair"
 	"github.com/belay-run/belay/steps/internal/survey"
 )
@@ -25,14 +26,11 @@ func resolvedSettings(files survey.Files) ini.Config {
 }
 
 func readResolved(ctx context.Context, r step.Reader) ([]scope, error) {
-	result, err := r.Query(ctx, step.Sh(`resolvectl dns && echo == && resolvectl domain`))
+	output, err := must.Query(ctx, r, "resolvectl", step.Sh(`resolvectl dns && echo == && resolvectl domain`))
 	if err != nil {
 		return nil, err
 	}
-	if err := result.Err("resolvectl"); err != nil {
-		return nil, err
-	}
-	return parseResolved(result.Text())
+	return parseResolved(output)
 }
 
 // A long list goes on in indented lines.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 // The inventory's groups.
@@ -50,13 +51,11 @@ func Look(ctx context.Context, r step.Reader) (Host, error) {
 	if err != nil {
 		return Host{}, err
 	}
-	result, err := r.Query(ctx, search)
+	output, err := must.Query(ctx, r, "the search for rke2", search)
 	if err != nil {
 		return Host{}, err
-	} else if err := result.Err("the search for rke2"); err != nil {
-		return Host{}, err
 	}
-	lines := strings.SplitN(result.Text(), "\n", 5)
+	lines := strings.SplitN(output, "\n", 5)
 	if len(lines) < 3 {
 		return Host{}, fmt.Errorf("%s did not tell its name", r.Host().Name)
 	}
@@ -68,7 +67,7 @@ func Look(ctx context.Context, r step.Reader) (Host, error) {
 	if len(lines) > 3 {
 		host.Binary = lines[3]
 	}
-	if match := version.FindStringSubmatch(result.Text()); match != nil {
+	if match := version.FindStringSubmatch(output); match != nil {
 		host.Version = match[1]
 	}
 	return host, nil

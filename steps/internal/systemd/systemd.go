@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/must"
 )
 
 // Unit is the state of one unit, in systemctl's words.
@@ -51,14 +52,11 @@ echo booted
 func Show(ctx context.Context, r step.Reader, units ...string) (State, error) {
 	command := step.Sh(showScript, units...)
 	command.Shared = true
-	result, err := r.Query(ctx, command)
+	output, err := must.Query(ctx, r, "systemctl show", command)
 	if err != nil {
 		return State{}, err
 	}
-	if err := result.Err("systemctl show"); err != nil {
-		return State{}, err
-	}
-	return parse(result.Text(), units)
+	return parse(output, units)
 }
 
 func parse(output string, units []string) (State, error) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -27,10 +28,8 @@ func (a Args) Folders(ctx context.Context, r step.Reader) ([]Root, error) {
 	}
 	var roots []Root
 	for _, block := range blocks {
-		root := Root{Reader: r.On(block.On), Name: block.Name, Binary: cmp.Or(a.Binary, block.Binary, "tofu"), VarFiles: block.VarFiles, Env: block.Env}
-		if root.Workspace = cmp.Or(a.Workspace, block.Workspace, block.Env[workspaceVariable]); len(a.VarFiles) > 0 {
-			root.VarFiles = a.VarFiles
-		}
+		root := a.rootOf(r, block)
+		root.Binary = cmp.Or(root.Binary, "tofu")
 		result, err := root.Reader.Query(ctx, step.Sh(`case $1 in '~' | '~/'*) set -- "$HOME${1#?}" ;; esac; CDPATH= cd -- "$1" && pwd`, block.Dir))
 		if err = cmp.Or(err, result.Err("cd")); err != nil {
 			return nil, fmt.Errorf("enter the root module %s on %s: %w", block.Dir, block.On, err)
@@ -118,9 +117,7 @@ func Configured(config *tfconfig.Config, guest Guest) (Guest, tfconfig.Resource,
 			return cty.NullVal(kind), nil
 		case guest.Family == BPG && !guest.Container && len(at) == 2 && kind.IsObjectType() && !value.IsNull() && !kind.HasAttribute("datastore_id"):
 			attributes := map[string]cty.Value{"datastore_id": cty.StringVal(bpgDefaultStorage)}
-			for name, attribute := range value.AsValueMap() {
-				attributes[name] = attribute
-			}
+			maps.Copy(attributes, value.AsValueMap())
 			return cty.ObjectVal(attributes), nil
 		}
 		return value, nil

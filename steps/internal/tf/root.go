@@ -53,6 +53,11 @@ type Root struct {
 // String names the root for people.
 func (r Root) String() string { return cmp.Or(r.Name, r.Dir) }
 
+// NoRoot is the error of a kind that needs a root module, and is told of none.
+func NoRoot() error {
+	return &step.Problem{Reason: "no root module is named", Fix: "Give dir, or add a terraform block to the inventory."}
+}
+
 // Open returns the one root that the arguments mean.
 func (a Args) Open(ctx context.Context, r step.Reader) (Root, error) {
 	blocks, err := a.blocks(r)
@@ -60,7 +65,7 @@ func (a Args) Open(ctx context.Context, r step.Reader) (Root, error) {
 	case err != nil:
 		return Root{}, err
 	case len(blocks) == 0:
-		return Root{}, &step.Problem{Reason: "no root module is named", Fix: "Give dir, or add a terraform block to the inventory."}
+		return Root{}, NoRoot()
 	case len(blocks) > 1:
 		return Root{}, &step.Problem{Reason: "the inventory has several terraform blocks: " + names(blocks), Fix: "Say which one with root."}
 	}
@@ -135,7 +140,8 @@ const (
 	noProgram = 4
 )
 
-func (a Args) open(ctx context.Context, r step.Reader, block step.Terraform) (Root, error) {
+// rootOf returns what a block and the arguments say of a root, before its host is asked.
+func (a Args) rootOf(r step.Reader, block step.Terraform) Root {
 	root := Root{
 		Reader: r.On(block.On), Name: block.Name, Binary: cmp.Or(a.Binary, block.Binary),
 		Workspace: cmp.Or(a.Workspace, block.Workspace, block.Env[workspaceVariable]), VarFiles: block.VarFiles, Env: block.Env,
@@ -143,6 +149,11 @@ func (a Args) open(ctx context.Context, r step.Reader, block step.Terraform) (Ro
 	if len(a.VarFiles) > 0 {
 		root.VarFiles = a.VarFiles
 	}
+	return root
+}
+
+func (a Args) open(ctx context.Context, r step.Reader, block step.Terraform) (Root, error) {
+	root := a.rootOf(r, block)
 	find := step.Sh(findScript, block.Dir, root.Binary)
 	find.Credentials = root.Env // which may hold PATH
 	result, err := root.Reader.Query(ctx, find)

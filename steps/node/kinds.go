@@ -5,10 +5,5 @@ import "github.com/belay-run/belay/engine/step"
 
 // Kinds returns the kinds of this package.
 func Kinds() []step.Kind {
-	return []step.Kind{
-		step.Action(dnsSpec, dns{}),
-		step.Check(dnsResolvesSpec, dnsResolves{Gate: true}),
-		step.Action(hostKeySpec, hostKey{}),
-		step.Action(swapOffSpec, swapOff{}),
-	}
+	return []step.Kind{dnsKind(), dnsResolvesKind(), hostKeyKind(), swapOffKind()}
 }

@@ -1,0 +1,15 @@
+package proxmox
+
+import (
+	"regexp"
+
+	"github.com/belay-run/belay/steps/internal/valid"
+)
+
+var hostName = regexp.MustCompile(`^[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
+
+func checkNode(found *valid.Mistakes, arg, name string) {
+	if !hostName.MatchString(name) {
+		found.Add(arg, `Give a node's name as Proxmox has it, such as "pve2".`)
+	}
+}
