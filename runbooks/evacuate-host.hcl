@@ -11,6 +11,12 @@ variable "leave_behind" {
   description = "Go on although some guests cannot move"
 }
 
+variable "max_memory_percent" {
+  type        = number
+  default     = 90
+  description = "The highest load that a node may have"
+}
+
 variable "target_storage" {
   type        = string
   default     = null
@@ -36,9 +42,10 @@ variable "workspace" {
 }
 
 step "proxmox_moves" "moves" {
-  evacuate       = var.node
-  leave_behind   = var.leave_behind
-  target_storage = var.target_storage
+  evacuate           = var.node
+  leave_behind       = var.leave_behind
+  max_memory_percent = var.max_memory_percent
+  target_storage     = var.target_storage
 }
 
 step "runbook" "vm" {
@@ -55,10 +62,11 @@ step "runbook" "vm" {
 }
 
 check "proxmox_moves" "empty" {
-  when           = length(step.moves.moves) > 0
-  evacuate       = var.node
-  leave_behind   = var.leave_behind
-  target_storage = var.target_storage
-  condition      = length(self.moves) == 0
-  message        = "${var.node} has VMs again. HA rules may have moved them back."
+  when               = length(step.moves.moves) > 0
+  evacuate           = var.node
+  leave_behind       = var.leave_behind
+  max_memory_percent = var.max_memory_percent
+  target_storage     = var.target_storage
+  condition          = length(self.moves) == 0
+  message            = "${var.node} has VMs again. HA rules may have moved them back."
 }
