@@ -217,3 +217,16 @@ func BenchmarkReplay(b *testing.B) {
 	b.ReportMetric(float64(events), "events")
 	b.ReportMetric(float64(memory.Sys)/1e6, "peak-MB")
 }
+
+func TestANoForOneHostAnswersForTheOthersInAReplay(t *testing.T) {
+	t.Parallel()
+	site, _ := labsite.New(t, web("a"), web("b"), web("c"))
+	site.Control.Yes, site.Answer = false, func(prompt.Question) string { return prompt.No }
+	site.Run(`
+step "command" "wipe" {
+  on      = "web"
+  run     = "rm /level"
+  unless  = "false"
+  confirm = true
+}`).Failed("said no on another host") // and the site replays it
+}

@@ -99,8 +99,11 @@ func (t *Tape) index(e *entry) {
 		key.turn = cmp.Or(key.turn, e.Seq)
 		return
 	case *journal.Answer:
-		if body.How == journal.HowPrompt {
+		switch body.How {
+		case journal.HowPrompt:
 			key.turn, key.answers = cmp.Or(key.turn, e.Seq), append(key.answers, e)
+		case journal.HowEarlierPrompt: // it must come after the host that was asked
+			key.turn = cmp.Or(key.turn, e.Seq)
 		}
 		if body.Question != journal.AskManual {
 			return
