@@ -109,6 +109,11 @@ func (a *app) drill(ctx context.Context, scenario lab.Scenario, manual bool, exp
 		return fmt.Errorf("cause the incident: %w", err)
 	}
 
+	if manual && !d.json { // before the story, which it would push off the screen
+		if err := d.showInventory(); err != nil {
+			return err
+		}
+	}
 	d.heading("Drill: " + d.Name)
 	d.tell("This cluster is simulated, and so is its clock. Nothing real is touched.\n\n" + d.Story)
 	if manual {

@@ -159,8 +159,8 @@ func (d *drill) byHand(ctx context.Context) error {
 			Inventory string `json:"inventory"`
 			SSHConfig string `json:"ssh_config"`
 		}{"cluster", d.cluster.Inventory(), d.cluster.SSHConfig()})
-	} else if err := d.explain(); err != nil {
-		return err
+	} else {
+		d.explain()
 	}
 	lines := make(chan struct{})
 	go func() {
@@ -187,18 +187,23 @@ func (d *drill) byHand(ctx context.Context) error {
 	}
 }
 
-func (d *drill) explain() error {
+func (d *drill) showInventory() error {
 	inventory, err := os.ReadFile(d.cluster.Inventory())
 	if err != nil {
 		return err
 	}
 	d.heading("The inventory, " + d.cluster.Inventory())
 	fmt.Fprintln(d.stdout, string(inventory))
-	d.heading("In another terminal")
-	fmt.Fprintf(d.stdout, "ssh -F %s workstation   # or any host\n", step.Quote(d.cluster.SSHConfig()))
+	return nil
+}
+
+func (d *drill) explain() {
+	site := siteFlags(d.cluster.Inventory(), "")
+	d.heading("In another terminal, look around")
+	fmt.Fprintf(d.stdout, "belay triage%s\nssh -F %s workstation   # or any host\n\n", site, step.Quote(d.cluster.SSHConfig()))
+	d.heading("The runs that the drill itself would make")
 	for _, run := range d.Runs {
-		fmt.Fprintf(d.stdout, "%s -i %s\n", commandLine(run), step.Quote(d.cluster.Inventory()))
+		fmt.Fprintln(d.stdout, commandLine(run)+site)
 	}
 	fmt.Fprintln(d.stdout)
-	return nil
 }

@@ -68,7 +68,8 @@ func (a *app) drive(ctx context.Context, flags *runFlags, do func(context.Contex
 	person, done := a.person(d, stop)
 	defer done()
 	var outcome notify.Outcome
-	env.Stop, env.Person, d.printer.Grouped, d.printer.Brief = stop, person, flags.grouped, flags.brief
+	env.Stop, env.Person = stop, person
+	d.printer.Grouped, d.printer.Brief, d.printer.Survey = flags.grouped, flags.brief, flags.survey
 	env.Observe = func(e journal.Event) {
 		outcome.Observe(e)
 		d.observe(e)

@@ -27,6 +27,7 @@ type runFlags struct {
 	metrics     *notify.Metrics
 	grouped     bool // equal outputs are shown once
 	brief       bool // checks are left to the diagnosis
+	survey      bool // checks only gather facts
 }
 
 func addInventory(set *pflag.FlagSet, path *string) {

@@ -21,7 +21,7 @@ import (
 )
 
 func (a *app) initCommand() *cobra.Command {
-	var flags runFlags
+	flags := runFlags{survey: true}
 	var req draft.Request
 	var output string
 	var lookInside bool

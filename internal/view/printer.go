@@ -24,6 +24,8 @@ type Printer struct {
 	Grouped bool
 	// Brief leaves check blocks to the diagnosis, but for their warnings.
 	Brief bool
+	// Survey says that the checks only gather facts, so that their holding is no word on the hosts' health.
+	Survey bool
 	// Asked says that questions appear on the same screen, so what they show is not repeated.
 	Asked bool
 	// MaxLines is how many lines of one step's output on one host are printed. 0 is all.

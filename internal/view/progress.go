@@ -24,7 +24,7 @@ func (p *Printer) advance(e journal.Event, body *journal.Progress) string {
 	full := percent * cells / 100
 	a.doing = fmt.Sprintf("[%s%s] %3d%% %s", strings.Repeat("#", full), strings.Repeat("-", cells-full), percent, body.What)
 	quarter := journal.Progress{What: body.What, Percent: percent / 25}
-	if quarter == a.quarter {
+	if quarter == a.quarter || p.Brief {
 		return ""
 	}
 	a.quarter = quarter

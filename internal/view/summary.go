@@ -97,8 +97,10 @@ func (p *Printer) runFinished(body *journal.RunFinished) string {
 	var out strings.Builder
 	out.WriteString("\n" + p.style.Wrap(p.style.Paint(paint, oneLine(string(body.Status)))+" ", text))
 
-	if body.Diagnosis != nil {
-		return out.String() + p.outputs(body.Outputs) + p.style.Diagnosis(body.Diagnosis)
+	if d := body.Diagnosis; d != nil && p.Survey && len(d.Faults)+len(d.Unknowns) == 0 {
+		return out.String()
+	} else if d != nil {
+		return out.String() + p.outputs(body.Outputs) + p.style.Diagnosis(d)
 	}
 
 	const most = 10
