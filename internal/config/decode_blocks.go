@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/belay-run/belay/internal/journal"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
@@ -122,10 +123,10 @@ func (d *decoder) step(source *hclsyntax.Block) Block {
 func (d *decoder) checks(step *hclsyntax.Block) Checks {
 	var checks Checks
 	for _, source := range step.Body.Blocks {
-		switch Role(source.Type) {
-		case RoleBefore:
+		switch journal.Role(source.Type) {
+		case journal.RoleBefore:
 			checks.Before = d.appendCheck(checks.Before, source, step.Labels[1]+".", d.position)
-		case RoleAfter:
+		case journal.RoleAfter:
 			checks.After = d.appendCheck(checks.After, source, step.Labels[1]+".", d.position+1)
 		}
 	}
@@ -151,11 +152,11 @@ func (d *decoder) appendCheck(checks []*Check, source *hclsyntax.Block, prefix s
 
 func (d *decoder) check(source *hclsyntax.Block, name string, position int) *Check {
 	own := checkArguments
-	if Role(source.Type) == RoleCheck {
+	if journal.Role(source.Type) == journal.RoleCheck {
 		own = append(slices.Clone(own), "severity")
 	}
 	call, own := d.call(source, own, nil)
-	check := &Check{Call: call, Role: Role(source.Type), Label: source.Labels[len(source.Labels)-1], advice: hclsyntax.Attributes{}}
+	check := &Check{Call: call, Role: journal.Role(source.Type), Label: source.Labels[len(source.Labels)-1], advice: hclsyntax.Attributes{}}
 	for _, arg := range own {
 		switch attr := call.args[arg]; {
 		case arg == "condition":

@@ -177,7 +177,7 @@ func (e *evaluation) local(name string, at hcl.Range) (cty.Value, hcl.Diagnostic
 func (e *evaluation) explain(diag *hcl.Diagnostic, expr hclsyntax.Expression, ctx *hcl.EvalContext) {
 	if unknown, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallUnknownDiagExtra](diag); ok {
 		name := unknown.CalledFunctionName()
-		diag.Summary, diag.Detail = "Unknown function", strings.TrimSpace(fmt.Sprintf("There is no function %q. %s", name, didYouMean(name, FunctionNames())))
+		diag.Summary, diag.Detail = "Unknown function", strings.TrimSpace(fmt.Sprintf("There is no function %q. %s", name, didYouMean(name, functionNames())))
 	}
 	if diag.Subject == nil {
 		return

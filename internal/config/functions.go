@@ -24,8 +24,8 @@ func (l *Loader) functions(dir string) *hcl.EvalContext {
 	return ctx
 }
 
-// FunctionNames returns the names of the functions that expressions can call.
-func FunctionNames() []string { return sortedKeys(new(Loader).functions("").Functions) }
+// functionNames returns the names of the functions that expressions can call.
+func functionNames() []string { return sortedKeys(new(Loader).functions("").Functions) }
 
 // templateFunctions lacks templatefile, so that a template cannot include itself.
 func (l *Loader) templateFunctions(dir string) map[string]function.Function {

@@ -18,15 +18,15 @@ import (
 	"github.com/belay-run/belay/internal/yamlfile"
 )
 
-// EnvPrefix begins the name of an environment variable that gives a runbook's variable.
-const EnvPrefix = "BELAY_VAR_"
+// envPrefix begins the name of an environment variable that gives a runbook's variable.
+const envPrefix = "BELAY_VAR_"
 
 // Given gathers the values that the operator gives: the environment, then each file, then each
 // NAME=VALUE of --var. A later one wins.
 func (w *World) Given(files, flags []string) (map[string]Given, hcl.Diagnostics) {
 	given := map[string]Given{}
 	for _, entry := range os.Environ() {
-		if rest, ok := strings.CutPrefix(entry, EnvPrefix); ok {
+		if rest, ok := strings.CutPrefix(entry, envPrefix); ok {
 			name, text, _ := strings.Cut(rest, "=")
 			given[name] = Given{From: FromEnvironment, Typed: text}
 		}

@@ -84,7 +84,7 @@ func (l *Loader) BuiltinNames() []string {
 }
 
 // Runbook loads the runbook that ref names: a built-in by its name, or a file. It is nil if the
-// file cannot be read or parsed. With other mistakes it can still be given to [Validate].
+// file cannot be read or parsed. With other mistakes it can still be given to [World.Validate].
 func (l *Loader) Runbook(ref string) (*Runbook, hcl.Diagnostics) {
 	return l.load(ref, l.Dir, hcl.Range{})
 }

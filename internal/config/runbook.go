@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/journal"
 )
 
 // Runbook is one file, with the runbooks that it includes in place.
@@ -103,23 +104,12 @@ type Step struct {
 	Checks
 }
 
-// Role is the word that a check's block begins with.
-type Role string
-
-// The roles.
-const (
-	RoleBefore Role = "before"
-	RoleAfter  Role = "after"
-	RoleGuard  Role = "guard"
-	RoleCheck  Role = "check"
-)
-
 // Check inspects a kind. Its Name is unique in its runbook, role included: check.swap,
 // guard.etcd_healthy, note.before.command.
 type Check struct {
 	Head
 	Call
-	Role Role
+	Role journal.Role // the word that its block begins with
 	// Label is the name by which expressions refer to a check block.
 	Label string
 

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/journal"
 )
 
 // Narrow applies --limit and --cluster. They leave helpers and the operator's machine alone.
@@ -46,7 +47,7 @@ type selection struct {
 }
 
 func (s *selection) add(w *World, block Block, subjects Subjects, known bool) {
-	if check, ok := block.(*Check); ok && check.Role == RoleGuard {
+	if check, ok := block.(*Check); ok && check.Role == journal.RoleGuard {
 		return // it is made only around a step
 	}
 	left := w.Narrow(subjects)

@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/journal"
 )
 
 // Flow is what a block says about its place in the run. It is the same for all its hosts.
@@ -58,9 +59,6 @@ type Options struct {
 	Severity string        `arg:"severity" oneof:"info warning error"`
 }
 
-// SeverityError is the severity that fails a run.
-const SeverityError = "error"
-
 // Validate implements [step.Validator].
 func (o Options) Validate() []step.Mistake {
 	if o.Retries < 0 || o.Retries > maxRetries {
@@ -94,7 +92,7 @@ func (s *Scope) Flow(h *Head) (Flow, error) { return bindAll(s, Flow{}, h.flow, 
 
 // Options evaluates a block's options.
 func (s *Scope) Options(h *Head) (Options, error) {
-	options, err := bindAll(s, Options{Severity: SeverityError}, h.options, h.Range)
+	options, err := bindAll(s, Options{Severity: journal.SeverityError}, h.options, h.Range)
 	if inv := s.world.Inventory; inv != nil && options.Via != "" {
 		if _, known := inv.Host(options.Via); !known {
 			return options, append(Diagnostics(err), s.unknownHost(options.Via, h.options["via"].Expr.Range())...)

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 
+	"github.com/belay-run/belay/internal/journal"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 )
@@ -233,7 +234,7 @@ func (v *validator) named(s *Scope, block Block) (Subjects, error) {
 		return s.Subjects(block.Header())
 	}
 	subjects, err := s.DefaultSubjects(block, "")
-	if check, ok := block.(*Check); err != nil && (v.abstract || ok && check.Role == RoleGuard) {
+	if check, ok := block.(*Check); err != nil && (v.abstract || ok && check.Role == journal.RoleGuard) {
 		return subjects, ErrNotKnownYet // the subject of the step at hand may decide
 	}
 	return subjects, err

@@ -224,7 +224,7 @@ func (w *World) accept(v *Variable, source Given) (cty.Value, hcl.Diagnostics) {
 func (g Given) describe(v *Variable) string {
 	switch g.From {
 	case FromEnvironment:
-		return EnvPrefix + v.Name
+		return envPrefix + v.Name
 	case FromFlag:
 		return "--var"
 	case FromFile:
@@ -252,9 +252,9 @@ func (s *Scope) checkRules(v *Variable, source Given) hcl.Diagnostics {
 
 // MissingError reports a variable that has no value.
 func (v *Variable) MissingError() hcl.Diagnostics {
-	how := fmt.Sprintf("Give it with --var %s=VALUE, in a --var-file, or as %s%s.", v.Name, EnvPrefix, v.Name)
+	how := fmt.Sprintf("Give it with --var %s=VALUE, in a --var-file, or as %s%s.", v.Name, envPrefix, v.Name)
 	if v.Sensitive {
-		how = fmt.Sprintf("It is a secret: give it as %s%s, or in a --var-file.", EnvPrefix, v.Name)
+		how = fmt.Sprintf("It is a secret: give it as %s%s, or in a --var-file.", envPrefix, v.Name)
 	}
 	return mistake(v.at, "No value for "+v.Name, "%s", strings.TrimSpace(v.Description+"\n"+how))
 }

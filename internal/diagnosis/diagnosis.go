@@ -28,7 +28,7 @@ func Of(results []Result, flags []Flag) *journal.Diagnosis {
 			d.Held++
 		case r.Status == journal.Unknown:
 			unknown = append(unknown, r)
-		case r.Status == journal.Failed && r.Severity != "info" && !r.Waived:
+		case r.Status == journal.Failed && r.Severity != journal.SeverityInfo && !r.Waived:
 			failed = append(failed, r)
 		}
 	}
@@ -40,11 +40,11 @@ func Of(results []Result, flags []Flag) *journal.Diagnosis {
 }
 
 func faultOf(results []Result, flags []Flag) journal.Fault {
-	fault := journal.Fault{Severity: "warning"}
+	fault := journal.Fault{Severity: journal.SeverityWarning}
 	var hosts []string
 	for _, r := range results {
 		if hosts = appendNew(hosts, r.On); r.Severity != fault.Severity {
-			fault.Severity = "error"
+			fault.Severity = journal.SeverityError
 		}
 	}
 	for _, same := range groupBy(results, func(r Result) [2]string { return [2]string{r.Name, r.anonymous(r.reason())} }) {

@@ -53,7 +53,7 @@ func (w *work) apply(ctx context.Context, intent *journal.Intent) (startOver boo
 func (w *work) applyOnce(ctx context.Context, intent *journal.Intent) (err error) {
 	options := w.door(w.key.Host)
 	options.Asking = w.engine.patience(ctx, w.batch.frame)
-	d := w.engine.World.Open(w.lane.In("apply"), options)
+	d := w.engine.World.Open(w.lane.In(journal.PhaseApply), options)
 	if w.options.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, w.options.Timeout)
@@ -97,7 +97,7 @@ func (w *work) settleLost(ctx context.Context, intent *journal.Intent, cause err
 	answer := &journal.Answer{Question: journal.AskOutcome, About: name, By: r.World.Operator}
 
 	if first && !intent.OneOff {
-		found, stop := w.inspect(ctx, "verify")
+		found, stop := w.inspect(ctx, journal.PhaseVerify)
 		if stop == nil && found.Satisfied() {
 			answer.Answer, answer.By, answer.How = journal.OutcomeDone, "belay", "inspection"
 			r.record(w.lane, answer)

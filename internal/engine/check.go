@@ -41,7 +41,7 @@ func (r *run) hold(ctx context.Context, at site, checks []*config.Check) *halt {
 			ends = make([]*journal.CheckFinished, len(hosts))
 			r.sideBySide(len(hosts), func(i int) {
 				at := at
-				if at.lane.Phase += "@" + hosts[i]; check.Role == config.RoleGuard {
+				if at.lane.Phase += "@" + hosts[i]; check.Role == journal.RoleGuard {
 					at.scope = at.scope.WithHost(hosts[i])
 				}
 				ends[i] = r.check(ctx, at, check, hosts[i])
@@ -62,11 +62,11 @@ func (r *run) hold(ctx context.Context, at site, checks []*config.Check) *halt {
 
 // fails reports whether a check counts against the run.
 func fails(end *journal.CheckFinished) bool {
-	return end.Status != journal.OK && end.Status != journal.Skipped && !end.Waived && end.Severity == config.SeverityError
+	return end.Status != journal.OK && end.Status != journal.Skipped && !end.Waived && end.Severity == journal.SeverityError
 }
 
 func (r *run) checkHosts(ctx context.Context, at site, check *config.Check) ([]string, *halt) {
-	if check.Role != config.RoleGuard || at.scope.WhenIsFixed(&check.Head) {
+	if check.Role != journal.RoleGuard || at.scope.WhenIsFixed(&check.Head) {
 		if stop := r.when(at.scope, &check.Head); stop != nil {
 			return nil, stop
 		}
@@ -76,7 +76,7 @@ func (r *run) checkHosts(ctx context.Context, at site, check *config.Check) ([]s
 	switch {
 	case check.HasSubject():
 		subjects, err = at.scope.Subjects(&check.Head)
-	case check.Role == config.RoleGuard:
+	case check.Role == journal.RoleGuard:
 		subjects, err = at.scope.DefaultSubjects(check, at.cluster)
 	default:
 		subjects.Hosts = []string{at.lane.Host}
@@ -133,7 +133,7 @@ func (r *run) pastCheck(key journal.Key) (journal.CheckRecord, bool) {
 }
 
 func identify(check *config.Check, name, host string) journal.Check {
-	return journal.Check{Name: name, Role: journal.Role(check.Role), Kind: check.Kind.Name, On: host}
+	return journal.Check{Name: name, Role: check.Role, Kind: check.Kind.Name, On: host}
 }
 
 // check makes one check on one host, polling for as long as it says to wait.
@@ -237,7 +237,7 @@ func unreadable(h *halt) *journal.CheckFinished {
 	if h.status == journal.Skipped {
 		end.Status = journal.Skipped
 	} else if h.status != journal.Unknown {
-		end.Severity = config.SeverityError
+		end.Severity = journal.SeverityError
 	}
 	return end
 }

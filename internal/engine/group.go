@@ -79,7 +79,7 @@ func (r *run) admits(f frame, block config.Block, rd round, host string) bool {
 // leftOut skips a host that the run has dropped, and a block that the operator has.
 func (r *run) leftOut(f frame, block config.Block, key journal.Key) *halt {
 	if r.dropped[key.Host] && !f.always {
-		return skipped("an earlier step failed on this host")
+		return skipped(journal.SkippedAfterFailure)
 	}
 	return r.skippedByFlag(f.address+block.Header().Name, key)
 }
@@ -87,7 +87,7 @@ func (r *run) leftOut(f frame, block config.Block, key journal.Key) *halt {
 func (r *run) skippedByFlag(address string, key journal.Key) *halt {
 	for _, name := range []string{address, exact(key)} {
 		if r.history.Answered(journal.AskSkip, name) || r.history.Answered(journal.AskSkip, name+"@"+key.Host) {
-			return skipped("left out with --skip")
+			return skipped(journal.SkippedByFlag)
 		}
 	}
 	return nil

@@ -28,7 +28,7 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 	var approved *step.Report
 	// After waiting for a person or a lock, all that was seen before is old, so it starts over.
 	for waited := false; ; waited = true {
-		found, stop := w.inspect(ctx, "inspect")
+		found, stop := w.inspect(ctx, journal.PhaseInspect)
 		switch {
 		case stop != nil:
 			return "", w.unlessUncertain(stop)
@@ -122,7 +122,7 @@ func (w *work) inspect(ctx context.Context, phase string) (door.Finding, *halt) 
 // verify proves a change: the kind must now be satisfied, and the after checks must hold.
 func (w *work) verify(ctx context.Context, intent *journal.Intent) *halt {
 	if !intent.OneOff {
-		found, stop := w.inspect(ctx, "verify")
+		found, stop := w.inspect(ctx, journal.PhaseVerify)
 		if stop != nil {
 			stop.open = true // the change is made, and only its proof is missing
 			return stop

@@ -128,7 +128,7 @@ func (r *run) undos(ctx context.Context) []work {
 	for _, change := range slices.Backward(r.Undoes.Changes()) {
 		key := change.Key
 		if seen[key] {
-			key.Step += fmt.Sprintf(" (attempt %d)", change.Number)
+			key.Step += journal.EarlierAttempt(change.Number)
 		}
 		seen[change.Key] = true
 		if undo, err := r.reverse(steps[change.Key], change); err == nil {

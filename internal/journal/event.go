@@ -35,9 +35,16 @@ type Lane struct {
 	Key
 	// Attempt counts from 1. It is 0 in a plan, where nothing is attempted.
 	Attempt int `json:"attempt,omitempty"`
-	// Phase is inspect, apply or verify, or the name of a check.
+	// Phase is [PhaseInspect], [PhaseApply] or [PhaseVerify], or the name of a check.
 	Phase string `json:"phase,omitempty"`
 }
+
+// The phases of a step's own work.
+const (
+	PhaseInspect = "inspect"
+	PhaseApply   = "apply"
+	PhaseVerify  = "verify"
+)
 
 // Key identifies a step's work on one host. It is the same each time that the run is resumed.
 type Key struct {

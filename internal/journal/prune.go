@@ -112,7 +112,7 @@ func (s Store) survey(run *Old) error {
 	var last Event
 	extent, err := s.Read(run.ID, func(e Event) {
 		last = e
-		if call, ok := e.Body.(*Call); ok && call.Op == "keep" {
+		if call, ok := e.Body.(*Call); ok && call.Op == OpKeep {
 			folder := Folder{Host: call.On}
 			here := json.Unmarshal(call.Response, &folder.Path) != nil || call.On == "local" && folder.Path == kept
 			if !here && !slices.Contains(run.Elsewhere, folder) {

@@ -1,5 +1,7 @@
 package journal
 
+import "fmt"
+
 // Mode is what a run is for.
 type Mode string
 
@@ -12,6 +14,9 @@ const (
 
 // RollbackStep is the step under which a rollback records what concerns the whole of it.
 const RollbackStep = "(rollback)"
+
+// EarlierAttempt returns what a rollback adds to the name of a step, for any attempt but its last.
+func EarlierAttempt(number int) string { return fmt.Sprintf(" (attempt %d)", number) }
 
 // RunStarted is the first event. It is short, so that listing runs is quick.
 type RunStarted struct {

@@ -50,6 +50,13 @@ const (
 	ConditionIsFalse = "the condition is false"
 )
 
+// The summaries of the skips that are not the runbook's own choice. Reports go by them, so they
+// are part of the format.
+const (
+	SkippedByFlag       = "left out with --skip"
+	SkippedAfterFailure = "an earlier step failed on this host"
+)
+
 // Change is one thing that a step would do.
 type Change struct {
 	Summary Text `json:"summary"`
@@ -81,6 +88,13 @@ const (
 	RoleAfter  Role = "after"
 	RoleGuard  Role = "guard"
 	RoleCheck  Role = "check"
+)
+
+// The severities of a check. Only an error fails a run.
+const (
+	SeverityInfo    = "info"
+	SeverityWarning = "warning"
+	SeverityError   = "error"
 )
 
 // Check identifies a check and the host that it looks at.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/inventory"
+	"github.com/belay-run/belay/internal/journal"
 )
 
 // narrow checks --limit and --cluster. A name that matches nothing must not pass for "no hosts".
@@ -61,7 +62,7 @@ func (p *prepared) resolve(c *Control) error {
 		if isCheck {
 			checks = append(checks, address)
 		}
-		if !isCheck || check.Role == config.RoleCheck {
+		if !isCheck || check.Role == journal.RoleCheck {
 			steps = append(steps, address)
 		}
 	}

@@ -61,7 +61,7 @@ func (o *Outcome) Observe(e journal.Event) {
 		}
 		// A later attempt has the last word.
 		o.Problems = slices.DeleteFunc(o.Problems, func(p Problem) bool { return p.Name == name && p.Host == body.On && body.Role != journal.RoleGuard })
-		if body.Status != journal.OK && body.Status != journal.Skipped && !body.Waived && body.Severity != "info" {
+		if body.Status != journal.OK && body.Status != journal.Skipped && !body.Waived && body.Severity != journal.SeverityInfo {
 			o.add(Problem{Name: name, Host: body.On, Status: body.Status, Severity: body.Severity}, body.Summary, body.Problems)
 		}
 	}

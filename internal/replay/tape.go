@@ -234,7 +234,7 @@ func (t *Tape) Act(lane journal.Lane, asked journal.Call, perform func()) (*door
 	if t.acting = false; t.missing == nil && act != nil {
 		t.use(act)
 	}
-	if lane.Phase == "inspect" {
+	if lane.Phase == journal.PhaseInspect {
 		t.key(lane.Key).recalled = false
 	}
 	return nil, t.missing
@@ -291,7 +291,7 @@ func (t *Tape) resumesSecret(act *entry) bool {
 func (t *Tape) recall(lane journal.Lane, act *entry, why Reason, events []*entry) *door.Recalled {
 	t.verdict.recall(why, lane)
 	t.useAll(append(slices.Clip(events), act))
-	if lane.Phase == "inspect" {
+	if lane.Phase == journal.PhaseInspect {
 		t.key(lane.Key).recalled = true
 	}
 	recalled := &door.Recalled{Call: *act.call}
@@ -373,7 +373,7 @@ func (t *Tape) miss(lane journal.Lane, what string) error {
 	if t.beyond(lane.Key) {
 		return context.Canceled
 	}
-	if lane.Phase == "apply" {
+	if lane.Phase == journal.PhaseApply {
 		t.diverged = true
 	}
 	return fmt.Errorf("%w: %s", door.ErrUnrecorded, what)

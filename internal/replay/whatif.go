@@ -53,7 +53,9 @@ func (t *Tape) judgeCheck(was *entry, e journal.Event, end *journal.CheckFinishe
 	t.differ(d)
 }
 
-func stops(end *journal.CheckFinished) bool { return !holds(end) && end.Severity == "error" }
+func stops(end *journal.CheckFinished) bool {
+	return !holds(end) && end.Severity == journal.SeverityError
+}
 
 func (t *Tape) moment(e journal.Event, end *journal.CheckFinished) string {
 	switch {

@@ -69,7 +69,7 @@ func (t *Tape) lends(e *entry, lane journal.Lane) bool {
 		}
 		return e.Seq < t.first
 	case e.Key == lane.Key && e.Attempt > 0:
-		return e.own == key.made && (e.Phase != "apply" || lane.Phase == "apply")
+		return e.own == key.made && (e.Phase != journal.PhaseApply || lane.Phase == journal.PhaseApply)
 	case key.made == 0:
 		return e.Seq < t.first
 	}

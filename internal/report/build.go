@@ -113,7 +113,7 @@ func markUndone(folds []*fold) {
 			}
 			place := change.Place
 			if last[place] {
-				place.Step += earlierAttempt(change.steps[0].Attempt)
+				place.Step += journal.EarlierAttempt(change.steps[0].Attempt)
 			}
 			last[change.Place], change.UndoneBy = true, undone[place]
 		}

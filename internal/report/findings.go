@@ -35,15 +35,6 @@ const (
 	untilDone               // that, or the run's ending well, which it could not have done past this
 )
 
-// The engine's summaries of the skips that are not the runbook's own choice.
-const (
-	skippedByFlag  = "left out with --skip"
-	skippedDropped = "an earlier step failed on this host"
-)
-
-// earlierAttempt is what a rollback adds to a step's name, for any attempt but the last.
-func earlierAttempt(number int) string { return fmt.Sprintf(" (attempt %d)", number) }
-
 func (f *fold) raise(about matter, l life, item *Item) {
 	f.findings = append(f.findings, finding{matter: about, item: item, life: l, order: f.order, from: f})
 }
@@ -112,10 +103,10 @@ func (f *fold) judgeStep(p *pass) {
 		open(itemStep, untilDone, ": "+join("; ", p.ending(), f.leftBehind(p.Key)))
 	case p.Cause == journal.CauseDeclined:
 		open(itemSkipped, untilUndone, " was skipped by "+f.lastOperator())
-	case p.Summary == skippedByFlag:
+	case p.Summary == journal.SkippedByFlag:
 		open(itemSkipped, untilUndone, " was left out"+join("; ", f.excuse(journal.AskSkip, skipNames(p.Key)...), f.leftBehind(p.Key)))
-	case p.Summary == skippedDropped:
-		open(itemSkipped, untilDone, " did not run, as "+skippedDropped)
+	case p.Summary == journal.SkippedAfterFailure:
+		open(itemSkipped, untilDone, " did not run, as "+journal.SkippedAfterFailure)
 	default: // the runbook says that there is nothing to do here
 		f.settle(about)
 	}

@@ -95,7 +95,7 @@ func (f *fold) pass(e journal.Event) *pass {
 }
 
 func (p *pass) inspected(phase string, found *journal.Found) {
-	if phase == "inspect" {
+	if phase == journal.PhaseInspect {
 		p.found = found
 	}
 	for _, warning := range found.Warnings {

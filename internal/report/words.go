@@ -52,7 +52,7 @@ func (s *Step) badge() badge {
 		return badge{"not undone", doubtful}
 	case s.Status == journal.Unknown:
 		return badge{"not known yet", quiet}
-	case s.Status == journal.Skipped && (s.Cause == journal.CauseDeclined || s.Summary == skippedByFlag || s.Summary == skippedDropped):
+	case s.Status == journal.Skipped && (s.Cause == journal.CauseDeclined || s.Summary == journal.SkippedByFlag || s.Summary == journal.SkippedAfterFailure):
 		return badge{"skipped", doubtful}
 	}
 	return statusBadge(s.Status)
@@ -64,11 +64,11 @@ func (c *Check) badge() badge {
 		return badge{"waived", doubtful}
 	case c.Status == journal.Unknown && c.Severity == "":
 		return badge{"not known yet", quiet}
-	case c.Status == journal.Unknown && c.Severity == "error":
+	case c.Status == journal.Unknown && c.Severity == journal.SeverityError:
 		return badge{"unknown", bad}
-	case c.Status == journal.Failed && c.Severity == "info":
+	case c.Status == journal.Failed && c.Severity == journal.SeverityInfo:
 		return badge{"info", quiet}
-	case c.Status == journal.Failed && c.Severity == "warning":
+	case c.Status == journal.Failed && c.Severity == journal.SeverityWarning:
 		return badge{"warning", doubtful}
 	}
 	return statusBadge(c.Status)

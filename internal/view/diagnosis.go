@@ -25,7 +25,7 @@ func (s Style) Diagnosis(d *journal.Diagnosis) string {
 	for _, section := range []struct {
 		severity, title string
 		paint           Paint
-	}{{"error", "What is wrong, causes first:", Red}, {"warning", "Worth knowing:", Yellow}} {
+	}{{journal.SeverityError, "What is wrong, causes first:", Red}, {journal.SeverityWarning, "Worth knowing:", Yellow}} {
 		faults := slices.DeleteFunc(slices.Clone(d.Faults), func(f journal.Fault) bool { return f.Severity != section.severity })
 		if len(faults) > 0 {
 			out.WriteString("\n" + s.Paint(section.paint, section.title) + "\n")

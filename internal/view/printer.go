@@ -125,7 +125,7 @@ func (p *Printer) render(e journal.Event) string {
 func (p *Printer) progress(a *activity, e journal.Event) string {
 	switch body := e.Body.(type) {
 	case *journal.Found:
-		if e.Phase == "inspect" {
+		if e.Phase == journal.PhaseInspect {
 			a.found = body
 		}
 		return p.warnings(a, body.Warnings)

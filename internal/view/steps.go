@@ -114,9 +114,9 @@ func (p *Printer) checkFinished(e journal.Event, body *journal.CheckFinished) st
 		l = label{"waived", Yellow}
 	case body.Status == journal.Unknown && body.Severity != "":
 		l.paint, summary = Red, strings.TrimSuffix("it could not be read; "+summary, "; ")
-	case body.Severity == "info":
+	case body.Severity == journal.SeverityInfo:
 		l = label{"info", Cyan}
-	case body.Severity == "warning":
+	case body.Severity == journal.SeverityWarning:
 		l = label{"warning", Yellow}
 	}
 	text := name + p.took(a)

@@ -46,12 +46,12 @@ func (t *tally) check(end *journal.CheckFinished, name, reason string) {
 	if t.checks == nil {
 		return
 	}
-	if end.Role == journal.RoleCheck && end.Status == journal.Failed && end.Severity != "error" {
+	if end.Role == journal.RoleCheck && end.Status == journal.Failed && end.Severity != journal.SeverityError {
 		t.checks[noted]++
 	} else if end.Role == journal.RoleCheck {
 		t.checks[end.Status]++
 	}
-	if end.Status != journal.OK && end.Status != journal.Skipped && end.Severity == "error" && !end.Waived {
+	if end.Status != journal.OK && end.Status != journal.Skipped && end.Severity == journal.SeverityError && !end.Waived {
 		t.trouble = appendNew(t.trouble, name+": "+reason)
 	}
 }
