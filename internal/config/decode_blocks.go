@@ -6,8 +6,9 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/belay-run/belay/internal/journal"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/belay-run/belay/internal/journal"
 )
 
 // includeKind is written as a kind, but is expanded here and is none.

@@ -61,6 +61,9 @@ func (e *evaluation) valueIn(ctx *hcl.EvalContext, expr hclsyntax.Expression, di
 	if diags = append(diags, more...); diags == nil && !value.IsWhollyKnown() {
 		diags = e.unreadableVars(expr, ctx)
 	}
+	if diags == nil && e.offline {
+		diags = e.loopMistakes(expr, ctx)
+	}
 	if diags.HasErrors() {
 		return cty.DynamicVal, diags
 	}

@@ -27,6 +27,14 @@ func command(name string, lines ...string) string {
 
 const runTrue = `run = "true"`
 
+const looks = `check "command" "c" { run = "true" }` + "\n"
+
+func TestALoopMayTryAnOutputOrReuseAName(t *testing.T) {
+	belaytest.New(t, "").Run(looks + `
+output "tried" { value = [for r in check.c.hosts : try(r.other, can(r.other))] }
+output "reused" { value = [for r in check.c.hosts : [for r in [{ other = r.stdout }] : r.other]] }`).Done()
+}
+
 func TestMistakesInRunbooks(t *testing.T) {
 	for name, c := range map[string]struct {
 		runbook string
@@ -50,6 +58,9 @@ func TestMistakesInRunbooks(t *testing.T) {
 		"later step":             {command("a", `run = "echo ${step.b.stdout}"`) + command("b", runTrue), []string{"test.hcl:2:", "later"}},
 		"output":                 {command("a", runTrue) + command("b", `run = "echo ${step.a.stdot}"`), []string{`"stdout"`}},
 		"output of many":         {command("a", runTrue, `on = "web"`) + `output "o" { value = step.a.stdout }`, []string{"hosts["}},
+		"output in a loop":       {looks + `output "o" { value = [for name, r in check.c.hosts : name if r.stdot == ""] }`, []string{`r has no "stdot"`, `"stdout"`}},
+		"in a script's loop":     {looks + command("a", `run = "echo %{for r in values(check.c.hosts)}${r.stdot}%{endfor}"`), []string{`"stdout"`}},
+		"in an inner loop":       {command("a", runTrue, `for_each = ["x"]`) + `locals { o = [for h in step.a.hosts : [for r in h.each : r.stdot]] }`, []string{`"stdout"`}},
 		"duplicate":              {command("a", runTrue) + command("a", runTrue), []string{"test.hcl:4:", "Duplicate"}},
 		"script":                 {command("a", `run = "if true; then"`), []string{"test.hcl:2:", "Invalid script"}},
 		"bash":                   {command("a", `run = "if [[ -e /x ]]; then true; fi"`), []string{"[[ is not POSIX"}},

@@ -3,9 +3,10 @@ package config
 import (
 	"errors"
 
-	"github.com/belay-run/belay/internal/journal"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/belay-run/belay/internal/journal"
 )
 
 // Validate finds every mistake in a runbook that can be found without running it.
