@@ -6,6 +6,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"github.com/belay-run/belay/internal/journal"
 )
 
@@ -63,6 +65,8 @@ func (in *Inputs) get(function, argument string, read func() (value string, set 
 		} else if !utf8.ValidString(value) {
 			return "", false, fmt.Errorf(`%s is not UTF-8 text; the kind "file" copies any file with its argument "source"`, argument)
 		}
+		// Expressions see only the composed form, so it is the one in which a secret is masked.
+		value = cty.NormalizeString(value)
 		input = journal.Input{Function: function, Argument: journal.Text(argument), Value: journal.Text(value), Unset: !set}
 		in.store(input)
 		in.fresh = append(in.fresh, input)
@@ -70,7 +74,7 @@ func (in *Inputs) get(function, argument string, read func() (value string, set 
 	return string(input.Value), !input.Unset, nil
 }
 
-// File returns the text of the file at an absolute path.
+// File returns the text of the file at an absolute path, in composed form (NFC).
 func (in *Inputs) File(path string) (string, error) {
 	text, _, err := in.get("file", path, func() (string, bool, error) {
 		data, err := readLimited(path)

@@ -68,8 +68,7 @@ func (s Store) OlderThan(cutoff time.Time) ([]Old, error) {
 
 // over reports whether a run is known to have ended for good.
 func (s Summary) over() bool {
-	return s.Status == RunDone || s.Status == RunRolledBack || s.Reported ||
-		s.Mode == ModePlan && slices.Contains([]RunStatus{RunFailed, RunPaused, RunInterrupted, RunKilled}, s.Status)
+	return s.Status == RunDone || s.Status == RunRolledBack || s.Reported || s.Mode == ModePlan && s.stopped()
 }
 
 // needed returns, by id, why runs must stay.
@@ -78,11 +77,11 @@ func (s Store) needed(runs []Summary) (map[string]string, error) {
 	for _, run := range runs {
 		if open[run.ID] = !run.over(); !open[run.ID] {
 			continue
-		} else if run.Status == RunUnreadable {
-			needed[run.ID] = "it cannot be read"
-			continue
 		}
-		needed[run.ID] = "it is unfinished"
+		unreadable := run.Status == RunUnreadable
+		if needed[run.ID] = "it is unfinished"; unreadable {
+			needed[run.ID] = "it cannot be read"
+		}
 		// Such as a restore, from the snapshot that an earlier run took.
 		const kept = "/kept/"
 		_, err := s.search(run.ID, []byte(kept), func(before, line []byte) bool {
@@ -92,7 +91,7 @@ func (s Store) needed(runs []Summary) (map[string]string, error) {
 			}
 			return false
 		})
-		if err != nil {
+		if err != nil && !unreadable { // of such a run, what can be found counts
 			return nil, err
 		}
 	}

@@ -31,6 +31,8 @@ func TestWhatMayBePruned(t *testing.T) {
 	must(t, os.Mkdir(store.Dir("lost"), 0o700))
 	add("snapshot", ModeRun, "", done)
 	add("restore", ModeRun, "", &Notice{Text: Text(store.keptDir("snapshot") + "/etcd.db")}, failed)
+	add("state", ModeRun, "", done)
+	must(t, errors.Join(os.Mkdir(store.Dir("headless"), 0o700), os.WriteFile(store.Path("headless"), []byte("garbage\n"+store.keptDir("state")+"/x\n"), 0o600)))
 	add("damaged", ModeRun, "", &Notice{Text: "x"}, done)
 	data, err := os.ReadFile(store.Path("damaged"))
 	must(t, errors.Join(err, os.WriteFile(store.Path("damaged"), []byte(strings.Replace(string(data), `"x"`, "", 1)), 0o600)))
@@ -50,12 +52,13 @@ func TestWhatMayBePruned(t *testing.T) {
 		"lost": "it cannot be read", "damaged": "it cannot be read in full",
 		"wanted": "its rollback asking is unfinished", "half-undone": "its rollback lost is unfinished",
 		"snapshot": "the unfinished run restore refers to its backups",
+		"headless": "it cannot be read", "state": "the unfinished run headless refers to its backups",
 	}
 	if diff := cmp.Diff(want, stays); diff != "" {
 		t.Error(diff)
 	}
 	left, err := store.ids()
-	if got := strings.Join(left, " "); got != "asking damaged failed half-undone killed live-plan lost restore snapshot strange wanted young" {
+	if got := strings.Join(left, " "); got != "asking damaged failed half-undone headless killed live-plan lost restore snapshot state strange wanted young" {
 		t.Errorf("left are %s, %v", got, err)
 	}
 	must(t, live.Close())

@@ -46,8 +46,11 @@ func Summarise(first, last Event) Summary {
 }
 
 // Unfinished reports whether there is something to resume.
-func (s Summary) Unfinished() bool {
-	return s.Mode != ModePlan && !s.Reported && slices.Contains([]RunStatus{RunFailed, RunPaused, RunInterrupted, RunKilled}, s.Status)
+func (s Summary) Unfinished() bool { return s.Mode != ModePlan && !s.Reported && s.stopped() }
+
+// stopped reports whether the run is known to have stopped short.
+func (s Summary) stopped() bool {
+	return slices.Contains([]RunStatus{RunFailed, RunPaused, RunInterrupted, RunKilled}, s.Status)
 }
 
 // List returns all runs, the oldest first.

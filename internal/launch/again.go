@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/journal"
@@ -213,7 +214,7 @@ func (p *prepared) departures(r *recorded) []string {
 	for _, event := range r.inputs {
 		if input := event.Body.(*journal.Input); input.Function == "env" && !event.Masked {
 			// Its value is not shown: this run may yet learn that it is a secret.
-			if now, set := os.LookupEnv(string(input.Argument)); now != string(input.Value) || set == input.Unset {
+			if now, set := os.LookupEnv(string(input.Argument)); cty.NormalizeString(now) != string(input.Value) || set == input.Unset {
 				changed[fmt.Sprintf("env(%q) is not what it was", input.Argument)] = true
 			}
 		}

@@ -55,11 +55,15 @@ func unmask(secrets *secret.Set, e journal.Event) journal.Event {
 	return e
 }
 
-// history folds a run's journal. The run's secrets must be known by then.
-func (e Env) history(id string) (*journal.History, error) {
-	history := new(journal.History)
-	_, err := e.Store.Read(id, func(event journal.Event) { history.Add(unmask(e.Secrets, event)) })
-	return history, err
+// history folds a run's journal, and returns the number of its last event too. The run's secrets
+// must be known by then. A damaged journal is refused: a lost line could be the only trace of a change.
+func (e Env) history(id string) (history *journal.History, lastSeq int, err error) {
+	history = new(journal.History)
+	extent, err := e.Store.Read(id, func(event journal.Event) { history.Add(unmask(e.Secrets, event)) })
+	if err == nil && len(extent.Damage) > 0 {
+		err = fmt.Errorf("%s: %w; `belay show %s` shows the rest", e.Store.Path(id), extent.Damage[0], id)
+	}
+	return history, extent.LastSeq, err
 }
 
 // revive prepares a run as it was. Secrets are taken again from where they came. A runbook or an

@@ -32,7 +32,7 @@ func (e Env) Replay(ctx context.Context, recording *replay.Recording, edits Sour
 		}
 		if id := recording.Started.Undoes; id != "" {
 			opts.Confirmed = func(context.Context) error { return nil }
-			if opts.Undoes, err = e.history(id); err != nil {
+			if opts.Undoes, _, err = e.history(id); err != nil {
 				return verdict, fmt.Errorf("a rollback replays only where the run that it undid is kept: %w", err)
 			}
 		}

@@ -82,7 +82,7 @@ func (e Env) reenter(ctx context.Context, r *reopened, req *Continuation) (*proc
 	} else if err := p.resolve(&req.Control); err != nil {
 		return nil, err
 	}
-	history, err := e.history(id)
+	history, _, err := e.history(id)
 	if err != nil {
 		return nil, err
 	}
@@ -145,6 +145,8 @@ func (e Env) onlyUnfinished() (string, error) {
 	switch {
 	case len(unfinished) == 0 && live >= 0:
 		return "", fmt.Errorf("run %s: %w", runs[live].ID, journal.ErrDriven)
+	case len(unfinished) == 0 && slices.ContainsFunc(runs, func(run journal.Summary) bool { return run.Status == journal.RunUnreadable }):
+		return "", errors.New("no run that can be read is unfinished; `belay runs --status unreadable` lists the others")
 	case len(unfinished) == 0:
 		return "", errors.New("no run is unfinished; `belay runs` lists them all")
 	case len(unfinished) == 1:

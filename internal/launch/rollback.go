@@ -27,7 +27,7 @@ func (e Env) Rollback(ctx context.Context, req Continuation) (Result, error) {
 	} else if err := p.resolve(&req.Control); err != nil {
 		return Result{}, err
 	}
-	if history, err := e.history(r.started.ID); err != nil {
+	if history, _, err := e.history(r.started.ID); err != nil {
 		return Result{}, err
 	} else if len(history.Changes()) == 0 {
 		return Result{}, fmt.Errorf("run %s changed nothing, so there is nothing to undo", r.started.ID)
@@ -55,12 +55,8 @@ func (r *recorded) undoable(by string) error {
 
 // aimAt makes the process the rollback of another run.
 func (p *process) aimAt(id string) error {
-	var seen int
-	p.undoes = new(journal.History)
-	_, err := p.env.Store.Read(id, func(e journal.Event) {
-		p.undoes.Add(unmask(p.env.Secrets, e))
-		seen = e.Seq
-	})
+	history, seen, err := p.env.history(id)
+	p.undoes = history
 	p.confirmed = func(ctx context.Context) error { return p.markRolledBack(ctx, id, seen) }
 	return err
 }
