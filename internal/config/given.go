@@ -14,12 +14,63 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/belay-run/belay/internal/yamlfile"
 )
 
 // envPrefix begins the name of an environment variable that gives a runbook's variable.
 const envPrefix = "BELAY_VAR_"
+
+// Origin says where a variable's value came from.
+type Origin string
+
+// The origins, from the weakest to the strongest.
+const (
+	FromDefault     Origin = "default"
+	FromInventory   Origin = "inventory"
+	FromEnvironment Origin = "environment"
+	FromFile        Origin = "file"
+	FromFlag        Origin = "flag"
+	FromPrompt      Origin = "prompt"
+	fromInclude     Origin = "vars"
+)
+
+// Given is a value offered for a variable.
+type Given struct {
+	From Origin
+	File string // with FromFile
+
+	Value cty.Value // cty.NilVal if there is only Typed
+	Typed string    // as a person typed it, to be read by the variable's type
+	at    hcl.Range
+}
+
+// Means reports whether the value that was typed is value.
+func (g Given) Means(value cty.Value) bool {
+	want := value.Type()
+	if want.IsTupleType() {
+		want = cty.List(cty.String)
+	}
+	typed, err := readTyped(g.Typed, want)
+	if err == nil {
+		typed, err = convert.Convert(typed, want)
+	}
+	value, convertErr := convert.Convert(value, want)
+	return err == nil && convertErr == nil && typed.RawEquals(value)
+}
+
+func (g Given) describe(v *Variable) string {
+	switch g.From {
+	case FromEnvironment:
+		return envPrefix + v.Name
+	case FromFlag:
+		return "--var"
+	case FromFile:
+		return g.File
+	}
+	return "the " + string(g.From)
+}
 
 // Given gathers the values that the operator gives: the environment, then each file, then each
 // NAME=VALUE of --var. A later one wins.

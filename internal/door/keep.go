@@ -3,7 +3,6 @@ package door
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
@@ -30,14 +29,4 @@ func (d *Door) Keep(ctx context.Context) (string, error) {
 		}
 		return string(result.Stdout), nil
 	})
-}
-
-// Progress implements [step.Reader].
-func (d *Door) Progress(what string, done float64) {
-	now := journal.Progress{What: journal.Text(what), Percent: int(math.Floor(100 * min(max(done, 0), 1)))}
-	if math.IsNaN(done) || now == d.progress {
-		return
-	}
-	d.progress = now
-	d.world.Record(d.lane, &now)
 }

@@ -1,6 +1,7 @@
 package door
 
 import (
+	"math"
 	"strings"
 	"unicode/utf8"
 
@@ -64,4 +65,14 @@ func (l liveOutput) record(stream remote.Stream, text string) {
 	if text != "" {
 		l.door.world.Record(l.door.lane, &journal.Output{Stream: string(stream), Text: journal.Text(text)})
 	}
+}
+
+// Progress implements [step.Reader].
+func (d *Door) Progress(what string, done float64) {
+	now := journal.Progress{What: journal.Text(what), Percent: int(math.Floor(100 * min(max(done, 0), 1)))}
+	if math.IsNaN(done) || now == d.progress {
+		return
+	}
+	d.progress = now
+	d.world.Record(d.lane, &now)
 }

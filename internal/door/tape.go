@@ -1,7 +1,6 @@
 package door
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -78,13 +77,4 @@ func exchange[Request, Response any](d *Door, op journal.Op, request Request, li
 	response, err := perform(d, call, live)
 	finish(d, call, response, err)
 	return response, err
-}
-
-// Ask puts a question about a step to the operator, without the secrets in it.
-func (w *World) Ask(ctx context.Context, key journal.Key, q prompt.Question) (string, error) {
-	q.Context, q.Text = w.Secrets.Mask(q.Context), w.Secrets.Mask(q.Text)
-	if w.Tape != nil {
-		return w.Tape.Answer(key, q)
-	}
-	return w.Person.Ask(ctx, q)
 }

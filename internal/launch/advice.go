@@ -84,13 +84,6 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 	return next
 }
 
-// onlyReported reports whether a run failed by its check blocks alone, and has no step that
-// could change anything.
-func (p *prepared) onlyReported(outcome engine.Outcome) bool {
-	stopped := slices.ContainsFunc(outcome.Obstacles, func(o engine.Obstacle) bool { return o.Step != "" })
-	return outcome.Status == journal.RunFailed && len(outcome.Obstacles) > 0 && !stopped && p.onlyLooks()
-}
-
 func skipFlag(o engine.Obstacle) string {
 	return "--skip " + step.Quote(strings.TrimSuffix(strings.TrimSuffix(o.Exact+"@"+o.Host, "@"+step.Local), "@"))
 }

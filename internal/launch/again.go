@@ -156,7 +156,7 @@ func carryVariables(world *config.World, variables []journal.Variable, given, fr
 		default:
 			value, err := config.FromJSON(v.Value)
 			if err != nil {
-				diags = append(diags, flagMistake("journal", "The value of %s cannot be read: %v.", v.Name, err))
+				diags = append(diags, unreadableValue(v, err))
 				continue
 			}
 			given[v.Name] = config.Given{From: from, File: v.File, Value: value}
@@ -220,17 +220,4 @@ func (p *prepared) departures(r *recorded) []string {
 		}
 	}
 	return append(texts, slices.Sorted(maps.Keys(changed))...)
-}
-
-// Recall makes known those secrets of a run that can be taken again without asking, so that text
-// which is added to its record can be masked. What cannot be read is passed over.
-func (e Env) Recall(record journal.Record) {
-	r := new(recorded)
-	_, _ = record.Read(r.add)
-	if setup, ok := r.setup.Body.(*journal.Setup); ok {
-		world := &config.World{Loader: e.Loader()}
-		fresh, _ := world.Given(nil, nil)
-		present, _ := e.presentInventory(world, setup, "")
-		_, _ = retake(world, setup.Variables, fresh, present)
-	}
 }

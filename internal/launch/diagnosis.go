@@ -2,6 +2,7 @@ package launch
 
 import (
 	"path/filepath"
+	"slices"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
@@ -18,6 +19,15 @@ func (p *prepared) onlyLooks() bool {
 		}
 	}
 	return true
+}
+
+// onlyReported reports whether a run failed by its check blocks alone, and has no step that
+// could change anything.
+func (p *prepared) onlyReported(outcome engine.Outcome) bool {
+	stopped := slices.ContainsFunc(outcome.Obstacles, func(o engine.Obstacle) bool {
+		return o.Step != "" || o.Check == "" && o.Cause == journal.CauseRunbook // a step, or an output
+	})
+	return outcome.Status == journal.RunFailed && len(outcome.Obstacles) > 0 && !stopped && p.onlyLooks()
 }
 
 // diagnose returns nil unless a run of checks alone has come to its end. It goes by what the

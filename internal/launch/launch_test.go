@@ -53,3 +53,8 @@ func TestASecretInDecomposedFormIsNotRecorded(t *testing.T) {
 	site.Write("passphrase", "other-"+decomposed)
 	site.Run(`step "assert" "a" { condition = sensitive(env("PASSPHRASE")) != sensitive(file("passphrase")) }`).Done().Hides("hunter")
 }
+
+func TestAMistakeInAnOutputIsNoCleanBillOfHealth(t *testing.T) {
+	belaytest.New(t, "").Run(`check "command" "c" { run = "echo word" }
+output "o" { value = tonumber(check.c.stdout) }`).Failed("--runbook").Hides("No fault")
+}

@@ -6,6 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/journal"
@@ -77,14 +80,8 @@ func (p *process) notice(host, text string) {
 func (p *process) drive(ctx context.Context, control Control) Result {
 	inherited := p.world.History.Tickets()
 	p.world.Record(journal.Lane{}, control.steering())
-	for question, names := range map[journal.Question][]string{journal.AskWaive: control.Waive, journal.AskSkip: control.Skip} {
-		for _, name := range names {
-			p.world.Record(journal.Lane{}, &journal.Answer{
-				Question: question, About: name, Answer: prompt.Yes,
-				Reason: journal.Text(control.Reason), By: p.env.Operator, How: "--" + string(question),
-			})
-		}
-	}
+	p.excuse(journal.AskWaive, control.Waive, control.Reason)
+	p.excuse(journal.AskSkip, control.Skip, control.Reason)
 	outcome := engine.Run(ctx, engine.Options{
 		Mode: p.started.Mode, Config: p.prepared.world, Scope: p.prepared.world.NewScope(p.runbook, p.bound.Values),
 		World: p.world, Undoes: p.undoes, Confirmed: p.confirmed,
@@ -108,6 +105,25 @@ func (p *process) drive(ctx context.Context, control Control) Result {
 	// If this fails the run reads as killed, and resuming it finds nothing left to do.
 	_ = p.world.Journal.Close()
 	return Result{ID: p.started.ID, Status: outcome.Status, Changes: outcome.Changes, Notify: p.world.Inventory.Notify}
+}
+
+// excuse records the names that were given to --waive or --skip.
+func (p *process) excuse(question journal.Question, names []string, reason string) {
+	for _, name := range names {
+		p.world.Record(journal.Lane{}, &journal.Answer{
+			Question: question, About: name, Answer: prompt.Yes,
+			Reason: journal.Text(reason), By: p.env.Operator, How: "--" + string(question),
+		})
+	}
+}
+
+// ending returns what a run and its replay both say at their end.
+func (p *prepared) ending(outcome engine.Outcome, sshConfig string) *journal.RunFinished {
+	finished := &journal.RunFinished{Status: outcome.Status, Changes: outcome.Changes, Diagnosis: p.diagnose(outcome, sshConfig)}
+	if len(outcome.Outputs) > 0 {
+		finished.Outputs = config.ToJSON(cty.ObjectVal(outcome.Outputs))
+	}
+	return finished
 }
 
 // leave removes the run's files from the hosts, but for those of jobs that a resume will need.

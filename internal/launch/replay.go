@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/zclconf/go-cty/cty"
-
-	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/journal"
@@ -83,14 +80,6 @@ func (e Env) play(ctx context.Context, p *prepared, process *replay.Process, opt
 	outcome := engine.Run(ctx, opts)
 	end, _ := journal.Rewrite(p.ending(outcome, process.Setup.Body.(*journal.Setup).SSHConfig), e.Secrets.Mask)
 	return tape, tape.Finish(end.(*journal.RunFinished))
-}
-
-func (p *prepared) ending(outcome engine.Outcome, sshConfig string) *journal.RunFinished {
-	finished := &journal.RunFinished{Status: outcome.Status, Changes: outcome.Changes, Diagnosis: p.diagnose(outcome, sshConfig)}
-	if len(outcome.Outputs) > 0 {
-		finished.Outputs = config.ToJSON(cty.ObjectVal(outcome.Outputs))
-	}
-	return finished
 }
 
 // nowhere is the journal's file in a replay.

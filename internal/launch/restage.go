@@ -90,7 +90,7 @@ func standIns(p *prepared, variables []journal.Variable, edited bool) (map[strin
 			p.world.ConcealGiven(v.Name, value)
 		}
 		if err != nil {
-			diags = append(diags, flagMistake("journal", "The value of %s cannot be read: %v.", v.Name, err))
+			diags = append(diags, unreadableValue(v, err))
 		}
 		given[v.Name] = value
 	}

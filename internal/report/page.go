@@ -1,9 +1,7 @@
 package report
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -266,17 +264,8 @@ func (r *Run) settings() []field {
 	return append(settings, fields(field{"outputs", readable(r.Outputs)})...)
 }
 
-// readable encodes JSON again, so that < and & show as themselves.
 func readable(data journal.Data) string {
-	var value any
-	var out strings.Builder
-	decoder, encoder := json.NewDecoder(bytes.NewReader(data)), json.NewEncoder(&out)
-	decoder.UseNumber()
-	encoder.SetEscapeHTML(false)
-	if decoder.Decode(&value) != nil || encoder.Encode(value) != nil {
-		return string(data)
-	}
-	return string(proseBound.clip(journal.Text(strings.TrimSpace(out.String()))))
+	return string(proseBound.clip(journal.Text(view.ReadableJSON(data))))
 }
 
 func details(p journal.Problem) []field {

@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -98,9 +99,7 @@ func (p *Printer) render(e journal.Event) string {
 	case *journal.Danger:
 		return p.danger(e, body)
 	case *journal.Progress:
-		if text := p.advance(e, body); !p.Brief {
-			return text
-		}
+		return p.advance(e, body)
 	case *journal.Answer:
 		return p.answer(e, body)
 	case *journal.StepStarted:
@@ -155,7 +154,7 @@ func (p *Printer) find(key journal.Key, check string) *activity {
 func (p *Printer) end(key journal.Key, check string) *activity {
 	for i, a := range p.active {
 		if a.key == key && a.check == check {
-			p.active = append(p.active[:i], p.active[i+1:]...)
+			p.active = slices.Delete(p.active, i, i+1)
 			return a
 		}
 	}

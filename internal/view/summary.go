@@ -1,7 +1,6 @@
 package view
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -132,17 +131,9 @@ func (p *Printer) outputs(data journal.Data) string {
 	if json.Unmarshal(data, &outputs) != nil || len(outputs) == 0 {
 		return ""
 	}
-	var out bytes.Buffer
+	var out strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(outputs)) {
-		// Encoded again, so that < and & show as themselves.
-		var value any
-		decoder, encoder := json.NewDecoder(bytes.NewReader(outputs[name])), json.NewEncoder(&out)
-		decoder.UseNumber()
-		encoder.SetEscapeHTML(false)
-		out.WriteString(name + " = ")
-		if decoder.Decode(&value) != nil || encoder.Encode(value) != nil {
-			out.WriteString("?\n")
-		}
+		out.WriteString(name + " = " + ReadableJSON(outputs[name]) + "\n")
 	}
 	return "\n" + Harmless(out.String())
 }

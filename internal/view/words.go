@@ -1,6 +1,8 @@
 package view
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -66,4 +68,17 @@ func some(names []string, most int) string {
 		return strings.Join(names[:most], ", ") + " " + AndMore(len(names)-most)
 	}
 	return strings.Join(names, ", ")
+}
+
+// ReadableJSON encodes data again, so that < and & show as themselves. It is not yet [Harmless].
+func ReadableJSON(data json.RawMessage) string {
+	var value any
+	var out strings.Builder
+	decoder, encoder := json.NewDecoder(bytes.NewReader(data)), json.NewEncoder(&out)
+	decoder.UseNumber()
+	encoder.SetEscapeHTML(false)
+	if decoder.Decode(&value) != nil || encoder.Encode(value) != nil {
+		return string(data)
+	}
+	return strings.TrimSpace(out.String())
 }

@@ -1,0 +1,50 @@
+package door
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/prompt"
+)
+
+// Ask puts a question about a step to the operator, without the secrets in it.
+func (w *World) Ask(ctx context.Context, key journal.Key, q prompt.Question) (string, error) {
+	q.Context, q.Text = w.Secrets.Mask(q.Context), w.Secrets.Mask(q.Text)
+	if w.Tape != nil {
+		return w.Tape.Answer(key, q)
+	}
+	return w.Person.Ask(ctx, q)
+}
+
+// Ask implements [step.Writer].
+func (d *Door) Ask(_ context.Context, name, text string) (bool, error) {
+	past, known, err := d.past(name)
+	if err != nil || known {
+		return known && string(past.Call.Response) == "true", err
+	}
+	q := prompt.Question{Context: fmt.Sprintf("%s:\n%s", d.lane.Key, text), Text: "Is it done?", Choices: []string{prompt.Yes, prompt.No}}
+	if last := strings.LastIndexByte(q.Context, '\n'); strings.HasSuffix(text, "?") {
+		q.Context, q.Text = q.Context[:last], q.Context[last+1:]
+	}
+	answer, err := d.world.Ask(d.opts.Asking, d.lane.Key, q)
+	if err != nil {
+		d.halt = &UnansweredError{Text: text, err: err}
+		return false, d.halt
+	}
+	d.world.Record(d.lane, &journal.Answer{Question: journal.AskManual, About: name, Answer: answer, By: d.world.Operator, How: journal.HowPrompt})
+	call := begin(d, journal.OpAsk, text)
+	call.Name = journal.Text(name)
+	finish(d, call, answer == prompt.Yes, nil)
+	return answer == prompt.Yes, nil
+}
+
+// UnansweredError reports that a kind's question got no answer.
+type UnansweredError struct {
+	Text string
+	err  error
+}
+
+func (e *UnansweredError) Error() string { return e.err.Error() }
+func (e *UnansweredError) Unwrap() error { return e.err }
