@@ -23,11 +23,13 @@ check "etcd_healthy" "quorum" {
   severity = "info"
 }
 
+# Quorum may return at any moment: with the restart of another server, or while belay waits for a yes.
 step "etcd_restart" "etcd" {
-  description = "Quorum has not returned by itself"
-  on          = "servers"
-  when        = check.quorum.status == "failed"
-  on_failure  = "continue"
+  description    = "Quorum has not returned by itself"
+  on             = "servers"
+  when           = check.quorum.status == "failed"
+  unless_healthy = true
+  on_failure     = "continue"
 }
 
 check "etcd_healthy" "restarted" {

@@ -53,6 +53,29 @@ func TestRecoveringAgainChangesNothing(t *testing.T) {
 	}
 }
 
+func TestAQuorumThatReturnsLateIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	site, cluster := labsite.Break(t, labsite.Drill(t, "power-loss"))
+	site.Run("disable-swap", "hosts=servers,agents").Done()
+	site.Control.Yes = false
+	paused := site.Run("recover-power-loss").Is(journal.RunPaused).Says("stop the etcd container")
+
+	site.Control.Yes = true
+	site.Run(`
+step "etcd_restart" "stuck" { on = "server-1" }
+check "etcd_healthy" "back" { wait = "3m" }
+`).Done()
+	resumed := site.Resume(paused).Done()
+	for _, host := range []string{"server-1", "server-2"} {
+		if got := resumed.Step("etcd", host).Status; got != journal.OK {
+			t.Errorf("etcd on %s is %s, though its member was well\n%s", host, got, resumed.Screen)
+		}
+	}
+	if problems := cluster.RKE2("prod").Problems(); len(problems) > 0 {
+		t.Errorf("the cluster is not well: %q", problems)
+	}
+}
+
 // play runs a drill's remedy, in which the join token must not show on the screen, in the journal or
 // in a process list.
 func play(t *testing.T, site *belaytest.Site, cluster *lab.Cluster, drill lab.Scenario) {

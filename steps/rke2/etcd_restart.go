@@ -25,11 +25,12 @@ It does not wait for quorum, which may take the next server: follow it with etcd
 }
 
 type restart struct {
-	Within time.Duration `arg:"within" doc:"How long the new container has to appear."`
+	Within        time.Duration `arg:"within" doc:"How long the new container has to appear."`
+	UnlessHealthy bool          `arg:"unless_healthy" doc:"Leave a member alone that is up and in a quorum."`
 }
 
 type restartOutputs struct {
-	Container string `json:"container" doc:"The id of the new container."`
+	Container string `json:"container" doc:"The id of the new container; empty if the member was left alone."`
 }
 
 type restartPlan struct {
@@ -60,7 +61,7 @@ func etcdContainer(ctx context.Context, r step.Reader, dataDir string) (string, 
 	return id, nil
 }
 
-func (restart) Inspect(ctx context.Context, r step.Reader) (step.Finding[restartPlan, restartOutputs], error) {
+func (e restart) Inspect(ctx context.Context, r step.Reader) (step.Finding[restartPlan, restartOutputs], error) {
 	var found step.Finding[restartPlan, restartOutputs]
 	self, err := readMachine(ctx, r, server)
 	if err != nil {
@@ -77,6 +78,15 @@ func (restart) Inspect(ctx context.Context, r step.Reader) (step.Finding[restart
 	q, err := readQuorum(ctx, c)
 	if err != nil {
 		return found, err
+	}
+	if e.UnlessHealthy && q.held() {
+		// The members were asked in turn, so quorum may have returned since this one answered.
+		if view, err := self.etcd().Look(ctx); err != nil {
+			return found, err
+		} else if view.Healthy {
+			found.Summary = "its member is up, and in a quorum"
+			return found, nil
+		}
 	}
 	if own := q.memberOf(self); q.held() && own != nil && own.up && !own.Learner && q.tolerates() == 0 {
 		if down := q.down(); len(down) > 0 {

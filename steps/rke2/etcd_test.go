@@ -32,6 +32,7 @@ func TestQuorumIsWhatMembersCanDo(t *testing.T) {
 	w.Run(on("cp2", "etcd_healthy", "all_healthy = true")).Failed("down: cp1-")
 	w.untouched("guard \"etcd_healthy\" { tolerate = 1 }\n" + on("w1", "command", `run = "true"`)).Failed("too few members to spare")
 	w.untouched(on("cp2", "etcd_restart")).Failed("would lose quorum without cp2")
+	w.untouched(on("cp2", "etcd_restart", "unless_healthy = true")).Done().Says("up, and in a quorum")
 
 	// The member list and the pod's probe still look well.
 	w.rke2.StallEtcd("cp3")
@@ -70,6 +71,17 @@ func TestRestartReplacesTheContainer(t *testing.T) {
 	w.do("cp2", "systemctl stop rke2-server")
 	w.Run(on("cp2", "etcd_restart") + awaitQuorum).Done().Says("all its containers")
 	w.untouched(on("w1", "etcd_restart")).Failed("has no etcd member")
+}
+
+func TestUnlessHealthyRestartsOnlyTheStuckMember(t *testing.T) {
+	w := long(t, setting{servers: 3})
+	w.rke2.StallEtcd("cp3")
+	o := w.Run(on("servers", "etcd_restart", "unless_healthy = true") + awaitQuorum).Done()
+	for host, want := range map[string]journal.Status{"cp1": journal.OK, "cp2": journal.OK, "cp3": journal.Changed} {
+		if got := o.Step("etcd_restart", host).Status; got != want {
+			t.Errorf("%s is %s, want %s\n%s", host, got, want, o.Screen)
+		}
+	}
 }
 
 func TestALostControlPlaneIsRestoredFromAFetchedSnapshot(t *testing.T) {
