@@ -207,7 +207,12 @@ func (r *run) judge(ctx context.Context, scope *config.Scope, check *config.Chec
 	}
 	end.Status, end.Cause = journal.Failed, journal.CauseCheck
 	// Advice that cannot be evaluated must not hide what was found.
-	advice, _ := scope.Advice(check)
+	advice, err := scope.Advice(check)
+	if err != nil {
+		for _, mistake := range r.failure(err).problems {
+			end.Warnings = append(end.Warnings, "its message or fix cannot be given: "+mistake.Reason)
+		}
+	}
 	if advice.Message != "" {
 		problems = append([]step.Problem{{Reason: advice.Message}}, problems...)
 	}

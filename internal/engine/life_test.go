@@ -95,6 +95,16 @@ step "command" "add" {
 	w.logs("a", "add")
 }
 
+func TestAFixThatCannotBeEvaluatedIsAWarning(t *testing.T) {
+	parallelWorld(t).Run(`
+check "command" "disk" {
+  on      = "a"
+  run     = "echo full; exit 1"
+  message = "The root disk is full."
+  fix     = "free ${tonumber(self.stdout)} blocks"
+}`).Failed("The root disk is full.").Reads("its message or fix cannot be given", ".hcl:6:")
+}
+
 func TestAFailedAfterCheckIsMadeAgainWithoutTheChange(t *testing.T) {
 	w := parallelWorld(t)
 	run := w.Run(`
