@@ -48,7 +48,8 @@ step "runbook" "vm" {
   }
 }
 
-check "proxmox_capacity" "spread" {
+# It has the name of the check that sends one here from recover-cluster, so a report on both runs links them.
+check "proxmox_capacity" "crowding" {
   max_memory_percent = var.max_memory_percent
   wait               = "30s" # a node frees a guest's memory a moment after it has left
 }
