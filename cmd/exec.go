@@ -38,7 +38,11 @@ can be resumed, shown and replayed. The exit status is 1 if it fails anywhere.`,
 			if c.Flags().Changed("sudo") {
 				req.Sudo = &sudo
 			}
-			flags.grouped = !stream && !a.isOneHost(flags.sources.Inventory, req.Hosts)
+			count, err := a.countHosts(flags.sources.Inventory, req.Hosts)
+			if err != nil {
+				return err
+			}
+			flags.grouped = !stream && count != 1
 			return ended(a.drive(c.Context(), &flags, func(ctx context.Context, env launch.Env) (launch.Result, error) {
 				req.Sources, req.Control = flags.sources, flags.control
 				return env.Exec(ctx, req)
@@ -58,11 +62,15 @@ can be resumed, shown and replayed. The exit status is 1 if it fails anywhere.`,
 	return command
 }
 
-func (a *app) isOneHost(inventory string, names []string) bool {
-	inv, _ := a.env().Loader().Inventory(inventory) // the run reports its mistakes
+// countHosts refuses a mistyped name, which the run would report at a line of a runbook that nobody wrote.
+func (a *app) countHosts(inventory string, names []string) (int, error) {
+	inv, diags := a.env().Loader().Inventory(inventory) // the run reports its mistakes
 	if inv == nil {
-		return false
+		return 0, nil
 	}
-	hosts, _ := inv.Expand(names)
-	return len(hosts) == 1
+	hosts, unknown := inv.Expand(names)
+	if len(unknown) > 0 && inv.Path != "" && !diags.HasErrors() {
+		return 0, launch.UnknownHost(inv, unknown[0])
+	}
+	return len(hosts), nil
 }

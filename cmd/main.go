@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/secret"
+	"github.com/belay-run/belay/runbooks"
 	"github.com/belay-run/belay/steps"
 )
 
@@ -31,7 +33,15 @@ func Main(ctx context.Context, args []string, extra ...step.Kind) int {
 	}
 	root := a.root()
 	root.SetArgs(append([]string{}, args...)) // with nil, cobra would take os.Args
+	if _, _, err := root.Find(args); err != nil && isBuiltIn(args[0]) {
+		return a.exit(fmt.Errorf("%[1]s is a runbook, not a command. Type: belay run %[1]s", args[0]))
+	}
 	return a.exit(root.ExecuteContext(ctx))
+}
+
+func isBuiltIn(runbook string) bool {
+	_, err := fs.Stat(runbooks.FS, runbook+".hcl")
+	return err == nil
 }
 
 // app is what all commands share.

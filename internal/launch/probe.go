@@ -37,7 +37,7 @@ func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, pa
 	}
 	hosts, unknown := inv.Expand(names)
 	if len(unknown) > 0 {
-		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the inventory has no host or group %q. %s", unknown[0], config.Suggest(unknown[0], inv.Names()))))
+		return nil, UnknownHost(inv, unknown[0])
 	}
 	if inv.Sort(hosts); len(hosts) == 0 {
 		return nil, fmt.Errorf("%s has no hosts yet", inv.Path)
@@ -85,3 +85,8 @@ func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, pa
 type wary struct{ prompter }
 
 func (wary) Confirm(context.Context, string) (bool, error) { return false, nil }
+
+// UnknownHost is the error for a name on the command line that the inventory lacks.
+func UnknownHost(inv *inventory.Inventory, name string) error {
+	return errors.New(strings.TrimSpace(fmt.Sprintf("the inventory has no host or group %q. %s", name, config.Suggest(name, inv.Names()))))
+}
