@@ -315,5 +315,5 @@ check "assert" "inventory" {
   severity  = "warning"
   condition = length(local.members) + length(try(groups.proxmox, [])) > 0
   message   = "the inventory has no host in the groups proxmox, servers and agents, so there was little to look at"
-  fix       = "To write one from what Proxmox knows, see `belay init --help`."
+  fix       = "Put your hosts in those groups; in an Ansible inventory, as with [servers:children]. To write an inventory from what Proxmox knows, see `belay init --help`."
 }

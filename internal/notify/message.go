@@ -43,7 +43,7 @@ func (o *Outcome) text() string {
 	for _, p := range o.Problems[:min(len(o.Problems), mostProblems)] {
 		lines = append(lines, fmt.Sprintf("- %s: %s", journal.Key{Step: p.Name, Host: p.Host}, p.Reason))
 		if p.Fix != "" {
-			lines = append(lines, "  fix: "+p.Fix)
+			lines = append(lines, "  fix: "+strings.ReplaceAll(p.Fix, "\n", "\n       "))
 		}
 	}
 	if more := len(o.Problems) - mostProblems; more > 0 {

@@ -138,3 +138,12 @@ func TestTextStaysTextAndFits(t *testing.T) {
 		t.Errorf("ntfy: %q, %v, %d bytes", title, err, len(ntfy.body))
 	}
 }
+
+func TestTheLinesOfAFixStandTogether(t *testing.T) {
+	o := failure(1)
+	o.Problems[0].Fix = "Make room:\nbelay run tidy"
+	got, _, err := post(t, "ntfy", o, 200)
+	if err != nil || !strings.Contains(got[0].body, "  fix: Make room:\n       belay run tidy") {
+		t.Errorf("%v, %q", err, got)
+	}
+}

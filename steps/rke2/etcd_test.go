@@ -36,7 +36,7 @@ func TestQuorumIsWhatMembersCanDo(t *testing.T) {
 
 	// The member list and the pod's probe still look well.
 	w.rke2.StallEtcd("cp3")
-	w.Run(look).Failed("etcd has no quorum", "2 of 3 members")
+	w.Run(look).Failed("etcd has no quorum", "2 of 3 members", "2 answering, but none can complete a read")
 }
 
 func TestAMemberWhoseServerCannotBeReadStillCounts(t *testing.T) {

@@ -118,6 +118,9 @@ func (q quorum) lost() *step.Problem {
 	if voters := q.voters(); voters > 0 {
 		problem.Expected = fmt.Sprintf("%d of %d members", voters/2+1, voters)
 		problem.Seen = fmt.Sprintf("%d answering", voters-len(q.down()))
+		if voters-len(q.down()) > voters/2 {
+			problem.Seen += ", but none can complete a read"
+		}
 	}
 	return problem
 }
