@@ -2,6 +2,7 @@ package runbooks_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -38,6 +39,11 @@ func triage(t *testing.T, site *belaytest.Site, cluster *lab.Cluster) triaged {
 	}
 	if run.Err != nil {
 		t.Fatal(run.Screen)
+	}
+	for _, e := range run.Events {
+		if end, ok := e.Body.(*journal.CheckFinished); ok && strings.Contains(fmt.Sprint(end.Warnings), "cannot be given") {
+			t.Errorf("%s has faulty advice: %q", end.Name, end.Warnings)
+		}
 	}
 	d := run.Events[len(run.Events)-1].Body.(*journal.RunFinished).Diagnosis
 	if d == nil {
