@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf16"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // minPart is the shortest piece of a secret that is masked on its own. Shorter ones turn up
@@ -46,6 +48,8 @@ func (p pattern) match(text string) (length int, whole bool) {
 func forms(secret string) []pattern {
 	trimmed := strings.TrimSpace(secret)
 	plain := []string{secret, trimmed, url.QueryEscape(trimmed), url.PathEscape(trimmed)}
+	// HCL composes the accents of a value, and the file that it came from may not have.
+	plain = append(plain, norm.NFD.String(trimmed))
 	for _, text := range []string{trimmed, strings.ReplaceAll(trimmed, "'", `'\''`)} {
 		for _, quoted := range quotedForms(text) {
 			plain = append(plain, text, quoted, strings.NewReplacer("${", "$${", "%{", "%%{").Replace(quoted))

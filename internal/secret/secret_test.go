@@ -34,6 +34,7 @@ func TestEncodedSecretsAreMasked(t *testing.T) {
 		"hex":        hex.EncodeToString([]byte(token)),
 		"base64":     base64.StdEncoding.EncodeToString([]byte(token)),
 		"of echo":    base64.StdEncoding.EncodeToString([]byte(token + "\n")),
+		"decomposed": "hunter2 <\"e\u0301'>/+battery-staple",
 		"for sh":     `hunter2 <"é'\''>/+battery-staple`,
 	} {
 		if got, want := setOf(token).Mask("before "+form+" after"), "before [redacted] after"; got != want {
