@@ -103,3 +103,10 @@ check "terraform_lint" "lint" {
   severity = "warning"
   fix      = "Change each secret, and take it from TF_VAR_… instead. Give each cloud-init VM its DNS servers, which reboots it. List what you accept in the variable ignore_lint."
 }
+
+# A timer that runs in the wrong folder must not report success for ever.
+check "assert" "inventory" {
+  condition = length(local.servers) + length(try(groups.agents, [])) + length(local.proxmox) + length(check.terraform.names) > 0
+  message   = "the inventory has no terraform block, and no host in the groups proxmox, servers and agents, so nothing was looked at"
+  fix       = "Name the inventory with -i, or put your hosts in those groups."
+}

@@ -312,8 +312,15 @@ check "assert" "built" {
 }
 
 check "assert" "inventory" {
-  severity  = "warning"
-  condition = length(local.members) + length(try(groups.proxmox, [])) > 0
+  condition = length(local.members) + length(try(groups.proxmox, [])) + length(check.terraform.names) > 0
   message   = "the inventory has no host in the groups proxmox, servers and agents, so there was little to look at"
   fix       = "Put your hosts in those groups; in an Ansible inventory, as with [servers:children]. To write an inventory from what Proxmox knows, see `belay init --help`."
+}
+
+check "assert" "terraform_alone" {
+  when      = check.inventory.status == "ok"
+  severity  = "warning"
+  condition = length(local.members) + length(try(groups.proxmox, [])) > 0
+  message   = "the inventory has Terraform, but no host in the groups proxmox, servers and agents, so there was little to look at"
+  fix       = "For what the next apply would destroy, see `belay describe safe-apply`."
 }

@@ -116,7 +116,7 @@ func TestTriageTellsARefusedLoginFromSilence(t *testing.T) {
 	site, cluster := labsite.New(t, lab.HostSpec{Name: "nas"})
 	editInventory(t, site, func(text string) string { return strings.Replace(text, `"root"`, `"nobody"`, 1) })
 	triage(t, site, cluster).is(want{
-		faults: []string{"reachable nas"}, notes: []string{"inventory"}, unknowns: []string{"login nas"}, commands: []string{"belay hosts nas"},
+		faults: []string{"reachable nas", "inventory"}, unknowns: []string{"login nas"}, commands: []string{"belay hosts nas"},
 	}).Says("it answers, but belay cannot log in")
 }
 

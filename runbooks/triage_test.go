@@ -188,7 +188,7 @@ var diagnoses = map[string]struct {
 		commands: []string{"belay run clear-stale-lock --var storage=vmdisks", "belay run reconcile"},
 	}, {notes: []string{"tasks"}}}},
 	"silent-backup": {rounds: []want{{faults: []string{"pods prod"}}}, says: "kube-system/etcd-backup", unjudged: true},
-	"image-rebuild": {rounds: []want{{notes: []string{"inventory"}}}, rest: []string{"safe-apply"}},
+	"image-rebuild": {rounds: []want{{notes: []string{"terraform_alone"}}}, rest: []string{"safe-apply"}},
 }
 
 func TestTriageNamesEachDrillsFaultsAndItsCommandsMendThem(t *testing.T) {
