@@ -44,7 +44,9 @@ join() {
 }
 
 lease() {
+	b_lease=
 	for b_place; do
+		[ -w "$b_place" ] || continue
 		b_lease=$b_place/$b_name.$b_me.lease
 		(umask 022 && set -C && printf '%s\n' "$b_about" >"$b_lease.new") &&
 			command exec 9<"$b_lease.new" && flock -n 9 && mv -f "$b_lease.new" "$b_lease" && break
@@ -105,7 +107,7 @@ establish() {
 	b_token=$b_me
 	for b_place; do
 		b_dir=$b_place/$b_name
-		mkdir -m 700 "$b_dir" || continue
+		{ [ -w "$b_place" ] && mkdir -m 700 "$b_dir"; } || continue
 		echo "$b_token $b_boot" >"$b_dir/token" && writable && return
 		rm -rf "$b_place/${b_name:?}"
 		b_token=$b_me
@@ -120,7 +122,10 @@ sit() {
 	done
 	b_seat=$b_dir/seat.$b_generation.$b_me
 	true >"$b_seat"
-	b_quoted_dir=\'$(printf %s "$b_dir" | sed "s/'/'\\\\''/g")\'
+	case $b_dir in
+	*\'*) b_quoted_dir=\'$(printf %s "$b_dir" | sed "s/'/'\\\\''/g")\' ;;
+	*) b_quoted_dir=\'$b_dir\' ;;
+	esac
 }
 
 # survive fails if logind will kill the jobs when the login ends. Root moves out of the session.
@@ -186,7 +191,9 @@ leave() {
 		[ "$b_mode" != sweep ] || true >"$b_dir/swept"
 		return
 	fi
-	for b_place; do rm -f "$b_place/$b_name".*.lease; done
+	for b_place; do
+		for b_file in "$b_place/$b_name".*.lease; do [ ! -e "$b_file" ] || rm -f "$b_file"; done
+	done
 	for b_file in "$b_dir"/*.s; do [ "$b_mode" != tidy ] || [ ! -e "$b_file" ] || return; done
 	[ "$b_mode" = keep ] || [ -z "$b_dir" ] || discard
 }
