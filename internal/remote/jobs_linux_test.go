@@ -429,3 +429,16 @@ func TestAQueryEndsWithBelay(t *testing.T) {
 	failsAs(t, err, step.ErrUnreachable)
 	s.open(t).await(`[ ! -d "/proc/$1" ]`, pid)
 }
+
+func TestAFolderWithAQuoteHoldsJobs(t *testing.T) {
+	t.Parallel()
+	c := localSite(t).open(t, func(s *site) {
+		s.options.HostDir += "/it's"
+		check(t, os.Mkdir(s.options.HostDir, 0o700))
+	})
+	ticket := c.claim()
+	equal(t, "it is a job", ticket.Job != "", true)
+	out, err := c.Run(t.Context(), ticket, remote.Exec{Script: "echo ran"})
+	check(t, err)
+	equal(t, "its output", string(out.Stdout.Head), "ran\n")
+}
