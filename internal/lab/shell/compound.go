@@ -3,6 +3,7 @@ package shell
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/pattern"
@@ -182,6 +183,9 @@ func (s *shell) caseClause(c *syntax.CaseClause) {
 	subject := s.word(expand.Literal, c.Word)
 	matches := func(w *syntax.Word) bool {
 		glob := s.word(expand.Pattern, w)
+		if glob == "*" || !pattern.HasMeta(glob, 0) && !strings.Contains(glob, `\`) {
+			return glob == "*" || glob == subject
+		}
 		expr, err := pattern.Regexp(glob, pattern.EntireString)
 		if err != nil {
 			return glob == subject

@@ -3,7 +3,6 @@ package shell
 import (
 	"errors"
 	"io"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -42,8 +41,14 @@ func revealBytes(text string) string {
 	return b.String()
 }
 
+func newParser() *syntax.Parser { return syntax.NewParser(syntax.Variant(syntax.LangPOSIX)) }
+
 func parse(text string) ([]*syntax.Stmt, error) {
-	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(hideBytes(text)), "")
+	return parseFrom(newParser(), strings.NewReader(hideBytes(text)))
+}
+
+func parseFrom(parser *syntax.Parser, r io.Reader) ([]*syntax.Stmt, error) {
+	file, err := parser.Parse(r, "")
 	if err != nil {
 		return nil, err
 	}
@@ -124,40 +129,42 @@ func quotePattern(parts []syntax.WordPart, quoted bool) {
 	}
 }
 
-// unclosed finds, in the parser's complaint, what the innermost open construct must end with.
-var unclosed = regexp.MustCompile("(?:unclosed here-document|without closing quote|must end with|without matching .+ with) [`\"](.+)[`\"]$")
-
 // readCommands reads whole lines until they make complete commands, and no
 // further, so that what follows is left for those commands to read. It calls
 // prompt before each line. The error is io.EOF along with the last commands.
 func readCommands(r io.Reader, prompt func(continued bool)) ([]*syntax.Stmt, error) {
-	var text strings.Builder
-	awaited := "" // parsing again is pointless until a line holds this
-	for {
-		prompt(text.Len() > 0)
-		line, readErr := kernel.ReadLine(r)
-		text.WriteString(line)
-		if strings.Contains(line, awaited) {
-			awaited = ""
-		}
-		if readErr == nil && (awaited != "" || strings.HasSuffix(line, "\\\n")) {
-			continue
-		}
-		stmts, err := parse(text.String())
-		if err == nil {
-			if readErr != nil {
-				err = io.EOF
-			}
-			return stmts, err
-		}
-		closer := unclosed.FindStringSubmatch(err.Error())
-		if readErr != nil || !syntax.IsIncomplete(err) && !strings.Contains(err.Error(), "unclosed here-document") {
-			return nil, err
-		}
-		if awaited = ""; closer != nil && !strings.Contains(closer[1], `\`) {
-			awaited = closer[1]
-		}
+	in, parser := &lines{from: r, prompt: prompt}, newParser()
+	in.enough = func() bool { return !parser.Incomplete() }
+	stmts, err := parseFrom(parser, in)
+	if err == nil && in.ended {
+		err = io.EOF
 	}
+	return stmts, err
+}
+
+// lines gives the parser a line at a time, and ends after one that is enough.
+type lines struct {
+	from   io.Reader
+	prompt func(continued bool)
+	enough func() bool
+
+	line   strings.Reader
+	begun  bool
+	joined bool // the line ends in a backslash
+	ended  bool // from has no more
+}
+
+func (l *lines) Read(buffer []byte) (int, error) {
+	if l.line.Len() == 0 {
+		if l.ended || l.begun && !l.joined && l.enough() {
+			return 0, io.EOF
+		}
+		l.prompt(l.begun)
+		line, err := kernel.ReadLine(l.from)
+		l.begun, l.joined, l.ended = true, strings.HasSuffix(line, "\\\n"), err != nil
+		l.line.Reset(hideBytes(line))
+	}
+	return l.line.Read(buffer)
 }
 
 // source runs the commands in r as they arrive.
