@@ -3,25 +3,18 @@ package edit
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
-	"os"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
-)
 
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
+	"github.com/belay-run/belay/internal/seeded"
+)
 
 func TestPatchLeadsBothWaysAndTellsTheVersionsApart(t *testing.T) {
 	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a\n", "b\n", "\n", "\xff\r\n", "a"}), 0, 7),
 		func(lines []string) []byte { return []byte(strings.Join(lines, "")) })
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		for range 50 {
 			before, after := text.Draw(t, "before"), text.Draw(t, "after")
 			stored, err := json.Marshal(Private("/f", before, after))

@@ -1,8 +1,6 @@
 package resolver
 
 import (
-	"flag"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -10,16 +8,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"github.com/belay-run/belay/internal/seeded"
 	"github.com/belay-run/belay/steps/internal/repair"
 	"github.com/belay-run/belay/steps/internal/survey"
 )
-
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 func TestResolvConfGetsItsSettingsAndKeepsTheRest(t *testing.T) {
 	others := []string{"options ndots:2 rotate\n", "# nameserver 192.0.2.9\n", "; caf\xe9\r\n", "sortlist 10.0.0.0\n", "\n", "nameservers\n"}
@@ -30,7 +22,7 @@ func TestResolvConfGetsItsSettingsAndKeepsTheRest(t *testing.T) {
 			return !slices.Contains(pool, strings.TrimSuffix(line, "\n")+"\n")
 		})
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		before := joinLines(rapid.SliceOfN(rapid.SampledFrom(slices.Concat(others, domains, servers)), 0, 8).Draw(t, "lines"))
 		if rapid.Bool().Draw(t, "no last newline") {
 			before = append(before, "options edns0"...)

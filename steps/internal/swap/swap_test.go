@@ -2,8 +2,6 @@ package swap
 
 import (
 	"context"
-	"flag"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,21 +10,15 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/seeded"
 	"github.com/belay-run/belay/steps/internal/repair"
 	"github.com/belay-run/belay/steps/internal/survey"
 )
 
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
-
 func TestFstabGainsOneByteForEachSwapLine(t *testing.T) {
 	blank := rapid.StringMatching(`[ \t]{1,3}`)
 	name := rapid.SampledFrom([]string{"swap", "none", "/swap.img", `/my\040swap`, "LABEL=sw\xe4p", "/a\u00a0b", "/a#b"})
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		var fstab, want string
 		count := rapid.IntRange(0, 8).Draw(t, "lines")
 		for i := range count {
