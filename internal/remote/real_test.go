@@ -49,20 +49,23 @@ func TestRealConformance(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
 		name, user, setup string
-		attached          bool
+		attached, variant bool
 	}{
 		{name: "root without sudo", user: "root", setup: "rm /usr/bin/sudo"},
-		{name: "root, attached", user: "root", attached: true},
-		{name: "plain user", user: "plain"},
+		{name: "root, attached", user: "root", attached: true, variant: true},
+		{name: "plain user", user: "plain", variant: true},
 		{name: "sudo, fish", user: "ops", setup: noisy + "usermod -s /usr/bin/fish ops"},
 		{name: "sudo, tcsh, attached", user: "ops", setup: noisy + "usermod -s /usr/bin/tcsh ops", attached: true},
 		{name: "sudo with a password and a log", user: "opspw", setup: "echo 'Defaults use_pty, log_output' >/etc/sudoers.d/log"},
 		{name: "bash as sh, no SFTP", user: "ops", setup: noSFTP + "ln -sf bash /usr/bin/sh"},
 		{name: "an sh that hides its descriptors", user: "plain", setup: "chmod 711 /usr/bin/dash"},
-		{name: "busybox", user: "root", setup: busybox},
+		{name: "busybox", user: "root", setup: busybox, variant: true},
 		{name: "busybox without flock", user: "plain", setup: busybox + "rm /usr/bin/flock"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
+			if test.variant {
+				realtest.SkipIfShort(t)
+			}
 			t.Parallel()
 			h := realtest.Container(t)
 			h.Must(t, test.setup+"\ntrue")
@@ -79,6 +82,9 @@ func TestRealConformance(t *testing.T) {
 func TestRealJobs(t *testing.T) {
 	t.Parallel()
 	together(t, map[string]string{"root": "root", "sudo": "ops", "plain user": "plain"}, func(t *testing.T, user string) {
+		if user == "root" {
+			realtest.SkipIfShort(t)
+		}
 		h := realtest.Container(t)
 		for name, test := range jobTests {
 			t.Run(name, func(t *testing.T) {
@@ -92,7 +98,11 @@ func TestRealJobs(t *testing.T) {
 
 func TestRealFaults(t *testing.T) {
 	t.Parallel()
-	together(t, map[string]string{"dash": "true", "bash": "ln -sf bash /usr/bin/sh", "busybox": busybox}, func(t *testing.T, setup string) {
+	const dash = "true"
+	together(t, map[string]string{"dash": dash, "bash": "ln -sf bash /usr/bin/sh", "busybox": busybox}, func(t *testing.T, setup string) {
+		if setup != dash {
+			realtest.SkipIfShort(t)
+		}
 		h := realtest.Container(t)
 		h.Must(t, setup)
 		behind, relay := h.Proxied(t)
@@ -283,6 +293,7 @@ func TestRealFiles(t *testing.T) {
 }
 
 func TestRealGigabyte(t *testing.T) {
+	realtest.SkipIfShort(t)
 	h := realtest.Container(t)
 	c := realSite(h, "root").open(t)
 	var peak uint64

@@ -48,6 +48,9 @@ func TestRealRPM(t *testing.T) {
 	t.Parallel()
 	for _, tools := range []packageTools{dnf, zypper} {
 		t.Run(tools.name, func(t *testing.T) {
+			if tools.name == zypper.name {
+				realtest.SkipIfShort(t)
+			}
 			t.Parallel()
 			h := realtest.Container(t)
 			h.UseRPM(t, tools.name)

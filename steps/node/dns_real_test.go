@@ -23,6 +23,8 @@ type realOwner struct {
 	owner, setup string
 	// renew asks for a new lease, and renewed succeeds once it is in force.
 	renew, renewed string
+	// variant marks a second way to set up a program that another entry tries too.
+	variant bool
 }
 
 const (
@@ -68,11 +70,11 @@ var realOwners = map[string]realOwner{
 		setup: "printf 'DNS=" + wrongServer + "\\nDomains=old.test\\n' >>/etc/systemd/resolved.conf",
 	},
 	"networkd with a static link": {
-		owner: "systemd-resolved",
+		owner: "systemd-resolved", variant: true,
 		setup: "printf '[Network]\\nDNS=" + wrongServer + "\\nDomains=old.test\\n' >>/etc/systemd/network/50-eth0.network",
 	},
 	"networkd with DHCP": {
-		owner: "systemd-resolved", renew: networkdRenew, renewed: networkdRenewed,
+		owner: "systemd-resolved", variant: true, renew: networkdRenew, renewed: networkdRenewed,
 		setup: `printf '[Match]\nName=eth0\n[Network]\nDHCP=ipv4\nDomains=old.test\n' >/etc/systemd/network/50-eth0.network`,
 	},
 	"netplan with DHCP": {
@@ -80,7 +82,7 @@ var realOwners = map[string]realOwner{
 		setup: useNetplan + `printf 'network:\n  version: 2\n  ethernets:\n    eth0:\n      dhcp4: true\n      nameservers:\n        search: [old.test]\n' >/etc/netplan/10-lan.yaml`,
 	},
 	"netplan on one line": {
-		owner: "systemd-resolved", renew: networkdRenew, renewed: networkdRenewed,
+		owner: "systemd-resolved", variant: true, renew: networkdRenew, renewed: networkdRenewed,
 		setup: useNetplan + `echo 'network: {version: 2, ethernets: {eth0: {dhcp4: true, nameservers: {search: [old.test]}}}}' >/etc/netplan/10-lan.yaml`,
 	},
 	"cloud-init": {
@@ -92,7 +94,7 @@ var realOwners = map[string]realOwner{
 		setup: noResolved + useNetworkManager,
 	},
 	"NetworkManager with resolved": {
-		owner: "systemd-resolved", renew: networkManagerRenew, renewed: networkManagerRenewed,
+		owner: "systemd-resolved", variant: true, renew: networkManagerRenew, renewed: networkManagerRenewed,
 		setup: useNetworkManager,
 	},
 	"dhclient": {
@@ -105,7 +107,7 @@ var realOwners = map[string]realOwner{
 printf 'auto eth0\niface eth0 inet static\n address 10.0.2.15/24\n dns-nameservers ` + wrongServer + `\n dns-search old.test\n' >/etc/network/interfaces.d/eth0`,
 	},
 	"resolvconf with dhclient": {
-		owner: "resolvconf", renew: dhclientRenew, renewed: dhclientRenewed,
+		owner: "resolvconf", variant: true, renew: dhclientRenew, renewed: dhclientRenewed,
 		setup: useResolvconf + useDhclient,
 	},
 	"a plain file": {
@@ -145,6 +147,9 @@ func TestDNSOnRealOwners(t *testing.T) {
 	t.Parallel()
 	for name, owner := range realOwners {
 		t.Run(name, func(t *testing.T) {
+			if owner.variant {
+				realtest.SkipIfShort(t)
+			}
 			t.Parallel()
 			h := realtest.Container(t)
 			h.DNS(t, goodServer, "--host-record="+mirror+",10.0.2.9")
