@@ -4,18 +4,21 @@ package realtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 )
 
 // Guest starts a virtual machine, for what needs a kernel of its own. It is emulated, because
-// nested KVM hangs on some machines, so everything in it is slow and a reboot takes about a
+// nested KVM hangs on some machines, so everything in it is slow and a reboot takes half a
 // minute. The first guest of an image boots; the others resume from its snapshot in seconds.
 //
 // It has 512 MB of memory, no swap, and its root file system on the whole of /dev/vda.
@@ -68,17 +71,69 @@ func newOverlay(t testing.TB, folder, base, format string) {
 }
 
 type guest struct {
-	host    *Host
-	folder  string
-	qemu    *daemon
-	monitor *os.File
+	host   *Host
+	folder string
+
+	monitor, commands *os.File // the two ends of QEMU's standard input
+
+	gone chan struct{} // closed when the last boot has ended
+	err  error         // set before gone is closed
+
+	mu       sync.Mutex
+	qemu     *daemon
+	stopping bool
 }
 
+// startGuest passes extra to QEMU for the first boot only.
 func startGuest(t testing.TB, h *Host, folder string, extra ...string) *guest {
 	t.Helper()
 	h.network.ip(t, "tuntap add "+h.seat.port()+" mode tap", "link set "+h.seat.port()+" master br0 up")
+	commands, monitor, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	g := &guest{host: h, folder: folder, monitor: monitor, commands: commands, gone: make(chan struct{})}
+	go g.supervise(extra)
+	t.Cleanup(func() {
+		if qemu := g.bootNoMore(); qemu != nil {
+			qemu.stop()
+		}
+		<-g.gone
+		if err := errors.Join(g.err, monitor.Close(), commands.Close()); err != nil {
+			t.Error(err)
+		}
+	})
+	h.machine = g
+	return g
+}
+
+// supervise gives each boot a QEMU of its own. One that resets its machine instead takes several
+// times as long to start the kernel again.
+func (g *guest) supervise(extra []string) {
+	defer close(g.gone)
+	for ; g.err == nil; extra = nil {
+		var complaints strings.Builder
+		qemu, err := g.start(extra, &complaints)
+		if qemu == nil || err != nil {
+			g.err = err
+			return
+		}
+		if <-qemu.ended; qemu.cmd.ProcessState.ExitCode() > 0 {
+			g.err = fmt.Errorf("QEMU ended with %s: %s", qemu.cmd.ProcessState, &complaints)
+		}
+	}
+}
+
+// start returns nil if the guest is being stopped.
+func (g *guest) start(extra []string, complaints io.Writer) (*daemon, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stopping {
+		return nil, nil
+	}
+	h := g.host
 	cmd := h.network.command(append([]string{
-		"qemu-system-x86_64", "-accel", "tcg", "-machine", "q35", "-m", "512", "-nodefaults", "-display", "none",
+		"qemu-system-x86_64", "-accel", "tcg", "-machine", "q35", "-m", "512", "-nodefaults", "-display", "none", "-no-reboot",
 		"-kernel", h.image.path("vmlinuz"), "-initrd", h.image.path("initrd.img"),
 		"-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off quiet",
 		"-drive", "file=root.qcow2,if=virtio,cache=unsafe",
@@ -88,35 +143,29 @@ func startGuest(t testing.TB, h *Host, folder string, extra ...string) *guest {
 		"-device", "virtio-net-pci,netdev=net,romfile=,mac=" + h.seat.mac(),
 		"-serial", "file:console", "-monitor", "stdio",
 	}, extra...)...)
-	commands, monitor, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = commands.Close() }()
-	var complaints strings.Builder
-	cmd.Dir, cmd.Stdin, cmd.Stderr = folder, commands, &complaints
+	cmd.Dir, cmd.Stdin, cmd.Stderr = g.folder, g.commands, complaints
 	qemu, err := startDaemon(cmd)
-	if err != nil {
-		t.Fatal(err)
+	if err == nil {
+		g.qemu = qemu
 	}
-	t.Cleanup(func() {
-		qemu.stop()
-		_ = monitor.Close()
-		if t.Failed() && complaints.Len() > 0 {
-			t.Log(complaints.String())
-		}
-	})
-	g := &guest{host: h, folder: folder, qemu: qemu, monitor: monitor}
-	h.machine = g
-	return g
+	return qemu, err
+}
+
+// bootNoMore makes the present boot the last, and returns its QEMU, or nil if none has started.
+func (g *guest) bootNoMore() *daemon {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.stopping = true
+	return g.qemu
 }
 
 // save writes the guest's memory to its folder, and ends it.
 func (g *guest) save(t testing.TB) {
 	t.Helper()
+	g.bootNoMore()
 	// The monitor reads no further command until the migration has ended.
 	fmt.Fprint(g.monitor, "migrate_set_parameter max-bandwidth 10G\nmigrate \"exec:cat >memory.part\"\nquit\n")
-	<-g.qemu.ended
+	<-g.gone
 	if err := os.Rename(filepath.Join(g.folder, "memory.part"), filepath.Join(g.folder, "memory")); err != nil {
 		t.Fatal(err)
 	}
@@ -134,7 +183,7 @@ func (g *guest) shell(ctx context.Context) (*exec.Cmd, error) {
 func (g *guest) console() (string, bool) {
 	text, _ := os.ReadFile(filepath.Join(g.folder, "console"))
 	select {
-	case <-g.qemu.ended:
+	case <-g.gone:
 		return string(text), true
 	default:
 		return string(text), false
