@@ -8,10 +8,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 )
@@ -39,7 +37,7 @@ func Container(t testing.TB, with ...Option) *Host {
 		o.network = newNetwork(t)
 	}
 	h := newHost(t, o.network)
-	c := &container{host: h, namespace: newNamespace(t), folder: t.TempDir(), gone: make(chan struct{})}
+	c := &container{namespace: newNamespace(t), supervisor: newSupervisor(t.TempDir())}
 	c.layers = strings.Join(append(o.layers, h.image.path("rootfs")), ":")
 	h.machine = c
 	h.network.ip(t,
@@ -47,7 +45,7 @@ func Container(t testing.TB, with ...Option) *Host {
 		"link set "+h.seat.port()+" master br0 up")
 	mustRun(t, exec.Command("sh", "-ec", prepareOverlay, "sh", c.folder, h.image.path("rootfs"), h.IP))
 
-	go c.supervise()
+	go c.supervise(c.bootOnce)
 	t.Cleanup(func() {
 		if err := c.stop(); err != nil {
 			t.Errorf("container: %v", err)
@@ -85,24 +83,9 @@ exec systemd-nspawn --quiet --boot --directory="$folder/root" --machine=real --r
 const rebootStatus = 133
 
 type container struct {
-	host      *Host
+	*supervisor
 	namespace namespace
-	folder    string
 	layers    string // the read-only part of its root file system
-
-	gone chan struct{} // closed when the last boot has ended
-	err  error         // set before gone is closed
-
-	mu       sync.Mutex
-	nspawn   *daemon
-	stopping bool
-}
-
-func (c *container) supervise() {
-	defer close(c.gone)
-	for again := true; again && c.err == nil; {
-		again, c.err = c.bootOnce()
-	}
 }
 
 func (c *container) bootOnce() (again bool, err error) {
@@ -111,56 +94,23 @@ func (c *container) bootOnce() (again bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	nspawn, err := c.start(groups)
-	if nspawn == nil || err != nil {
-		return false, err
-	}
-	<-nspawn.ended
-	return nspawn.cmd.ProcessState.ExitCode() == rebootStatus, nil
-}
-
-// start returns nil if the container is being stopped.
-func (c *container) start(groups cgroups) (*daemon, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.stopping {
-		return nil, nil
-	}
-	console, err := os.Create(filepath.Join(c.folder, "console"))
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = console.Close() }()
 	args := []string{"--mount", "sh", "-ec", boot, "sh", c.folder, c.layers, c.namespace.path()}
-	cmd := exec.Command("unshare", append(args, groups...)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = c.folder, console, console
-	nspawn, err := startDaemon(cmd)
-	if err == nil {
-		c.nspawn = nspawn
-	}
-	return nspawn, err
+	return c.boot(exec.Command("unshare", append(args, groups...)...), rebootStatus)
 }
 
 func (c *container) stop() error {
-	c.mu.Lock()
-	c.stopping = true
-	nspawn := c.nspawn
-	c.mu.Unlock()
+	c.bootNoMore()
 	if pid, err := c.init(); err == nil {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // nspawn then reaps it and ends
-	} else if nspawn != nil {
-		nspawn.stop()
+		<-c.gone
 	}
-	<-c.gone
-	return c.err
+	return c.supervisor.stop()
 }
 
 // init returns the process id of the container's systemd.
 func (c *container) init() (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.nspawn != nil {
-		children, _ := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", c.nspawn.cmd.Process.Pid))
+	if nspawn := c.latest(); nspawn != nil {
+		children, _ := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", nspawn.cmd.Process.Pid))
 		for child := range strings.FieldsSeq(string(children)) {
 			// Until a child has become systemd, it may still see the test machine's files.
 			if name, _ := os.ReadFile("/proc/" + child + "/comm"); string(name) == "systemd\n" {
@@ -186,14 +136,4 @@ func (c *container) shell(ctx context.Context) (*exec.Cmd, error) {
 		"--property=KillMode=process", "--property=IgnoreSIGPIPE=no", "/bin/sh", "-s")
 	cmd.Env = []string{}
 	return cmd, nil
-}
-
-func (c *container) console() (string, bool) {
-	text, _ := os.ReadFile(filepath.Join(c.folder, "console"))
-	select {
-	case <-c.gone:
-		return string(text), true
-	default:
-		return string(text), false
-	}
 }

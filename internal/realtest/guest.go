@@ -6,12 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -71,17 +68,9 @@ func newOverlay(t testing.TB, folder, base, format string) {
 }
 
 type guest struct {
-	host   *Host
-	folder string
-
-	monitor, commands *os.File // the two ends of QEMU's standard input
-
-	gone chan struct{} // closed when the last boot has ended
-	err  error         // set before gone is closed
-
-	mu       sync.Mutex
-	qemu     *daemon
-	stopping bool
+	*supervisor
+	host    *Host
+	monitor *os.File
 }
 
 // startGuest passes extra to QEMU for the first boot only.
@@ -92,47 +81,25 @@ func startGuest(t testing.TB, h *Host, folder string, extra ...string) *guest {
 	if err != nil {
 		t.Fatal(err)
 	}
-	g := &guest{host: h, folder: folder, monitor: monitor, commands: commands, gone: make(chan struct{})}
-	go g.supervise(extra)
+	g := &guest{supervisor: newSupervisor(folder), host: h, monitor: monitor}
+	go g.supervise(func() (again bool, err error) {
+		cmd := qemu(h, extra)
+		cmd.Stdin, extra = commands, nil
+		return g.boot(cmd, 0)
+	})
 	t.Cleanup(func() {
-		if qemu := g.bootNoMore(); qemu != nil {
-			qemu.stop()
-		}
-		<-g.gone
-		if err := errors.Join(g.err, monitor.Close(), commands.Close()); err != nil {
-			t.Error(err)
+		if err := errors.Join(g.stop(), monitor.Close(), commands.Close()); err != nil {
+			t.Errorf("guest: %v", err)
 		}
 	})
 	h.machine = g
 	return g
 }
 
-// supervise gives each boot a QEMU of its own. One that resets its machine instead takes several
-// times as long to start the kernel again.
-func (g *guest) supervise(extra []string) {
-	defer close(g.gone)
-	for ; g.err == nil; extra = nil {
-		var complaints strings.Builder
-		qemu, err := g.start(extra, &complaints)
-		if qemu == nil || err != nil {
-			g.err = err
-			return
-		}
-		if <-qemu.ended; qemu.cmd.ProcessState.ExitCode() > 0 {
-			g.err = fmt.Errorf("QEMU ended with %s: %s", qemu.cmd.ProcessState, &complaints)
-		}
-	}
-}
-
-// start returns nil if the guest is being stopped.
-func (g *guest) start(extra []string, complaints io.Writer) (*daemon, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.stopping {
-		return nil, nil
-	}
-	h := g.host
-	cmd := h.network.command(append([]string{
+// qemu returns the command for one boot, which succeeds when the guest reboots. A QEMU that resets
+// its machine instead takes several times as long to start the kernel again.
+func qemu(h *Host, extra []string) *exec.Cmd {
+	return h.network.command(append([]string{
 		"qemu-system-x86_64", "-accel", "tcg", "-machine", "q35", "-m", "512", "-nodefaults", "-display", "none", "-no-reboot",
 		"-kernel", h.image.path("vmlinuz"), "-initrd", h.image.path("initrd.img"),
 		"-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off quiet",
@@ -141,22 +108,8 @@ func (g *guest) start(extra []string, complaints io.Writer) (*daemon, error) {
 		"-device", "virtio-rng-pci",
 		"-netdev", "tap,id=net,script=no,downscript=no,ifname=" + h.seat.port(),
 		"-device", "virtio-net-pci,netdev=net,romfile=,mac=" + h.seat.mac(),
-		"-serial", "file:console", "-monitor", "stdio",
+		"-chardev", "file,id=console,path=console,append=on", "-serial", "chardev:console", "-monitor", "stdio",
 	}, extra...)...)
-	cmd.Dir, cmd.Stdin, cmd.Stderr = g.folder, g.commands, complaints
-	qemu, err := startDaemon(cmd)
-	if err == nil {
-		g.qemu = qemu
-	}
-	return qemu, err
-}
-
-// bootNoMore makes the present boot the last, and returns its QEMU, or nil if none has started.
-func (g *guest) bootNoMore() *daemon {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.stopping = true
-	return g.qemu
 }
 
 // save writes the guest's memory to its folder, and ends it.
@@ -178,14 +131,4 @@ func (g *guest) shell(ctx context.Context) (*exec.Cmd, error) {
 		"-o", "KexAlgorithms=curve25519-sha256", // the default takes an emulated processor a second
 		"-o", "ConnectTimeout=60", "-o", "ServerAliveInterval=20", "-o", "LogLevel=error",
 		"root@"+h.Address, "exec sh -s"), nil
-}
-
-func (g *guest) console() (string, bool) {
-	text, _ := os.ReadFile(filepath.Join(g.folder, "console"))
-	select {
-	case <-g.gone:
-		return string(text), true
-	default:
-		return string(text), false
-	}
 }

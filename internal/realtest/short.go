@@ -4,11 +4,10 @@ package realtest
 
 import "testing"
 
-// SkipIfShort leaves a test to runs without -short. It is for a costly case that differs little
-// from one that still runs.
+// SkipIfShort leaves a test to runs without -short. It is for costly cases, which docs/testing.md lists.
 func SkipIfShort(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
-		t.Skip("-short tries only a sample of the hosts")
+		t.Skip("too costly for -short")
 	}
 }
