@@ -5,10 +5,10 @@ package diagnosis
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lists"
 )
 
 // Result is how a check block ended on one host.
@@ -43,7 +43,7 @@ func faultOf(results []Result, flags []Flag) journal.Fault {
 	fault := journal.Fault{Severity: journal.SeverityWarning}
 	var hosts []string
 	for _, r := range results {
-		if hosts = appendNew(hosts, r.On); r.Severity != fault.Severity {
+		if hosts = lists.AppendNew(hosts, r.On); r.Severity != fault.Severity {
 			fault.Severity = journal.SeverityError
 		}
 	}
@@ -82,15 +82,15 @@ func findingOf(results []Result) journal.Finding {
 	first := results[0]
 	finding := journal.Finding{Text: journal.Text(first.reason())}
 	for _, r := range results {
-		if finding.Checks = appendNew(finding.Checks, r.Name); r.About != "" {
-			finding.About = appendNew(finding.About, r.About)
+		if finding.Checks = lists.AppendNew(finding.Checks, r.Name); r.About != "" {
+			finding.About = lists.AppendNew(finding.About, r.About)
 		}
 		if r.reason() != first.reason() {
 			finding.Text = journal.Text(first.anonymous(first.reason()))
 		}
 		for _, problem := range r.Problems[min(1, len(r.Problems)):] {
 			if problem.Reason != journal.ConditionIsFalse && problem.Reason != journal.NotAsItShouldBe {
-				finding.Details = appendNew(finding.Details, journal.Text(wording(problem)))
+				finding.Details = lists.AppendNew(finding.Details, journal.Text(wording(problem)))
 			}
 		}
 	}
@@ -149,11 +149,4 @@ func groupBy[T any, K comparable](items []T, key func(T) K) (groups [][]T) {
 		groups[places[k]] = append(groups[places[k]], item)
 	}
 	return groups
-}
-
-func appendNew[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lists"
 )
 
 // advise returns the commands with which the operator can go on. There is always one.
@@ -30,21 +31,21 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 	for _, o := range outcome.Obstacles {
 		switch {
 		case o.Flag != "":
-			flags = appendNew(flags, o.Flag)
+			flags = lists.AppendNew(flags, o.Flag)
 			continue
 		case o.Check != "":
-			waive = appendNew(waive, "--waive "+o.Check)
+			waive = lists.AppendNew(waive, "--waive "+o.Check)
 			if strings.HasPrefix(o.Check, o.Step+".before.") {
-				skip = appendNew(skip, skipFlag(o))
+				skip = lists.AppendNew(skip, skipFlag(o))
 			}
 		case o.Cause == journal.CauseOutcomeUnknown:
 			done = append(done, "--outcome "+o.Step+"@"+o.Host+"="+journal.OutcomeDone)
 			redo = append(redo, "--outcome "+o.Step+"@"+o.Host+"="+journal.OutcomeRedo)
 		case o.Cause == journal.CauseLocked:
-			flags = appendNew(flags, "--wait-lock 30m")
+			flags = lists.AppendNew(flags, "--wait-lock 30m")
 			continue
 		case o.Step != "":
-			skip = appendNew(skip, skipFlag(o))
+			skip = lists.AppendNew(skip, skipFlag(o))
 		}
 		plain = true
 	}
@@ -101,11 +102,4 @@ func (p *process) secretsNeeded() string {
 		return ""
 	}
 	return " (it will need " + strings.Join(names, " and ") + " again)"
-}
-
-func appendNew(list []string, item string) []string {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
 }

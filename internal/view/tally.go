@@ -2,11 +2,11 @@ package view
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/lists"
 )
 
 // tally is what the summary of one process of a run is made from.
@@ -27,7 +27,7 @@ func (t *tally) begin(now time.Time) {
 
 func (t *tally) step(e journal.Event, end *journal.StepFinished, reason string) {
 	if end.Cause == journal.CauseIrreversible {
-		t.kept = appendNew(t.kept, place(e.Key))
+		t.kept = lists.AppendNew(t.kept, place(e.Key))
 		return
 	} else if t.steps == nil || t.undoing && e.Attempt == 0 && end.Status != journal.Failed {
 		return // a second look is no result
@@ -35,7 +35,7 @@ func (t *tally) step(e journal.Event, end *journal.StepFinished, reason string) 
 	t.steps[end.Status]++
 	// A check that failed a step has spoken for it.
 	if (end.Status == journal.Failed || end.Status == journal.Paused) && end.Cause != journal.CauseCheck {
-		t.trouble = appendNew(t.trouble, place(e.Key)+": "+reason)
+		t.trouble = lists.AppendNew(t.trouble, place(e.Key)+": "+reason)
 	}
 }
 
@@ -52,15 +52,8 @@ func (t *tally) check(end *journal.CheckFinished, name, reason string) {
 		t.checks[end.Status]++
 	}
 	if end.Status != journal.OK && end.Status != journal.Skipped && end.Severity == journal.SeverityError && !end.Waived {
-		t.trouble = appendNew(t.trouble, name+": "+reason)
+		t.trouble = lists.AppendNew(t.trouble, name+": "+reason)
 	}
-}
-
-func appendNew(list []string, item string) []string {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
 }
 
 func count(counts map[journal.Status]int) string {
