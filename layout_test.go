@@ -19,7 +19,7 @@ func within(pkg string, trees ...string) bool {
 }
 
 // forTests are the packages that only tests may import.
-var forTests = []string{"internal/belaytest", "internal/realtest", "internal/seeded"}
+var forTests = []string{"internal/belaytest", "internal/realtest", "internal/seeded", "internal/sitetest"}
 
 // forbidden returns the rule that one of our packages breaks by importing another, or "".
 func forbidden(from, to string) string {
