@@ -61,7 +61,7 @@ func (a API) Create(spec GuestSpec) error {
 		if err != nil {
 			return nil, err
 		}
-		if err := cmp.Or(reachable(n), c.needQuorum(), c.vacant(spec.VMID)); err != nil {
+		if err := cmp.Or(reachable(n), c.needQuorum(n), c.vacant(spec.VMID)); err != nil {
 			return nil, err
 		}
 		return c.begin(n, pick(spec.Container, "vzcreate", "qmcreate"), strconv.Itoa(spec.VMID), a.user, func(*task) error {
@@ -130,11 +130,11 @@ func (a API) Destroy(vmid int) error {
 }
 
 // NextID returns the lowest id that no guest has.
-func (a API) NextID() int { return read(a.cluster, a.cluster.nextID) }
+func (a API) NextID() int { return read(a.cluster, func() int { return nextID(a.cluster.guests) }) }
 
-func (c *Cluster) nextID() int {
+func nextID(guests map[int]*guest) int {
 	id := 100
-	for c.guests[id] != nil {
+	for guests[id] != nil {
 		id++
 	}
 	return id

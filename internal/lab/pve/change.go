@@ -54,8 +54,8 @@ func checkSetting(key, value string) error {
 
 // writable fails as a write to /etc/pve does without quorum.
 func (c *Cluster) writable(g *guest) error {
-	if !c.quorate() {
-		return die("unable to open file '/etc/pve/%s.tmp.%d' - Permission denied", configPath(g.node, g.container, g.id), g.node.lastPID)
+	if !c.quorate(g.node) {
+		return exitError{die("unable to open file '/etc/pve/%s.tmp.4711' - Permission denied", configPath(g.node, g.container, g.id)), enoent}
 	}
 	return nil
 }
@@ -178,7 +178,7 @@ func (c *Cluster) resize(g *guest, key, size string) error {
 		return nil
 	case c.usedBytes(s, g.node)+bytes-v.Bytes > s.bytes():
 		return die("error resizing volume '%s': No space left on device", d.volume)
-	case !c.quorate():
+	case !c.quorate(g.node):
 		return c.writable(g)
 	}
 	if err := c.grow(v, bytes); err != nil {

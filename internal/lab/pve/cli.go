@@ -17,6 +17,8 @@ type command struct {
 	// options are the names that it takes, each ending in "=" if it needs a value, in
 	// "#" if that is a number, or in nothing for a boolean. "*" takes any setting of a guest.
 	options string
+	// since9 are the options that PVE 9 adds.
+	since9 string
 	// run has the cluster locked. The program then follows the task, if there is one.
 	run func(*call) (*task, error)
 	// lenient commands exit 0 when their task fails.
@@ -38,6 +40,12 @@ func (c *call) printf(format string, a ...any) { fmt.Fprintf(&c.out, format, a..
 func (c *call) flag(name string) bool          { return c.options[name] == "1" }
 
 var booleans = map[string]string{"1": "1", "true": "1", "yes": "1", "on": "1", "0": "0", "false": "0", "no": "0", "off": "0"}
+
+// errNoFileSystem is how every program fails while pmxcfs does not run.
+var errNoFileSystem = exitError{failure(`ipcc_send_rec[1] failed: Connection refused
+ipcc_send_rec[2] failed: Connection refused
+ipcc_send_rec[3] failed: Connection refused
+Unable to load access control list: Connection refused`), 111}
 
 func unmodelled(format string, a ...any) error {
 	return die(format+"\nThe practice cluster models only the common uses of Proxmox's programs.", a...)
@@ -80,7 +88,7 @@ func (c *call) parse(spec string, args []string) error {
 }
 
 func (c *call) prepare(cmd command, args []string) error {
-	if err := c.parse(cmd.options, args); err != nil {
+	if err := c.parse(cmd.options+" "+pick(c.here.Version >= 9, cmd.since9, ""), args); err != nil {
 		return err
 	}
 	fixed, _, open := strings.Cut(cmd.usage, "[")
@@ -121,15 +129,23 @@ func (c *Cluster) program(n *node, path string, commands map[string]command) ker
 		var t *task
 		err := this.prepare(cmd, pick(ok, args, o.Args))
 		if err == nil {
-			c.do(func() { t, err = cmd.run(this) })
+			c.do(func() {
+				if !n.pmxcfs {
+					err = errNoFileSystem
+				} else if t, err = cmd.run(this); t != nil {
+					t.followed = true
+				}
+			})
 		}
 		if err == nil && this.then != nil {
 			err = this.then(p)
 		}
 		fmt.Fprint(p.Stderr(), this.err.String())
 		p.Print(this.out.String())
-		if _, missing := errors.AsType[missingConfig](err); missing {
-			return p.Errorf(2, "%v", err) // Perl's die exits with the last errno
+		if e, ok := errors.AsType[exitError](err); ok && e.error == nil {
+			return e.status
+		} else if ok {
+			return p.Errorf(e.status, "%v", err)
 		} else if _, bad := errors.AsType[parameterError](err); bad {
 			return p.Errorf(255, "%v\n%s %s %s [OPTIONS]", err, p.Name(), name, cmd.usage)
 		} else if err != nil {
@@ -184,7 +200,7 @@ func (c *Cluster) install(n *node) {
 		c.program(n, "/usr/sbin/qm", qmCommands),
 		c.program(n, "/usr/sbin/pvesm", pvesmCommands),
 		c.program(n, "/usr/sbin/ha-manager", haCommands),
-		c.program(n, "pvesh", map[string]command{"get": {usage: "<api_path>", options: pveshOptions(), run: (*call).pveshGet}}),
+		c.recorded(c.program(n, "pvesh", map[string]command{"get": {usage: "<api_path>", options: pveshOptions(), run: (*call).pveshGet}})),
 		c.program(n, "pvecm", map[string]command{"status": {run: (*call).pvecmStatus}}),
 		c.program(n, "pveversion", map[string]command{"": {run: func(c *call) (*task, error) {
 			c.printf("%s (running kernel: %s)\n", c.here.manager(), kernel.Release)

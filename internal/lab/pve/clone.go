@@ -35,7 +35,7 @@ func (c *Cluster) clonable(source *guest, target *node, o CloneOptions) error {
 			return die("can't clone VM to node '%s' (VM uses local storage)", target.name)
 		}
 	}
-	return cmp.Or(c.needQuorum(), source.unlocked(), checkSetting("name", o.Name))
+	return cmp.Or(c.needQuorum(source.node), source.unlocked(), checkSetting("name", o.Name))
 }
 
 func (c *Cluster) clone(source *guest, user string, o CloneOptions) (*task, error) {
@@ -123,7 +123,7 @@ func (c *Cluster) link(s *Storage, g *guest, base Volume) (id string, err error)
 	if s.Type == LVMThin { // a thin snapshot does not name its base
 		return c.allocate(s.ID, g.node, g.id, "", base.Bytes)
 	}
-	if err := c.lockStorage(s); err != nil {
+	if err := c.lockStorage(s, g.node); err != nil {
 		return "", err
 	}
 	id = base.ID + "/" + strings.TrimPrefix(s.volumeID(g.id, c.freeName(s, g.node, g.id), "qcow2"), s.ID+":")

@@ -24,19 +24,17 @@ const (
 	mib = int64(1) << 20
 	gib = int64(1) << 30
 
-	rootUser      = "root@pam"
-	nodeOwnMiB    = 2048
-	statsInterval = 10 * time.Second
-	statsLifetime = 5 * time.Minute
+	rootUser   = "root@pam"
+	nodeOwnMiB = 2048
 )
 
 // Cluster is a Proxmox VE cluster.
 type Cluster struct {
-	name      string
-	clock     *kernel.Clock
-	published atomic.Pointer[map[*node]folders]
-	locks     *lockFolder
-	ceph      *ceph.Cluster
+	name  string
+	clock *kernel.Clock
+	log   callLog
+	locks *lockFolder
+	ceph  *ceph.Cluster
 
 	mu       sync.Mutex
 	nodes    []*node
@@ -49,10 +47,12 @@ type Cluster struct {
 	lives    map[int]int  // how many guests have had each id
 	stats    map[int]guestStats
 	sampled  time.Time
+	ha       haConfig
 	split    bool // no node hears another
 	faults   map[Phase]bool
 	hooks    map[Phase]func()
-	dirty    bool     // published is behind
+	formed   bool     // Populate has begun
+	dirty    bool     // the nodes' files and processes are behind
 	effects  []func() // what must happen once mu is released
 }
 
@@ -66,13 +66,28 @@ type node struct {
 	strays  map[int]*guest
 	broken  map[string]bool // storages that do not answer
 	stats   nodeStats
-	lastPID int
+	qemus   map[int]*kernel.Proc
+	workers []*task // the tasks that run
+
+	corosync, pmxcfs bool       // they run
+	knowsMembers     bool       // pmxcfs has reached corosync since it started
+	booting          bool       // its guests wait for quorum
+	stale            *staleCopy // nil while it is a member
+	files            atomic.Pointer[nodeFiles]
 }
 
 // failure is an error in Proxmox's own words.
 type failure string
 
 func (f failure) Error() string { return string(f) }
+
+// exitError is a failure with another exit status than 255. Perl's die exits with the last errno.
+type exitError struct {
+	error
+	status int
+}
+
+const enoent = 2
 
 func die(format string, a ...any) error { return failure(fmt.Sprintf(format, a...)) }
 
@@ -82,6 +97,7 @@ func New(clock *kernel.Clock) *Cluster {
 		clock: clock, locks: &lockFolder{clock: clock, entries: map[string]*cfsLock{}}, ceph: ceph.New(clock), watchers: map[client]func(){},
 		guests: map[int]*guest{}, bodies: map[int]Body{}, lives: map[int]int{},
 		stats: map[int]guestStats{}, sampled: clock.Now(), faults: map[Phase]bool{}, hooks: map[Phase]func(){},
+		ha: haConfig{maintenance: map[*node]bool{}},
 	}
 }
 
@@ -98,7 +114,8 @@ func (c *Cluster) Join(m *kernel.Machine, spec NodeSpec) error {
 	if spec.Bridges == nil {
 		spec.Bridges = []string{"vmbr0"}
 	}
-	n := &node{NodeSpec: spec, name: m.Name, machine: m, strays: map[int]*guest{}, broken: map[string]bool{}, lastPID: 4000}
+	n := &node{NodeSpec: spec, name: m.Name, machine: m, strays: map[int]*guest{}, broken: map[string]bool{}, qemus: map[int]*kernel.Proc{}}
+	n.files.Store(&nodeFiles{mounted: true})
 	c.do(func() {
 		c.nodes = append(c.nodes, n)
 		n.number = len(c.nodes)
@@ -136,16 +153,22 @@ func (c *Cluster) Embody(vmid int, b Body) error {
 // Populate gives the cluster its storages and guests, once the machines have booted.
 // It leaves no tasks.
 func (c *Cluster) Populate(spec Spec) error {
-	return read(c, func() error {
-		c.name = cmp.Or(spec.Name, "lab")
-		c.publish()
+	err := read(c, func() error {
+		c.name, c.formed = cmp.Or(spec.Name, "lab"), true
 		c.takeHALocks()
 		for _, n := range c.nodes {
-			c.mountFiles(n)
+			c.mountFiles(n, !spec.NoStorageConfig)
+			n.pmxcfs, n.booting = true, false
 		}
-		if err := c.addStorages(spec.Storages); err != nil {
-			return err
-		}
+		return c.addStorages(spec)
+	})
+	for _, n := range c.nodes {
+		err = cmp.Or(err, c.startDaemons(n))
+	}
+	if err != nil {
+		return err
+	}
+	return read(c, func() error {
 		for _, v := range spec.Volumes {
 			if err := c.addVolume(v); err != nil {
 				return err
@@ -172,7 +195,7 @@ func (c *Cluster) Populate(spec Spec) error {
 			}
 		}
 		c.sample(c.clock.Now())
-		return nil
+		return c.setHA(spec.HAGroups, spec.HARules)
 	})
 }
 
@@ -181,8 +204,13 @@ func (c *Cluster) do(work func()) {
 	c.mu.Lock()
 	c.catchUp()
 	work()
-	c.locks.readOnly.Store(!c.quorate())
-	if c.dirty {
+	if c.dirty && c.formed {
+		for _, n := range c.nodes {
+			if n.booting && c.quorate(n) {
+				c.startGuests(n)
+			}
+			c.syncQEMU(n)
+		}
 		c.publish()
 		c.watch()
 	}
@@ -204,7 +232,7 @@ func read[T any](c *Cluster, work func() T) (result T) {
 func (c *Cluster) Settle() { c.do(func() {}) }
 
 // catchUp takes the statistics that fell due since the cluster was last looked at,
-// and then notices the nodes that went down.
+// and then notices the nodes that went down and the processes that were killed.
 func (c *Cluster) catchUp() {
 	if since := c.clock.Now().Sub(c.sampled); since >= statsInterval {
 		c.sample(c.sampled.Add(since.Truncate(statsInterval)))
@@ -213,14 +241,22 @@ func (c *Cluster) catchUp() {
 		if n.up() && n.power.Err() != nil {
 			c.nodeDown(n)
 		}
+		c.noticeKills(n)
 	}
 }
 
 func (c *Cluster) nodeUp(n *node) {
 	n.power, _ = n.machine.Power()
+	n.booting, c.dirty = true, true
 	context.AfterFunc(n.power, c.Settle)
+	n.machine.FS.PutLink("/run/qemu-server", volatile+"qemu-server")
+}
+
+// startGuests starts those that a boot does, once the node has quorum.
+func (c *Cluster) startGuests(n *node) {
+	n.booting = false
 	for _, g := range c.guestsOn(n) {
-		if (g.config["onboot"] == "1" || g.ha == "started") && c.quorate() && c.startable(g) == nil {
+		if (g.config["onboot"] == "1" || g.ha == "started") && c.startable(g) == nil {
 			c.launch(g)
 		}
 	}
@@ -228,14 +264,14 @@ func (c *Cluster) nodeUp(n *node) {
 
 func (c *Cluster) nodeDown(n *node) {
 	n.power = nil
+	c.setDaemons(n, false, false)
 	clear(n.strays)
+	clear(n.qemus)
 	for _, g := range c.guestsOn(n) {
 		c.halt(g)
 	}
-	for _, t := range c.tasks {
-		if t.node == n {
-			t.end(errVanished)
-		}
+	for _, t := range slices.Clone(n.workers) {
+		t.end(errVanished)
 	}
 }
 
@@ -256,30 +292,11 @@ func (c *Cluster) node(name string) (*node, error) {
 	return nil, die("no such cluster node '%s'", name)
 }
 
-// sees reports whether one node counts another as online.
-func (c *Cluster) sees(n, other *node) bool { return n == other || other.up() && !c.split }
-
-func (c *Cluster) standalone() bool { return len(c.nodes) == 1 }
-
-func (c *Cluster) votes() int {
-	if c.split {
-		return 1
-	}
-	return len(slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return !n.up() }))
+func byVMID(guests map[int]*guest) []*guest {
+	return slices.SortedFunc(maps.Values(guests), func(a, b *guest) int { return a.id - b.id })
 }
 
-func (c *Cluster) quorate() bool { return 2*c.votes() > len(c.nodes) }
-
-func (c *Cluster) needQuorum() error {
-	if !c.quorate() {
-		return die("cluster not ready - no quorum?")
-	}
-	return nil
-}
-
-func (c *Cluster) allGuests() []*guest {
-	return slices.SortedFunc(maps.Values(c.guests), func(a, b *guest) int { return a.id - b.id })
-}
+func (c *Cluster) allGuests() []*guest { return byVMID(c.guests) }
 
 func (c *Cluster) guestsOn(n *node) []*guest {
 	return slices.DeleteFunc(c.allGuests(), func(g *guest) bool { return g.node != n })
@@ -295,39 +312,3 @@ func (c *Cluster) usedMiB(n *node) int {
 	}
 	return used
 }
-
-// guestStats and nodeStats are what pvestatd last broadcast.
-type guestStats struct {
-	at     time.Time
-	status string
-	config config
-	uptime time.Duration
-}
-
-type nodeStats struct {
-	at       time.Time
-	usedMiB  int
-	storages map[string]int64 // the bytes in use on each that answered
-}
-
-func (c *Cluster) sample(at time.Time) {
-	c.sampled = at
-	for _, n := range c.nodes {
-		if !n.up() {
-			continue
-		}
-		n.stats = nodeStats{at, c.usedMiB(n), map[string]int64{}}
-		for _, s := range c.storages {
-			if _, err := c.activate(s.ID, n); err == nil {
-				n.stats.storages[s.ID] = c.usedBytes(s, n)
-			}
-		}
-	}
-	for id, g := range c.guests {
-		if g.node.up() {
-			c.stats[id] = guestStats{at, g.qmpStatus(), maps.Clone(g.config), g.uptime(at)}
-		}
-	}
-}
-
-func (c *Cluster) fresh(at time.Time) bool { return c.clock.Now().Sub(at) < statsLifetime }

@@ -37,10 +37,10 @@ func (c *Cluster) create(s GuestSpec) (*guest, error) {
 			return nil, err
 		}
 	}
-	if s.HA {
+	if s.HA || s.HAGroup != "" {
 		g.ha = pick(s.Stopped, "stopped", "started")
 	}
-	g.haState, g.replica = g.ha, s.ReplicatedTo
+	g.haState, g.haGroup, g.haStays, g.replica = g.ha, s.HAGroup, s.NoFailback, s.ReplicatedTo
 	c.guests[g.id] = g
 	c.changed(n, "create guest %d", g.id)
 	return g, nil

@@ -65,14 +65,7 @@ func (c *Cluster) Hang(nodeName string, args ...string) (end func(), err error) 
 	if c.do(func() { n, err = c.node(nodeName) }); err != nil {
 		return nil, err
 	}
-	var stuck *kernel.Proc
-	n.machine.System(func(p *kernel.Proc) int {
-		stuck = p.Fork(kernel.Attr{Args: args, NewGroup: true}, func(p *kernel.Proc) int {
-			<-p.Ctx.Done()
-			return 0
-		})
-		return 0
-	})
+	stuck := n.spawn(args, idle)
 	if stuck == nil {
 		return nil, die("node '%s' is off", nodeName)
 	}

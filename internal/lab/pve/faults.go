@@ -10,10 +10,10 @@ func (c *Cluster) At(phase Phase, act func()) { c.do(func() { c.hooks[phase] = a
 
 // LoseQuorum cuts corosync's links, so that each node counts only itself. SSH between
 // them still works. Powering off half of the nodes loses quorum too.
-func (c *Cluster) LoseQuorum() { c.do(func() { c.split = true }) }
+func (c *Cluster) LoseQuorum() { c.do(func() { c.split, c.dirty = true, true }) }
 
 // RegainQuorum undoes LoseQuorum.
-func (c *Cluster) RegainQuorum() { c.do(func() { c.split = false }) }
+func (c *Cluster) RegainQuorum() { c.do(func() { c.split, c.dirty = false, true }) }
 
 // SetStorageOnline makes a storage answer on a node, or fail whatever is asked of it.
 func (c *Cluster) SetStorageOnline(node, storage string, online bool) error {

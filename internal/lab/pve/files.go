@@ -6,39 +6,127 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
 )
 
-const etc = "/etc/pve/"
+const (
+	etc = "/etc/pve/"
+	// unmounted is where a node keeps /etc/pve while pmxcfs does not run.
+	unmounted = "/var/lib/pve-cluster/unmounted"
+	// volatile holds the files with times, counters and process ids, to which links lead from their real
+	// places. Like the rest of /proc, they are no part of the state by which machines are compared.
+	volatile = "/proc/pve/"
+)
 
-// folders holds the files of a node's folder in /etc/pve/nodes, by subfolder and name.
+// folders holds the text of files, by folder and name.
 type folders = map[string]map[string]string
 
-// publish brings the guests' files up to date. They are kept apart from the rest of
-// the model because the file system reads them while it is locked itself.
-func (c *Cluster) publish() {
+// nodeFiles is what a node's files show. It is kept apart from the rest of the model because
+// the file system reads it while it is locked itself.
+type nodeFiles struct {
+	guests            map[*node]folders
+	vmlist            string
+	version           int // of the list. Each node counts for itself.
+	ha                haView
+	tasks, pids       map[string]string
+	stale             *staleCopy
+	mounted, readOnly bool
+}
+
+func (c *Cluster) guestFiles(guests map[int]*guest) map[*node]folders {
 	all := map[*node]folders{}
 	for _, n := range c.nodes {
 		all[n] = folders{"qemu-server": {}, "lxc": {}}
 	}
-	for _, g := range c.guests {
-		folder, name := path.Split(configPath(g.node, g.container, g.id))
-		all[g.node][path.Base(folder)][name] = g.file()
+	for _, g := range guests {
+		all[g.node][pick(g.container, "lxc", "qemu-server")][fmt.Sprint(g.id, ".conf")] = g.file()
 	}
-	c.published.Store(&all)
+	return all
 }
 
-// mountFiles gives a node its /etc/pve, which shows the model and is read-only.
-func (c *Cluster) mountFiles(n *node) {
+// publish brings the nodes' files up to date.
+func (c *Cluster) publish() {
+	current := c.guestFiles(c.guests)
+	for _, n := range c.nodes {
+		was := n.files.Load()
+		now := &nodeFiles{
+			guests: current, version: was.version, vmlist: was.vmlist, ha: c.haView(n), tasks: c.taskFiles(n), pids: map[string]string{},
+			stale: n.stale, mounted: n.pmxcfs, readOnly: n.pmxcfs && !c.quorate(n),
+		}
+		if n.stale != nil {
+			now.guests = c.guestFiles(n.stale.guests)
+		}
+		if !maps.EqualFunc(now.guests, was.guests, func(a, b folders) bool { return maps.EqualFunc(a, b, maps.Equal) }) {
+			now.version += n.number
+			now.vmlist = vmlistFile(c.guestsKnownTo(n), now.version)
+		}
+		for id, p := range n.qemus {
+			now.pids[fmt.Sprint(id, ".pid")] = fmt.Sprintln(p.PID)
+		}
+		n.files.Store(now)
+		n.remount(was, now)
+	}
+}
+
+// remount hides /etc/pve or brings it back, and lets nothing be added to it without quorum.
+func (n *node) remount(was, now *nodeFiles) {
+	disk := n.machine.FS.Root()
+	// Errors are ignored: they mean that somebody moved the folder by hand.
+	if was.readOnly && !now.readOnly {
+		_ = disk.SetImmutable(etc, false)
+	}
+	if was.mounted && !now.mounted {
+		_ = disk.Rename(etc, unmounted)
+		n.machine.FS.PutDir(etc)
+	} else if !was.mounted && now.mounted {
+		_ = disk.RemoveAll(etc)
+		_ = disk.Rename(unmounted, path.Clean(etc))
+	}
+	if !was.readOnly && now.readOnly {
+		_ = disk.SetImmutable(etc, true)
+	}
+}
+
+// mountFiles gives a node its /etc/pve, which shows the model and is read-only, and its lists of tasks.
+func (c *Cluster) mountFiles(n *node, storageConfig bool) {
 	disk := n.machine.FS
 	for _, other := range c.nodes {
-		disk.Mount(etc+"nodes/"+other.name, func() folders { return (*c.published.Load())[other] })
+		disk.Mount(etc+"nodes/"+other.name, func() folders { return n.files.Load().guests[other] })
 	}
-	disk.Generate(etc+"storage.cfg", func() string { return read(c, c.storageFile) })
+	disk.Mount(volatile, func() folders {
+		files := n.files.Load()
+		return folders{"pmxcfs": {".vmlist": files.vmlist}, "ha": files.ha.files(c.clock.Now()), "tasks": files.tasks, "qemu-server": files.pids}
+	})
+	if storageConfig {
+		disk.Generate(etc+"storage.cfg", func() string { return read(c, c.storageFile) })
+	}
+	if !c.standalone() {
+		disk.Generate(etc+"corosync.conf", func() string { return read(c, c.corosyncFile) })
+		disk.Put(corosyncConf, c.corosyncFile(), 0o644)
+	}
 	disk.Generate(etc+".members", func() string { return read(c, func() string { return c.membersFile(n) }) })
-	disk.PutLink(etc+"local", "nodes/"+n.name)
-	disk.PutLink(etc+"qemu-server", "nodes/"+n.name+"/qemu-server")
-	disk.PutLink(etc+"lxc", "nodes/"+n.name+"/lxc")
-	disk.Share(etc+"priv/lock", c.locks)
+	for name, target := range map[string]string{
+		etc + "local": "nodes/" + n.name, etc + "qemu-server": "nodes/" + n.name + "/qemu-server", etc + "lxc": "nodes/" + n.name + "/lxc",
+		etc + ".vmlist": volatile + "pmxcfs/.vmlist", etc + "ha": volatile + "ha", "/var/log/pve/tasks": volatile + "tasks",
+	} {
+		disk.PutLink(name, target)
+	}
+	disk.Share(etc+"priv/lock", nodeLocks{c.locks, n})
+	disk.PutDir(path.Dir(unmounted))
+	disk.Put(workerProgram, kernel.Binary(workerProgram, ""), 0o755)
+}
+
+func vmlistFile(guests map[int]*guest, version int) string {
+	if len(guests) == 0 {
+		return fmt.Sprintf("{\n\"version\": %d\n\n}\n", version)
+	}
+	var rows []string
+	for _, g := range byVMID(guests) {
+		rows = append(rows, fmt.Sprintf(`"%d": { "node": %q, "type": %q, "version": %d }`, g.id, g.node.name, g.kind(), version))
+	}
+	slices.Reverse(rows) // pmxcfs promises no order
+	return fmt.Sprintf("{\n\"version\": %d,\n\"ids\": {\n%s}\n\n}\n", version, strings.Join(rows, ",\n"))
 }
 
 // entry is all that storage.cfg says of a storage.
@@ -72,7 +160,7 @@ func (c *Cluster) storageFile() string {
 func bit(on bool) int { return pick(on, 1, 0) }
 
 func (c *Cluster) membersFile(n *node) string {
-	if c.standalone() {
+	if c.alone(n) {
 		return fmt.Sprintf("{\n\"nodename\": %q,\n\"version\": 0\n}\n", n.name)
 	}
 	var rows []string
@@ -87,7 +175,7 @@ func (c *Cluster) membersFile(n *node) string {
 %s
   }
 }
-`, n.name, len(c.nodes), c.name, bit(c.quorate()), strings.Join(rows, ",\n"))
+`, n.name, len(c.nodes), c.name, bit(c.quorate(n)), strings.Join(rows, ",\n"))
 }
 
 // describe returns the part of a node's state that its files do not show.
@@ -95,6 +183,9 @@ func (c *Cluster) describe(n *node) string {
 	var text strings.Builder
 	for _, g := range c.guestsOn(n) {
 		fmt.Fprintf(&text, "guest %d %s ha=%q replica=%q cloud-init=%q\n", g.id, g.qmpStatus(), g.ha, g.replica, g.generated.String())
+	}
+	if c.ha.maintenance[n] {
+		text.WriteString("maintenance\n")
 	}
 	for _, id := range slices.Sorted(maps.Keys(n.strays)) {
 		fmt.Fprintf(&text, "stray %d\n", id)

@@ -8,14 +8,14 @@ import (
 )
 
 func (r request) clusterStatus() (any, error) {
-	rows := objects(r.nodes, func(n *node) object {
+	rows := objects(r.nodesKnownTo(r.here), func(n *node) object {
 		return object{
-			"type": "node", "id": "node/" + n.name, "name": n.name, "nodeid": pick(r.standalone(), 0, n.number), "ip": n.machine.Address,
+			"type": "node", "id": "node/" + n.name, "name": n.name, "nodeid": pick(r.alone(r.here), 0, n.number), "ip": n.machine.Address,
 			"local": bit(n == r.here), "online": bit(r.sees(r.here, n)), "level": "",
 		}
 	})
-	if !r.standalone() {
-		rows = append(rows, object{"type": "cluster", "id": "cluster", "name": r.name, "nodes": len(r.nodes), "quorate": bit(r.quorate()), "version": len(r.nodes)})
+	if !r.alone(r.here) {
+		rows = append(rows, object{"type": "cluster", "id": "cluster", "name": r.name, "nodes": len(r.nodes), "quorate": bit(r.quorate(r.here)), "version": len(r.nodes)})
 	}
 	slices.Reverse(rows) // Proxmox promises no order
 	return rows, nil
@@ -24,13 +24,18 @@ func (r request) clusterStatus() (any, error) {
 func (r request) clusterResources() (any, error) {
 	rows, kind := []object{}, r.options["type"]
 	if kind == "" || kind == "vm" {
-		rows = append(rows, objects(r.allGuests(), r.guestResource)...)
+		rows = append(rows, objects(byVMID(r.guestsKnownTo(r.here)), r.guestResource)...)
 	}
 	if kind == "" || kind == "node" {
-		rows = append(rows, objects(r.nodes, r.nodeResource)...)
+		states := r.haView(r.here).nodes
+		for _, n := range r.nodesKnownTo(r.here) {
+			row := r.nodeResource(n)
+			row.maybe("hastate", states[n.name])
+			rows = append(rows, row)
+		}
 	}
 	for _, s := range r.storages {
-		for _, n := range r.nodes {
+		for _, n := range r.nodesKnownTo(r.here) {
 			if (kind == "" || kind == "storage") && s.on(n) && !s.Disabled {
 				rows = append(rows, r.storageResource(s, n))
 			}
@@ -45,7 +50,7 @@ func (r request) guestResource(g *guest) object {
 	row.maybe("lock", g.config["lock"])
 	row.maybe("tags", g.config["tags"])
 	row.maybe("hastate", g.haState)
-	if s := r.stats[g.id]; r.fresh(s.at) {
+	if s := r.statsKnownTo(r.here, g); r.fresh(s.at) {
 		memory, on := int64(s.config.memoryMiB())*mib, s.status != "stopped"
 		row["name"], row["status"], row["template"], row["uptime"] = g.title(s.config), s.status, bit(s.config.template()), int(s.uptime.Seconds())
 		row["cpu"], row["maxcpu"], row["mem"], row["maxmem"] = pick(on, 0.03, 0), s.config.cpus(), pick(on, memory/4*3, 0), memory
@@ -69,7 +74,7 @@ func (r request) nodeResource(n *node) object {
 	return row
 }
 
-func (r request) nodeList() (any, error) { return objects(r.nodes, r.nodeResource), nil }
+func (r request) nodeList() (any, error) { return objects(r.nodesKnownTo(r.here), r.nodeResource), nil }
 
 func (r request) storageResource(s *Storage, n *node) object {
 	row := object{
@@ -99,29 +104,16 @@ func (r request) storageEntries() (any, error) {
 }
 
 func (r request) nextFreeID() (any, error) {
-	id := r.options.number("vmid", r.nextID())
-	if r.guests[id] != nil {
+	guests := r.guestsKnownTo(r.here)
+	id := r.options.number("vmid", nextID(guests))
+	if guests[id] != nil {
 		return nil, badParameter("vmid", fmt.Sprintf("VM %d already exists", id))
 	}
 	return strconv.Itoa(id), nil
 }
 
 func (r request) replication() (any, error) {
-	return objects(slices.DeleteFunc(r.allGuests(), func(g *guest) bool { return g.replica == "" }), func(g *guest) object {
+	return objects(slices.DeleteFunc(byVMID(r.guestsKnownTo(r.here)), func(g *guest) bool { return g.replica == "" }), func(g *guest) object {
 		return object{"id": fmt.Sprint(g.id, "-0"), "type": "local", "guest": g.id, "jobnum": 0, "source": g.node.name, "target": g.replica}
 	}), nil
-}
-
-func haEntry(g *guest) object {
-	return object{"sid": g.sid(), "type": pick(g.container, "ct", "vm"), "state": g.ha, "digest": digest(g.sid() + g.ha)}
-}
-
-func (r request) haResources() (any, error) { return objects(r.resources(), haEntry), nil }
-
-func (r request) haResource() (any, error) {
-	g, err := r.resource(r.item)
-	if err != nil {
-		return nil, err
-	}
-	return haEntry(g), nil
 }

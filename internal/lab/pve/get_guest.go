@@ -60,8 +60,8 @@ func (r request) guestSummary(g *guest) object {
 	}
 	row.maybe("lock", g.config["lock"])
 	row.maybe("tags", g.config["tags"])
-	if g.running {
-		row["pid"] = g.pid
+	if g.pid() != 0 {
+		row["pid"] = g.pid()
 	}
 	if g.config.template() {
 		row["template"] = 1
@@ -78,7 +78,10 @@ func guestList(containers bool) func(request) (any, error) {
 func (r request) guestStatus() (any, error) {
 	g := r.guest
 	row := r.guestSummary(g)
-	row["ha"] = pick(g.managed(), object{"managed": 1, "state": g.haState}, object{"managed": 0})
+	ha := object{"managed": bit(g.managed())}
+	if row["ha"] = ha; g.managed() {
+		ha["state"], ha["group"] = g.haState, pick[any](g.haGroup == "", nil, g.haGroup)
+	}
 	if !g.container {
 		row["qmpstatus"] = g.qmpStatus()
 	}
@@ -88,29 +91,44 @@ func (r request) guestStatus() (any, error) {
 	return row, nil
 }
 
-// preconditions looks at storage.cfg and the guest's configuration, and at nothing else.
+// preconditions looks at storage.cfg, the guest's configuration and resource affinity rules, and at nothing else.
 func (r request) preconditions() (any, error) {
 	g := r.guest
-	if err := cmp.Or(r.needQuorum(), g.unlocked()); err != nil {
+	if err := cmp.Or(r.needQuorum(r.node), g.unlocked()); err != nil {
 		return nil, err
 	}
 	local, mapped := g.config.devices()
 	answer := object{"running": bit(g.running), "local_resources": local, "local_disks": objects(r.localReferences(g), r.localDisk)}
 	if r.node.Version >= 8 {
-		answer["mapped-resources"] = mapped
+		answer["mapped-resources"], answer["mapped-resource-info"] = mapped, object{}
+	}
+	if r.node.Version >= 9 {
+		answer["has-dbus-vmstate"] = 1
 	}
 	if r.node.Version >= 9 && g.managed() {
-		answer["dependent-ha-resources"] = []string{}
+		dependent := []string{}
+		for _, other := range r.haRelated(g, Together) {
+			dependent = append(dependent, other.sid())
+		}
+		answer["dependent-ha-resources"] = dependent
 	}
 	if r.node.Version == 7 && g.running {
 		return answer, nil
 	}
 	allowed, refused := []string{}, object{}
 	for _, n := range r.nodes {
-		if missing := r.storagesMissing(g, n); n != g.node && missing == nil {
-			allowed, refused[n.name] = append(allowed, n.name), object{}
-		} else if n != g.node {
-			refused[n.name] = object{"unavailable_storages": missing}
+		if n == g.node {
+			continue
+		}
+		reasons := object{}
+		if missing := r.storagesMissing(g, n); missing != nil {
+			reasons["unavailable_storages"] = missing
+		}
+		if blockers := r.haBlockers(g, n); blockers != nil {
+			reasons["blocking-ha-resources"] = objects(blockers, func(other *guest) object { return object{"sid": other.sid(), "cause": "resource-affinity"} })
+		}
+		if refused[n.name] = reasons; len(reasons) == 0 {
+			allowed = append(allowed, n.name)
 		}
 	}
 	answer["allowed_nodes"], answer["not_allowed_nodes"] = allowed, refused

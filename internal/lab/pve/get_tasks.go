@@ -2,6 +2,8 @@ package pve
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -52,7 +54,7 @@ func (r request) nodeTasks() (any, error) {
 
 func (r request) clusterTasks() (any, error) {
 	rows := []object{}
-	for _, n := range r.nodes {
+	for _, n := range r.nodesKnownTo(r.here) {
 		for i, t := range r.tasksOf(n) {
 			row := t.row()
 			row["user"], row["saved"] = t.user, pick(t.running(), "0", "1")
@@ -106,4 +108,27 @@ func (r request) taskLog() (any, error) {
 		return rows[min(len(rows), r.options.number("start", 0)):], nil
 	}
 	return page(r, rows), nil
+}
+
+// taskFiles are a node's lists in /var/log/pve/tasks. Neither exists before it has had a line.
+func (c *Cluster) taskFiles(n *node) map[string]string {
+	var active, index strings.Builder
+	tasks := c.tasksOf(n)
+	for i, t := range tasks {
+		if t.running() {
+			fmt.Fprintf(&active, "%s 0\n", t.upid())
+		} else if i < broadcastTasks {
+			fmt.Fprintf(&active, "%s 1 %08X %s\n", t.upid(), t.ended.Unix(), t.status())
+		}
+	}
+	slices.Reverse(tasks)
+	slices.SortStableFunc(tasks, func(a, b *task) int { return a.ended.Compare(b.ended) })
+	for _, t := range tasks {
+		if !t.running() {
+			fmt.Fprintf(&index, "%s %08X %s\n", t.upid(), t.ended.Unix(), t.status())
+		}
+	}
+	files := map[string]string{"active": active.String(), "index": index.String()}
+	maps.DeleteFunc(files, func(_, text string) bool { return text == "" })
+	return files
 }

@@ -19,12 +19,15 @@ type guest struct {
 	replica   string // the target of its replication job
 	// ha is the state that is asked of the HA manager, and haState the one it has reached.
 	ha, haState string
+	haGroup     string
+	haStays     bool // its resource has failback off
+	// haTarget is where the manager is moving it, and haFallback the node in maintenance that it came from.
+	haTarget, haFallback *node
 	// generated holds the settings that the cloud-init drive was last built from.
 	generated config
 
 	running, paused bool
 	deaf            bool // it ignores the power button
-	pid             int
 	since           time.Time
 	starts          int
 	execs           map[int]*execution // what its agent was asked to run, by process id
@@ -35,10 +38,15 @@ type snapshot struct {
 	config config
 }
 
-// missingConfig is the error for a guest that is not on the node that was asked.
-type missingConfig string
-
-func (m missingConfig) Error() string { return "Configuration file '" + string(m) + "' does not exist" }
+// copy returns the guest as it is now, which later changes leave alone.
+func (g *guest) copy() *guest {
+	kept := *g
+	kept.config, kept.pending, kept.snapshots = maps.Clone(g.config), maps.Clone(g.pending), nil
+	for _, s := range g.snapshots {
+		kept.snapshots = append(kept.snapshots, snapshot{s.name, maps.Clone(s.config)})
+	}
+	return &kept
+}
 
 func configPath(n *node, container bool, vmid int) string {
 	return fmt.Sprintf("nodes/%s/%s/%d.conf", n.name, pick(container, "lxc", "qemu-server"), vmid)
@@ -52,10 +60,10 @@ func pick[T any](condition bool, yes, no T) T {
 }
 
 func (c *Cluster) guestOn(n *node, container bool, vmid int) (*guest, error) {
-	if g := c.guests[vmid]; g != nil && g.node == n && g.container == container {
+	if g := c.guestsKnownTo(n)[vmid]; g != nil && g.node == n && g.container == container {
 		return g, nil
 	}
-	return nil, missingConfig(configPath(n, container, vmid))
+	return nil, exitError{die("Configuration file '%s' does not exist", configPath(n, container, vmid)), enoent}
 }
 
 func (g *guest) kind() string   { return pick(g.container, "lxc", "qemu") }

@@ -30,8 +30,7 @@ func (m *migration) moveConfig() error {
 		return m.reach(RemoveSourceDisks, m.removeSourceDisks)
 	}
 	delete(m.target.strays, g.id)
-	m.target.lastPID++
-	m.source.strays[g.id], g.paused, g.pid, g.since = g, true, m.target.lastPID, m.clock.Now()
+	m.source.strays[g.id], g.paused, g.since = g, true, m.clock.Now()
 	if len(m.mirrored) > 0 {
 		m.info("stopping NBD storage migration server on target.")
 	}
@@ -46,13 +45,13 @@ func (m *migration) resume(fail bool) error {
 	if fail || !g.running {
 		m.problem("tunnel replied 'ERR: resume failed - VM %d %s' to command 'resume %[1]d'", g.id, pick(g.running, "qmp command 'cont' failed - got timeout", "not running"))
 	} else {
-		g.paused = false
+		g.paused, m.dirty = false, true
 	}
 	return m.reach(StopSource, func(fail bool) error {
 		if fail {
 			m.problem("stopping vm failed - can't lock file '/var/lock/qemu-server/lock-%d.conf' - got timeout", g.id)
 		} else {
-			delete(m.source.strays, g.id)
+			m.stopStray(m.source, g.id)
 		}
 		return m.reach(RemoveSourceDisks, m.removeSourceDisks)
 	})
@@ -73,7 +72,7 @@ func (m *migration) removeSourceDisks(fail bool) error {
 	remove(m.copied, fail)
 	remove(m.mirrored, fail || m.source.strays[m.guest.id] != nil)
 	return m.reach(Unlock, func(fail bool) error {
-		if fail || !m.target.up() || !m.quorate() {
+		if fail || !m.quorate(m.target) {
 			m.problem("failed to clear migrate lock: %s", m.ssh(fmt.Sprint("qm unlock ", m.guest.id)))
 		} else {
 			m.unlock(m.guest)
@@ -130,7 +129,7 @@ func (m *migration) cleanUp() {
 		return
 	}
 	if m.online {
-		delete(m.target.strays, m.guest.id)
+		m.stopStray(m.target, m.guest.id)
 	}
 	for _, d := range append(m.copied, m.mirrored...) {
 		if id := m.renamed[d.volume]; id != "" {

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
@@ -36,8 +35,7 @@ type cfsLock struct {
 // lockFolder is /etc/pve/priv/lock, which all nodes share. It has a mutex of its own because
 // the file systems use it while they are locked themselves.
 type lockFolder struct {
-	clock    *kernel.Clock
-	readOnly atomic.Bool // there is no quorum
+	clock *kernel.Clock
 
 	mu      sync.Mutex
 	entries map[string]*cfsLock
@@ -60,9 +58,22 @@ func (f *lockFolder) do(work func(now time.Time)) {
 	work(now)
 }
 
+// nodeLocks is the folder as one node has it.
+type nodeLocks struct {
+	*lockFolder
+	node *node
+}
+
+func (f nodeLocks) Entries() []vfs.Info {
+	if stale := f.node.files.Load().stale; stale != nil {
+		return stale.locks
+	}
+	return f.lockFolder.Entries()
+}
+
 // write is do for a change, which needs quorum.
-func (f *lockFolder) write(work func(now time.Time) error) (err error) {
-	if f.readOnly.Load() {
+func (f nodeLocks) write(work func(now time.Time) error) (err error) {
+	if f.node.files.Load().readOnly {
 		return vfs.EACCES
 	}
 	f.do(func(now time.Time) { err = work(now) })
@@ -82,7 +93,7 @@ func (f *lockFolder) Entries() (all []vfs.Info) {
 	return all
 }
 
-func (f *lockFolder) Make(name string, t vfs.Type) error {
+func (f nodeLocks) Make(name string, t vfs.Type) error {
 	return f.write(func(now time.Time) error {
 		if f.entries[name] != nil {
 			return vfs.EEXIST
@@ -93,7 +104,7 @@ func (f *lockFolder) Make(name string, t vfs.Type) error {
 }
 
 // Remove takes no notice of a holder.
-func (f *lockFolder) Remove(name string) error {
+func (f nodeLocks) Remove(name string) error {
 	return f.write(func(time.Time) error {
 		delete(f.entries, name)
 		return nil
@@ -102,7 +113,7 @@ func (f *lockFolder) Remove(name string) error {
 
 // Touch renews a lock or, with the time zero, asks for its expiry. A lock's time cannot go
 // back, so that request is answered with an error even when it is granted.
-func (f *lockFolder) Touch(name string, when time.Time) error {
+func (f nodeLocks) Touch(name string, when time.Time) error {
 	return f.write(func(now time.Time) error {
 		l := f.entries[name]
 		switch {
@@ -150,10 +161,10 @@ func (c *Cluster) takeHALocks() {
 }
 
 // lockStorage is what allocating, freeing and linking do first on shared storage.
-func (c *Cluster) lockStorage(s *Storage) error {
+func (c *Cluster) lockStorage(s *Storage, n *node) error {
 	switch name := storageLock(s.ID); {
 	case !s.shared():
-	case !c.quorate():
+	case !c.quorate(n):
 		return die("cfs-lock '%s' error: no quorum!", name)
 	case !c.locks.pass(name):
 		return die("cfs-lock '%s' error: got lock request timeout", name)
@@ -163,7 +174,7 @@ func (c *Cluster) lockStorage(s *Storage) error {
 
 // awaitLock goes on with a task at once if a storage's lock is free, and else after a waiter's time.
 func (t *task) awaitLock(s *Storage, next func() error) error {
-	if t.cluster.lockStorage(s) == nil {
+	if t.cluster.lockStorage(s, t.node) == nil {
 		return next()
 	}
 	t.say("trying to acquire cfs lock '%s' ...", storageLock(s.ID))

@@ -10,12 +10,13 @@ import (
 
 // MigrateOptions are those of qm migrate.
 type MigrateOptions struct {
-	Target         string
-	Online         bool
-	WithLocalDisks bool
-	TargetStorage  string // "S", "a:b,c:d", or "1" for the same names
-	BandwidthKiB   int
-	Force          bool
+	Target             string
+	Online             bool
+	WithLocalDisks     bool
+	TargetStorage      string // "S", "a:b,c:d", or "1" for the same names
+	BandwidthKiB       int
+	Force              bool
+	WithConntrackState bool // from PVE 9
 }
 
 // storageMap takes a source storage to its target. The key "" holds the default.
@@ -44,7 +45,7 @@ func (c *Cluster) planMigration(g *guest, o MigrateOptions) (*migration, error) 
 		return nil, badParameter("target", "target is local node.")
 	}
 	target, err := c.node(o.Target)
-	switch err := cmp.Or(c.needQuorum(), err, g.unlocked()); {
+	switch err := cmp.Or(c.needQuorum(g.node), err, g.unlocked()); {
 	case err != nil:
 		return nil, err
 	case g.running && g.container:

@@ -91,7 +91,7 @@ func (m *migration) prepare(fail bool) error {
 		m.info("ssh: connect to host %s port 22: No route to host", m.target.machine.Address)
 		return m.fail(die("Can't connect to destination address using public key"))
 	}
-	if m.live && m.source.Version >= 9 {
+	if m.live && m.source.Version >= 9 && !m.options.WithConntrackState {
 		m.info("conntrack state migration not supported or disabled, active connections might get dropped")
 	}
 	m.info("starting migration of VM %d to node '%s' (%s)", g.id, m.target.name, m.target.machine.Address)
@@ -177,6 +177,8 @@ func (m *migration) receiveGuest(fail bool) (made []string, err error) {
 	switch {
 	case !m.target.up():
 		return nil, die("ssh: connect to host %s port 22: No route to host", m.target.machine.Address)
+	case !m.quorate(m.target):
+		return nil, m.needQuorum(m.target)
 	case m.target.strays[g.id] != nil:
 		return nil, die("VM %d already running", g.id)
 	}

@@ -14,8 +14,9 @@ const shutdownTime = 4 * time.Second
 func (c *Cluster) launch(g *guest) {
 	g.config, g.pending = g.wanted(), config{}
 	g.regenerate()
-	g.node.lastPID++
-	g.running, g.pid, g.since, g.starts = true, g.node.lastPID, c.clock.Now(), g.starts+1
+	c.dismiss(g.node.qemus[g.id]) // that of before a reboot
+	delete(g.node.qemus, g.id)
+	g.running, g.since, g.starts = true, c.clock.Now(), g.starts+1
 	c.changed(g.node, "start guest %d", g.id)
 	if b, ok := c.bodies[g.id]; ok {
 		c.effects = append(c.effects, b.boot)
@@ -89,7 +90,7 @@ func (t *task) lastLine(err error) error {
 }
 
 func (c *Cluster) start(g *guest, user string) (*task, error) {
-	if err := c.needQuorum(); err != nil {
+	if err := c.needQuorum(g.node); err != nil {
 		return nil, err
 	}
 	return c.work(g, "qmstart", user, func(t *task) error {

@@ -3,6 +3,7 @@ package pve
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -15,6 +16,13 @@ type object map[string]any
 func (o object) maybe(key, value string) {
 	if value != "" {
 		o[key] = value
+	}
+}
+
+// flag sets a key to 1 if it is on.
+func (o object) flag(key string, on bool) {
+	if on {
+		o[key] = 1
 	}
 }
 
@@ -43,6 +51,10 @@ var routes = []route{
 	{"cluster/replication", "", request.replication},
 	{"cluster/ha/resources", "", request.haResources},
 	{"cluster/ha/resources/{item}", "", request.haResource},
+	{"cluster/ha/groups", "", request.haGroups},
+	{"cluster/ha/rules", "type= resource=", request.haRules},
+	{"cluster/ha/status/current", "", request.haCurrent},
+	{"cluster/ha/status/manager_status", "", request.haManagerStatus},
 	{"storage", "", request.storageEntries},
 	{"nodes", "", request.nodeList},
 	{"nodes/{node}/version", "", request.version},
@@ -101,8 +113,10 @@ func (c *call) pveshGet() (*task, error) {
 			return nil, out.Encode(answer)
 		}
 	}
-	return nil, unmodelled("No 'get' handler defined for '%s'", c.operands[0])
+	return nil, unmodelled("%v", c.noHandler())
 }
+
+func (c *call) noHandler() error { return die("No 'get' handler defined for '%s'", c.operands[0]) }
 
 func (c *call) serve(r route, gaps map[string]string) (answer any, err error) {
 	allowed := strings.Fields(strings.NewReplacer("=", "", "#", "").Replace(r.options + " output-format"))
@@ -118,7 +132,12 @@ func (c *call) serve(r route, gaps map[string]string) (answer any, err error) {
 	if !req.node.up() {
 		return nil, die("proxy handler failed: ssh: connect to host %s port 22: No route to host", req.node.machine.Address)
 	}
-	if answer, err = req.answer(r, gaps); err != nil && req.node != c.here {
+	if err = errNoFileSystem; req.node.pmxcfs {
+		answer, err = req.answer(r, gaps)
+	}
+	if e, ok := errors.AsType[exitError](err); ok && req.node != c.here {
+		return nil, exitError{die("proxy handler failed: %v", err), e.status}
+	} else if err != nil && req.node != c.here {
 		return nil, die("proxy handler failed: %v", err)
 	}
 	return answer, err

@@ -41,14 +41,14 @@ func TestQuorum(t *testing.T) {
 	quorate := func() any { return w.row("/cluster/status", "type", "cluster")["quorate"] }
 	w.LoseQuorum()
 	w.equal(quorate(), 0.0)
-	w.run(liveMove, 255, "cluster not ready - no quorum?")
-	w.run("qm set 201 --onboot 1", 255, "Permission denied")
-	w.run("pvesh get /nodes/pve1/qemu/201/migrate --output-format json", 255, "no quorum?")
+	w.run(liveMove, 2, "cluster not ready - no quorum?")
+	w.run("qm set 201 --onboot 1", 2, "Permission denied")
+	w.run("pvesh get /nodes/pve1/qemu/201/migrate --output-format json", 2, "no quorum?")
 	w.RegainQuorum()
 	w.lab.Host("pve2").PowerOff()
 	w.run("pvecm status", 0, "Quorate:          Yes")
 	w.lab.Host("pve3").PowerOff()
-	w.run("pvecm status", 0, "Quorate:          No", "2 Activity blocked")
+	w.run("pvecm status", 2, "Quorate:          No", "2 Activity blocked")
 	w.lab.Host("pve3").Reboot()
 	w.equal(quorate(), 1.0)
 

@@ -33,7 +33,7 @@ var qmCommands = map[string]command{
 	"guest exec":        {usage: "<vmid> [<extra-args>]", options: "timeout# synchronous", run: onVM((*call).qmGuestExec)},
 	"guest exec-status": {usage: "<vmid> <pid>", run: onVM((*call).qmGuestExecStatus)},
 	"migrate": {
-		usage: "<vmid> <target>", options: "online with-local-disks targetstorage= bwlimit# migration_network= force",
+		usage: "<vmid> <target>", options: "online with-local-disks targetstorage= bwlimit# migration_network= force", since9: "with-conntrack-state",
 		run: onVM((*call).qmMigrate),
 	},
 }
@@ -63,7 +63,7 @@ func (c *call) qmList() (*task, error) {
 			c.printf(row, "VMID", "NAME", "STATUS", "MEM(MB)", "BOOTDISK(GB)", "PID")
 		}
 		c.printf(row, g.id, g.title(g.config), g.status(), g.config.memoryMiB(),
-			fmt.Sprintf("%.2f", float64(g.config.bootBytes())/float64(gib)), pick(g.running, g.pid, 0))
+			fmt.Sprintf("%.2f", float64(g.config.bootBytes())/float64(gib)), g.pid())
 	}
 	return nil, nil
 }
@@ -141,7 +141,7 @@ func (c *call) qmCloudInitUpdate(g *guest) (*task, error) {
 
 // askHA is a task that hands a change of state to the HA manager, and ends at once.
 func (c *call) askHA(g *guest, verb, state string) (*task, error) {
-	if err := c.needQuorum(); err != nil {
+	if err := c.needQuorum(c.here); err != nil {
 		return nil, err
 	}
 	return c.work(g, "ha"+verb, rootUser, func(t *task) error {
@@ -161,8 +161,7 @@ func (c *call) qmStart(g *guest) (*task, error) {
 func (c *call) qmStop() (*task, error) {
 	if id, _ := strconv.Atoi(c.operands[0]); c.options["migratedfrom"] != "" && c.here.strays[id] != nil {
 		return c.begin(c.here, "qmstop", c.operands[0], rootUser, func(*task) error {
-			delete(c.here.strays, id)
-			c.changed(c.here, "stop the stray process of guest %d", id)
+			c.stopStray(c.here, id)
 			return nil
 		}), nil
 	}
@@ -239,7 +238,7 @@ func (c *call) qmMigrate(g *guest) (*task, error) {
 	}
 	o := MigrateOptions{
 		Target: c.operands[1], Online: c.flag("online"), WithLocalDisks: c.flag("with-local-disks"), Force: c.flag("force"),
-		TargetStorage: c.options["targetstorage"], BandwidthKiB: c.options.number("bwlimit", 0),
+		TargetStorage: c.options["targetstorage"], BandwidthKiB: c.options.number("bwlimit", 0), WithConntrackState: c.flag("with-conntrack-state"),
 	}
 	m, err := c.planMigration(g, o)
 	if err != nil {
@@ -253,7 +252,9 @@ func (c *call) qmMigrate(g *guest) (*task, error) {
 	}
 	return c.work(g, "hamigrate", rootUser, func(t *task) error {
 		t.say("Requesting HA migration for VM %d to node %s", g.id, o.Target)
-		c.haMigrate(g, m.target)
+		if err := c.haMigrate(g, m.target); err != nil {
+			return t.lastLine(die("%v\ncommand 'ha-manager migrate %s %s' failed: exit code 2", err, g.sid(), o.Target))
+		}
 		return nil
 	}), nil
 }

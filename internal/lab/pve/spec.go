@@ -10,6 +10,36 @@ type Spec struct {
 	Guests   []GuestSpec
 	// Volumes are those that no guest refers to, such as leftovers.
 	Volumes []Volume
+	// NoStorageConfig leaves out storage.cfg. The only storage is then "local", which holds everything.
+	NoStorageConfig bool
+	HAGroups        []HAGroup
+	HARules         []HARule // from PVE 9
+}
+
+// HAGroup says where the HA manager keeps the guests that name it.
+type HAGroup struct {
+	Name  string
+	Nodes []string // each with its priority, if that is not zero: "pve1:2"
+	// Restricted allows no other node. NoFailback leaves a guest on an allowed node that is not the best.
+	Restricted, NoFailback bool
+}
+
+// Affinity is what a rule asks of its guests among themselves.
+type Affinity string
+
+// The affinities between guests.
+const (
+	Together Affinity = "positive"
+	Apart    Affinity = "negative"
+)
+
+// HARule is a node affinity rule or, if it has an Affinity, a resource affinity rule.
+type HARule struct {
+	Name             string
+	Guests           []int
+	Nodes            []string // as those of an HAGroup
+	Affinity         Affinity
+	Strict, Disabled bool
 }
 
 // NodeSpec describes a node.
@@ -79,6 +109,8 @@ type GuestSpec struct {
 	Stopped      bool
 	Template     bool
 	HA           bool
+	HAGroup      string // implies HA
+	NoFailback   bool   // of an HA resource, from PVE 9
 	Snapshots    []string
 	ReplicatedTo string // the target of a replication job
 }

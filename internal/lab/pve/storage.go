@@ -12,8 +12,11 @@ import (
 
 const cloudInitBytes = 4 * mib
 
-func (c *Cluster) addStorages(storages []Storage) error {
-	if storages == nil {
+func (c *Cluster) addStorages(spec Spec) error {
+	storages := spec.Storages
+	if spec.NoStorageConfig {
+		storages = []Storage{{ID: "local", Type: Dir, Content: []string{"iso", "vztmpl", "backup", "snippets", "images", "rootdir"}}}
+	} else if storages == nil {
 		storages = []Storage{{ID: "local", Type: Dir, Content: []string{"iso", "vztmpl", "backup"}, SizeGiB: 96}, {ID: "local-lvm"}}
 	}
 	for _, s := range storages {
@@ -250,7 +253,7 @@ func (c *Cluster) allocateAs(format, storage string, n *node, vmid int, name str
 	if err != nil {
 		return "", err
 	}
-	if err := c.lockStorage(s); err != nil {
+	if err := c.lockStorage(s, n); err != nil {
 		return "", err
 	}
 	name = cmp.Or(name, c.freeName(s, n, vmid))
@@ -283,7 +286,7 @@ func (c *Cluster) free(id string, n *node) error {
 	v, exists := c.volume(id, n)
 	s, err := c.activate(v.storage(), n)
 	if err == nil {
-		err = c.lockStorage(s)
+		err = c.lockStorage(s, n)
 	}
 	switch {
 	case err != nil:

@@ -2,13 +2,20 @@ package pve
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/belay-run/belay/internal/lab/kernel"
 )
 
-// errVanished is the status of a task whose log has no last line.
-const errVanished = failure("unexpected status")
+const (
+	// errVanished is the status of a task whose log has no last line.
+	errVanished = failure("unexpected status")
+	// errWorkerKilled is what the program that follows a task writes when the worker dies.
+	errWorkerKilled = failure("got unexpected control message: ")
+)
 
 // task is a worker on a node. It works in steps, each with the cluster locked, so
 // that a program, the clock or nothing at all can supply the time between them.
@@ -17,6 +24,8 @@ type task struct {
 	node           *node
 	kind, id, user string
 	pid            int
+	worker         *kernel.Proc
+	followed       bool // a program prints its log
 	started, ended time.Time
 	log            []string
 	warnings       int
@@ -29,11 +38,11 @@ type task struct {
 }
 
 func (c *Cluster) begin(n *node, kind, id, user string, first func(*task) error) *task {
-	n.lastPID++
-	t := &task{cluster: c, node: n, kind: kind, id: id, user: user, pid: n.lastPID, started: c.clock.Now()}
+	t := &task{cluster: c, node: n, kind: kind, id: id, user: user, started: c.clock.Now()}
 	t.next = func() error { return first(t) }
 	t.interrupt = func() error { return die("received interrupt") }
-	c.tasks = append(c.tasks, t)
+	c.startWorker(t)
+	c.tasks, n.workers, c.dirty = append(c.tasks, t), append(n.workers, t), true
 	return t
 }
 
@@ -71,6 +80,8 @@ func (t *task) step() {
 func (t *task) end(err error) {
 	if t.running() {
 		t.ended, t.err = t.cluster.clock.Now(), err
+		t.node.workers, t.cluster.dirty = slices.DeleteFunc(t.node.workers, func(other *task) bool { return other == t }), true
+		t.cluster.dismiss(t.worker)
 	}
 }
 

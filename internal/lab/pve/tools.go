@@ -111,43 +111,36 @@ func (c *call) pvecmStatus() (*task, error) {
 		c.printf("%s", pick(pairs == nil, "", "\n"))
 	}
 	section("Cluster information", "Name", c.name, "Config Version", len(c.nodes), "Transport", "knet", "Secure auth", "on")
-	section("Quorum information", "Date", c.clock.Now().Format(time.ANSIC), "Quorum provider", "corosync_votequorum", "Nodes", c.votes(),
-		"Node ID", fmt.Sprintf("0x%08x", c.here.number), "Quorate", pick(c.quorate(), "Yes", "No"))
-	section("Votequorum information", "Expected votes", len(c.nodes), "Highest expected", len(c.nodes), "Total votes", c.votes(),
-		"Quorum", strconv.Itoa(len(c.nodes)/2+1)+pick(c.quorate(), "", " Activity blocked"), "Flags", pick(c.quorate(), "Quorate", ""))
+	if !c.here.corosync {
+		return nil, exitError{die("Cannot initialize CMAP service"), 1}
+	}
+	voters, quorate := c.voters(c.here), c.quorate(c.here)
+	section("Quorum information", "Date", c.clock.Now().Format(time.ANSIC), "Quorum provider", "corosync_votequorum", "Nodes", len(voters),
+		"Node ID", fmt.Sprintf("0x%08x", c.here.number), "Ring ID", fmt.Sprintf("%d.d", voters[0].number), "Quorate", pick(quorate, "Yes", "No"))
+	section("Votequorum information", "Expected votes", len(c.nodes), "Highest expected", len(c.nodes), "Total votes", len(voters),
+		"Quorum", strconv.Itoa(len(c.nodes)/2+1)+pick(quorate, "  ", " Activity blocked"), "Flags", pick(quorate, "Quorate ", ""))
 	section("Membership information")
 	c.printf("    Nodeid      Votes Name\n")
-	for _, n := range c.nodes {
-		if c.sees(c.here, n) {
-			c.printf("0x%08x %10d %s%s\n", n.number, 1, n.machine.Address, pick(n == c.here, " (local)", ""))
-		}
+	for _, n := range voters {
+		c.printf("0x%08x %10d %s%s\n", n.number, 1, n.machine.Address, pick(n == c.here, " (local)", ""))
+	}
+	if !quorate {
+		return nil, exitError{status: 2}
 	}
 	return nil, nil
 }
 
 var haCommands = map[string]command{
-	"status":  {run: (*call).haStatus},
-	"set":     {usage: "<sid>", options: "state=", run: onResource((*call).haSet)},
-	"migrate": {usage: "<sid> <node>", run: onResource((*call).haMove)},
-}
-
-func (c *Cluster) resources() []*guest {
-	return slices.DeleteFunc(c.allGuests(), func(g *guest) bool { return g.ha == "" })
-}
-
-func (c *Cluster) resource(sid string) (*guest, error) {
-	for _, g := range c.resources() {
-		if sid == g.sid() || sid == strconv.Itoa(g.id) {
-			return g, nil
-		}
-	}
-	return nil, die("no such resource '%s'", sid)
+	"status":                       {run: (*call).haStatus},
+	"set":                          {usage: "<sid>", options: "state=", run: onResource((*call).haSet)},
+	"migrate":                      {usage: "<sid> <node>", run: onResource((*call).haManagerMigrate)},
+	"crm-command node-maintenance": {usage: "<enable|disable> <node>", run: (*call).haMaintenance},
 }
 
 func onResource(run func(*call, *guest) error) func(*call) (*task, error) {
 	return func(c *call) (*task, error) {
-		g, err := c.resource(c.operands[0])
-		if err := cmp.Or(c.needQuorum(), err); err != nil {
+		g, err := c.resource(c.here, c.operands[0])
+		if err := cmp.Or(c.needQuorum(c.here), err); err != nil {
 			return nil, err
 		}
 		return nil, run(c, g)
@@ -155,9 +148,8 @@ func onResource(run func(*call, *guest) error) func(*call) (*task, error) {
 }
 
 func (c *call) haStatus() (*task, error) {
-	c.printf("quorum %s\n", pick(c.quorate(), "OK", "No quorum on node '"+c.here.name+"'!"))
-	for _, g := range c.resources() {
-		c.printf("service %s (%s, %s)\n", g.sid(), g.node.name, g.haState)
+	for _, row := range c.haStatusRows() {
+		c.printf("%s %s\n", row["type"], row["status"])
 	}
 	return nil, nil
 }
@@ -175,10 +167,20 @@ func (c *call) haSet(g *guest) error {
 	return nil
 }
 
-func (c *call) haMove(g *guest) error {
+func (c *call) haManagerMigrate(g *guest) error {
 	target, err := c.node(c.operands[1])
-	if err == nil {
-		c.haMigrate(g, target)
+	if err != nil {
+		return err
 	}
-	return err
+	return c.haMigrate(g, target)
+}
+
+func (c *call) haMaintenance() (*task, error) {
+	if verb := c.operands[0]; verb != "enable" && verb != "disable" {
+		return nil, unmodelled("ERROR: unknown command 'ha-manager crm-command node-maintenance %s'", verb)
+	}
+	if err := c.needQuorum(c.here); err != nil {
+		return nil, err
+	}
+	return nil, c.setMaintenance(c.operands[1], c.operands[0] == "enable")
 }
