@@ -45,6 +45,8 @@ type Cluster struct {
 	commands []command            // those that kubelets are about to run
 	exits    map[string]int       // the status of the command of each pod, by its id, until its kubelet has seen it
 	wishes   map[string][]string  // the nodes for the first pods of a workload, or replicas of a volume
+
+	driverClients map[string]nfsClient // what each pod of csi-driver-nfs, by its id, started with
 }
 
 // New returns a cluster with the standard namespaces and no nodes.
@@ -52,6 +54,7 @@ func New(clock *kernel.Clock, hooks Hooks) *Cluster {
 	c := &Cluster{
 		clock: clock, hooks: hooks, machines: map[string]*kernel.Machine{}, started: map[string]string{},
 		polled: map[string]time.Time{}, rebuilds: map[string]time.Time{}, wishes: map[string][]string{}, exits: map[string]int{},
+		driverClients: map[string]nfsClient{},
 	}
 	c.store = store{Objects: map[Resource]map[string]Object{}, Issued: map[string]int{}, now: clock.Now}
 	for _, name := range []string{"default", "kube-node-lease", "kube-public", "kube-system"} {

@@ -50,21 +50,23 @@ func (c *Cluster) longhornProblems() (problems []string) {
 	}
 	for _, v := range c.list(LonghornVolumes, "") {
 		have := len(only(c.replicas(v.Name()), func(r Object) bool { return healthy(r) && c.readable(r) }))
-		if wanted := v.Int("spec", "numberOfReplicas"); have < wanted {
+		if slices.ContainsFunc(c.shards(v.Name()), shardFailed) {
+			problems = append(problems, fmt.Sprintf("the volume of claim %s has a failed shard", claimOf(v)))
+		} else if wanted := v.Int("spec", "numberOfReplicas"); have < wanted && !sharded(v) {
 			problems = append(problems, fmt.Sprintf("the volume of claim %s has %d of %d replicas", claimOf(v), have, wanted))
 		}
 	}
 	return problems
 }
 
-// LostVolumes returns the claims, as NAMESPACE/NAME, whose Longhorn volume has no replica
+// LostVolumes returns the claims, as NAMESPACE/NAME, whose replicated volume has no replica
 // with its data. It asks the disks, be they off or unmounted, and not the records. Data that
 // has lost its replica's record does not count, as Longhorn will not use it.
 func (c *Cluster) LostVolumes() (claims []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, v := range c.list(LonghornVolumes, "") {
-		if v.Text("status", "state") != "creating" && !slices.ContainsFunc(c.replicas(v.Name()), c.hasData) {
+		if v.Text("status", "state") != "creating" && !sharded(v) && !slices.ContainsFunc(c.replicas(v.Name()), c.hasData) {
 			claims = append(claims, claimOf(v))
 		}
 	}

@@ -42,6 +42,9 @@ func (c *Cluster) start(pod Object, m *kernel.Machine) wait {
 	if failure := c.pull(pod); failure != (wait{}) {
 		return failure
 	}
+	if isNFSDriver(pod) && c.started[pod.uid()] != bootID(m) {
+		c.driverClients[pod.uid()] = driverClient(pod, m)
+	}
 	c.started[pod.uid()] = bootID(m)
 	// The manager checks its host when it starts, and exits if iscsiadm is missing.
 	if isManager(pod) && !hasPackage(m, iscsiPackages...) {
@@ -91,8 +94,12 @@ func (c *Cluster) mount(pod, volume Object, m *kernel.Machine) (reason, message 
 	}
 	switch {
 	case source.Part("nfs") != nil && c.started[pod.uid()] != bootID(m):
-		if failure := c.Share.mount(m, source, "/var/lib/kubelet/pods/"+pod.uid()+"/volumes/kubernetes.io~nfs/"+name); failure != "" {
+		if failure := c.Share.mount(hostClient(m), source, "/var/lib/kubelet/pods/"+pod.uid()+"/volumes/kubernetes.io~nfs/"+name); failure != "" {
 			return "FailedMount", fmt.Sprintf("MountVolume.SetUp failed for volume %q : %s", name, failure)
+		}
+	case source.Text("csi", "driver") == nfsDriver && c.started[pod.uid()] != bootID(m):
+		if failure := c.mountByDriver(pod, m, source, name); failure != "" {
+			return "FailedMount", failure
 		}
 	case source.Text("csi", "driver") == longhornDriver:
 		v := c.get(LonghornVolumes, longhornNamespace, source.Text("csi", "volumeHandle"))

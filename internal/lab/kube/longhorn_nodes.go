@@ -17,7 +17,13 @@ const (
 	LonghornDisk = "default-disk"
 )
 
+// DefaultDiskLabel, with the value "true", asks for a default disk on a Node. See [Longhorn.LabeledNodes].
+const DefaultDiskLabel = "node.longhorn.io/create-default-disk"
+
 const (
+	labeledNodes = "create-default-disk-labeled-nodes"
+	v2Engine     = "v2-data-engine"
+
 	longhornNamespace = "longhorn-system"
 	longhornVersion   = "longhorn.io/v1beta2"
 	longhornDriver    = "driver.longhorn.io"
@@ -29,6 +35,10 @@ const (
 
 func (s *store) hasLonghorn() bool {
 	return s.get(DaemonSets, longhornNamespace, longhornManager) != nil
+}
+
+func (s *store) longhornSetting(name string) bool {
+	return s.get(LonghornSettings, longhornNamespace, name).Text("value") == "true"
 }
 
 func isManager(pod Object) bool {
@@ -58,12 +68,12 @@ func (c *Cluster) manager(node string) *kernel.Machine {
 func (c *Cluster) runLonghornNodes() {
 	for _, node := range c.list(Nodes, "") {
 		if name := node.Name(); c.get(LonghornNodes, longhornNamespace, name) == nil && c.manager(name) != nil {
+			disks := Object{LonghornDisk: newDisk(LonghornPath, "filesystem")}
+			if c.longhornSetting(v2Engine) {
+				disks[blockDisk] = newDisk("/dev/nvme0n1", "block")
+			}
 			c.save(LonghornNodes, newObject(longhornVersion, "Node", longhornNamespace, name, Object{"spec": Object{
-				"name": name, "allowScheduling": true, "evictionRequested": false, "tags": []any{},
-				"disks": Object{LonghornDisk: Object{
-					"path": LonghornPath, "diskType": "filesystem", "allowScheduling": true,
-					"evictionRequested": false, "storageReserved": diskSize * 3 / 10, "tags": []any{},
-				}},
+				"name": name, "allowScheduling": true, "evictionRequested": false, "tags": []any{}, "disks": disks,
 			}}))
 		}
 	}
@@ -75,8 +85,24 @@ func (c *Cluster) runLonghornNodes() {
 			c.judgeNode(record)
 			if m := c.manager(record.Name()); m != nil {
 				c.syncDisks(record, m)
+				c.addDefaultDisk(record)
 			}
 		})
+	}
+}
+
+func newDisk(dir, diskType string) Object {
+	return Object{
+		"path": dir, "diskType": diskType, "allowScheduling": true,
+		"evictionRequested": false, "storageReserved": diskSize * 3 / 10, "tags": []any{},
+	}
+}
+
+// addDefaultDisk gives a labelled node that has no disk a new one, which is named after its filesystem.
+func (c *Cluster) addDefaultDisk(record Object) {
+	labelled := c.get(Nodes, "", record.Name()).Text("metadata", "labels", DefaultDiskLabel) == "true"
+	if labelled && c.longhornSetting(labeledNodes) && len(record.Part("spec", "disks")) == 0 {
+		record.Set(newDisk(LonghornPath, "filesystem"), "spec", "disks", "default-disk-"+uuid(record.Name(), "fsid")[24:])
 	}
 }
 
@@ -155,8 +181,11 @@ func (c *Cluster) pollDisk(m *kernel.Machine, node, dir string, status Object) {
 		m.FS.Put(diskConfig(dir), encode(Object{"diskName": name, "diskUUID": id, "diskDriver": "", "state": "ready"}), 0o644)
 		m.FS.PutDir(path.Join(dir, "replicas"))
 	}
-	id, title := diskID(m, dir), fmt.Sprintf("Disk %s(%s) on node %s is", name, dir, node)
-	status["diskUUID"], status["diskPath"], status["diskType"] = cmp.Or(status.Text("diskUUID"), id), dir, "filesystem"
+	id, diskType, title := diskID(m, dir), "filesystem", fmt.Sprintf("Disk %s(%s) on node %s is", name, dir, node)
+	if name == blockDisk { // it is never wiped
+		id, diskType = uuid(node, dir), "block"
+	}
+	status["diskUUID"], status["diskPath"], status["diskType"] = cmp.Or(status.Text("diskUUID"), id), dir, diskType
 	size := 0
 	switch id {
 	case "":
@@ -177,6 +206,7 @@ func (c *Cluster) pollDisk(m *kernel.Machine, node, dir string, status Object) {
 
 // runInstanceManagers keeps a pod on each node, and a budget for it. The budget goes
 // only from a cordoned node that has no attached volume and no volume's last replica.
+// A replica on another cordoned node does not count, and shards are not looked at.
 func (c *Cluster) runInstanceManagers() {
 	for _, record := range c.list(LonghornNodes, "") {
 		node := record.Name()
@@ -187,6 +217,9 @@ func (c *Cluster) runInstanceManagers() {
 			pod := newObject("v1", "Pod", longhornNamespace, name, Object{"spec": podSpec("instance-manager"), "status": Object{"phase": "Pending"}})
 			pod.Set(node, "spec", "nodeName")
 			pod.Set(labels, "metadata", "labels")
+			if c.longhornSetting(v2Engine) {
+				pod.Set([]Object{{"name": "hugepage", "emptyDir": Object{"medium": "HugePages"}}}, "spec", "volumes")
+			}
 			c.save(Pods, ownedBy(owner, pod))
 		}
 		budget := c.get(Budgets, longhornNamespace, name)
@@ -201,6 +234,8 @@ func (c *Cluster) runInstanceManagers() {
 func (c *Cluster) needed(node string) bool {
 	return slices.ContainsFunc(c.list(LonghornVolumes, ""), func(v Object) bool {
 		copies := only(c.replicas(v.Name()), healthy)
-		return v.Text("spec", "nodeID") == node || len(copies) == 1 && copies[0].Text("spec", "nodeID") == node
+		here := func(r Object) bool { return r.Text("spec", "nodeID") == node }
+		spare := func(r Object) bool { return !c.get(Nodes, "", r.Text("spec", "nodeID")).Bool("spec", "unschedulable") }
+		return here(v) || slices.ContainsFunc(copies, here) && !slices.ContainsFunc(copies, spare)
 	})
 }

@@ -22,7 +22,7 @@ const (
 func (c *Cluster) addLonghornVolume(name string, class, claim Object) {
 	count, _ := strconv.Atoi(class.Text("parameters", "numberOfReplicas")) // the default serves for what is no number
 	c.save(LonghornVolumes, newObject(longhornVersion, "Volume", longhornNamespace, name, Object{
-		"spec": Object{"numberOfReplicas": cmp.Or(count, 3), "size": strconv.Itoa(volumeSize), "accessMode": "rwo", "nodeID": ""},
+		"spec": Object{"numberOfReplicas": cmp.Or(count, 3), "size": strconv.Itoa(volumeSize), "accessMode": "rwo", "nodeID": "", "dataLayout": dataLayout(class)},
 		"status": Object{
 			"state": "creating", "robustness": "unknown",
 			"kubernetesStatus": Object{"namespace": claim.Namespace(), "pvcName": claim.Name(), "pvName": name},
@@ -84,7 +84,10 @@ func (c *Cluster) eraseReplica(replica Object) {
 
 func (c *Cluster) runLonghornVolumes() {
 	for _, v := range c.list(LonghornVolumes, "") {
-		if v.Text("status", "state") == "creating" && !c.populate(v) {
+		if sharded(v) {
+			c.runShardedVolume(v)
+			continue
+		} else if v.Text("status", "state") == "creating" && !c.populate(v) {
 			continue
 		}
 		node := c.holder(v)
@@ -99,15 +102,19 @@ func (c *Cluster) runLonghornVolumes() {
 		case node != "":
 			state = "attaching"
 		}
-		current := map[string]string{"attached": node}[state]
-		c.update(LonghornVolumes, v, func(v Object) {
-			v.Set(node, "spec", "nodeID")
-			v.Set(current, "status", "currentNodeID")
-			v.Set(state, "status", "state")
-			v.Set(robustness, "status", "robustness")
-		})
-		c.describeEngine(v, current)
+		c.setVolumeState(v, node, state, robustness)
 	}
+}
+
+func (c *Cluster) setVolumeState(v Object, node, state, robustness string) {
+	current := map[string]string{"attached": node}[state]
+	c.update(LonghornVolumes, v, func(v Object) {
+		v.Set(node, "spec", "nodeID")
+		v.Set(current, "status", "currentNodeID")
+		v.Set(state, "status", "state")
+		v.Set(robustness, "status", "robustness")
+	})
+	c.describeEngine(v, current)
 }
 
 // populate gives a new volume its first replicas, which have nothing to copy.
@@ -249,7 +256,7 @@ func (c *Cluster) addReplica(v Object, wish string) Object {
 				"nodeID": node, "diskID": id, "diskPath": disk["path"], "dataDirectoryName": v.Name() + "-" + suffix,
 				"healthyAt": "", "failedAt": "", "lastHealthyAt": "", "lastFailedAt": "",
 			}})
-			if m := c.home(replica); m != nil && disk.Bool("allowScheduling") {
+			if m := c.home(replica); m != nil && disk.Bool("allowScheduling") && name != blockDisk {
 				replica.Set(Object{"longhornvolume": v.Name(), "longhornnode": node, "longhorndiskuuid": id}, "metadata", "labels")
 				replica.Set(m.Address, "status", "ip")
 				candidates = append(candidates, replica)

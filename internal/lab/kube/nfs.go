@@ -25,24 +25,36 @@ type NFS struct {
 	MountOptions []string
 	// OnNodes has Needs in the nfsmount.conf of each node, which a rebuild then loses.
 	OnNodes bool
+	// CSI, if set, also gives csi-driver-nfs, and its StorageClass "nfs-csi" on the same server.
+	CSI *NFSDriver
 }
 
-// mount returns what the kubelet says if a machine cannot mount a volume, given as a
+// nfsClient is mount.nfs, on a host or in a container.
+type nfsClient struct {
+	installed bool
+	defaults  []string // from its nfsmount.conf, for NFSServer
+}
+
+func hostClient(m *kernel.Machine) nfsClient {
+	return nfsClient{installed: hasPackage(m, nfsPackages...), defaults: configuredOptions(m, NFSServer)}
+}
+
+// mount returns what the kubelet says if a client cannot mount a volume, given as a
 // PersistentVolume's spec or a pod's own volume.
-func (n NFS) mount(m *kernel.Machine, volume Object, target string) (failure string) {
+func (n NFS) mount(client nfsClient, volume Object, target string) (failure string) {
 	server, options := volume.Text("nfs", "server"), volume.Texts("mountOptions")
 	source, arguments := server+":"+volume.Text("nfs", "path"), "-t nfs"
 	if len(options) > 0 {
 		arguments += " -o " + strings.Join(options, ",")
 	}
 	inForce := map[string]string{}
-	for _, option := range append(configuredOptions(m, server), strings.Split(strings.Join(options, ","), ",")...) {
+	for _, option := range slices.Concat(client.defaults, strings.Split(strings.Join(options, ","), ",")) {
 		key, value := splitOption(option)
 		inForce[key] = value
 	}
 	var output string
 	switch key, value := splitOption(n.Needs); {
-	case !hasPackage(m, nfsPackages...):
+	case !client.installed:
 		output = "mount: " + target + ": bad option; for several filesystems (e.g. nfs, cifs) you might need a /sbin/mount.<type> helper program."
 	case n.Needs == "" || server != NFSServer || inForce[key] == value:
 		return ""

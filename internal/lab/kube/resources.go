@@ -33,6 +33,8 @@ const (
 	LonghornVolumes  Resource = "volumes.longhorn.io"
 	LonghornReplicas Resource = "replicas.longhorn.io"
 	LonghornEngines  Resource = "engines.longhorn.io"
+	LonghornShards   Resource = "shards.longhorn.io"
+	LonghornSettings Resource = "settings.longhorn.io"
 )
 
 // resourceType is what discovery says of a resource.

@@ -29,6 +29,11 @@ type Longhorn struct {
 	// DataDisks names the nodes on which LonghornPath is /dev/sdb1, mounted from fstab.
 	// They have mount and umount for it. A rebuilt node has no such disk.
 	DataDisks []string
+	// LabeledNodes turns on create-default-disk-labeled-nodes: a node with [DefaultDiskLabel] gets a
+	// disk whenever it has none. The nodes that Longhorn finds first have their disk either way.
+	LabeledNodes bool
+	// V2 turns on the V2 data engine: each node has a block disk too, and there is a class for [ShardedClaim].
+	V2 bool
 }
 
 // Workload is some pods with the label app=NAME.
@@ -96,6 +101,8 @@ const (
 	InlineNFS     Volume = "inline" // an nfs volume in the pod, which takes no mount options
 	NFSClaim      Volume = "nfs"
 	LonghornClaim Volume = "longhorn"
+	ShardedClaim  Volume = "longhorn-sharded"
+	CSINFSClaim   Volume = "nfs-csi" // mounted by csi-driver-nfs
 )
 
 // Deploy puts on the cluster what spec describes, and lets the controllers settle, which
@@ -111,6 +118,9 @@ func (c *Cluster) Deploy(spec Spec) error {
 		class := newClass(NFSClaim, nfsProvisioner, Object{"archiveOnDelete": "true"})
 		class.Set(spec.NFS.MountOptions, "mountOptions")
 		c.save(StorageClasses, class)
+		if spec.NFS.CSI != nil {
+			c.addNFSDriver(*spec.NFS)
+		}
 	}
 	if spec.Longhorn != nil {
 		c.addLonghorn(*spec.Longhorn)
@@ -180,8 +190,14 @@ func newClass(name Volume, provisioner string, parameters Object) Object {
 }
 
 func (c *Cluster) addLonghorn(l Longhorn) {
-	for r, kind := range map[Resource]string{LonghornNodes: "Node", LonghornVolumes: "Volume", LonghornReplicas: "Replica", LonghornEngines: "Engine"} {
+	for r, kind := range map[Resource]string{LonghornNodes: "Node", LonghornVolumes: "Volume", LonghornReplicas: "Replica", LonghornEngines: "Engine", LonghornSettings: "Setting"} {
 		c.save(Definitions, Definition(r, "v1beta2", kind, true))
+	}
+	for name, on := range map[string]bool{labeledNodes: l.LabeledNodes, v2Engine: l.V2} {
+		c.save(LonghornSettings, newObject(longhornVersion, "Setting", longhornNamespace, name, Object{"value": strconv.FormatBool(on)}))
+	}
+	if l.V2 {
+		c.addShardedClass()
 	}
 	c.save(StorageClasses, newClass(LonghornClaim, longhornDriver, Object{"numberOfReplicas": strconv.Itoa(cmp.Or(l.Replicas, 3))}))
 	c.addWorkload(Workload{Name: longhornManager, Namespace: longhornNamespace, Kind: DaemonSet})
@@ -233,7 +249,7 @@ func (c *Cluster) addStorage(namespace string, w Workload) Object {
 		return Object{"name": "data", "emptyDir": Object{}}
 	case InlineNFS:
 		return Object{"name": "data", "nfs": Object{"server": NFSServer, "path": nfsExport}}
-	case NFSClaim:
+	case NFSClaim, CSINFSClaim:
 		mode = "ReadWriteMany"
 	}
 	c.save(Claims, newObject("v1", "PersistentVolumeClaim", namespace, w.Name, Object{"spec": Object{

@@ -89,6 +89,8 @@ func (c *Cluster) provision(claim Object) Object {
 		return nil
 	case provisioner == nfsProvisioner:
 		pv.Set(Object{"server": NFSServer, "path": nfsExport + "/" + claim.Namespace() + "-" + claim.Name()}, "spec", "nfs")
+	case provisioner == nfsDriver:
+		pv.Set(Object{"driver": nfsDriver, "volumeHandle": name, "volumeAttributes": class.Part("parameters").clone()}, "spec", "csi")
 	case provisioner == longhornDriver && c.hasLonghorn():
 		pv.Set(Object{"driver": longhornDriver, "volumeHandle": name, "fsType": "ext4"}, "spec", "csi")
 		c.addLonghornVolume(name, class, claim)
