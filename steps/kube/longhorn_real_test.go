@@ -40,14 +40,17 @@ func (c realCluster) longhorn(t *testing.T) {
 	c.Run(repair).Failed().Untouched().Reads("volume v has no healthy replica outside n1")
 
 	c.create(t, replica("n2", "other"))
-	statuses := map[journal.Text]string{"remove the disks": `null`, "add the disks back": `{"diskUUID": "new", ` + isReady + `}`}
+	statuses := map[journal.Text]string{
+		"remove the disks":   `{"d": null, "d-belay": {"diskUUID": "new"}}`,
+		"add the disks back": `{"d-belay": null, "d": {"diskUUID": "new", ` + isReady + `}}`,
+	}
 	c.Observe = func(e journal.Event) {
 		if call, is := e.Body.(*journal.Call); is && statuses[call.Name] != "" {
-			c.Sh(t, `kubectl patch nodes.longhorn.io n1 --type=merge -p '{"status": {"diskStatus": {"d": `+statuses[call.Name]+`}}}'`)
+			c.Sh(t, `kubectl patch nodes.longhorn.io n1 --type=merge -p '{"status": {"diskStatus": `+statuses[call.Name]+`}}'`)
 		}
 	}
 	c.Run(repair).Done().Steps("it node changed")
-	equal(t, "the disk and the annotations", c.field(t, "nodes.longhorn.io n1", "{.spec.disks.d}{.metadata.annotations}"), settings)
+	equal(t, "the disk and the annotations", c.field(t, "nodes.longhorn.io n1", "{.spec.disks}{.metadata.annotations}"), `{"d":`+settings+`}`)
 	equal(t, "the replicas", c.field(t, "replicas.longhorn.io", "{.items[*].metadata.name}"), "v-n2")
 	c.Run(healthy).Done().Reads("volume v is detached, with 1 of 2 replicas healthy")
 }

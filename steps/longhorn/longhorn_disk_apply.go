@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/longhorn"
 )
 
 // Apply follows the order that Longhorn's webhook allows: a disk is disabled before it is
@@ -21,11 +22,15 @@ func (d disk) Apply(ctx context.Context, w step.Writer, plan diskPlan) (diskOutp
 			return outputs, err
 		}
 	}
-	if err := r.patch(ctx, "add the disks back", plan.Saved, map[string]*string{savedMark: nil}); err != nil {
+	restored := maps.Clone(plan.Saved)
+	for name := range plan.Saved {
+		restored[placeholder(name)] = json.RawMessage(`null`)
+	}
+	if err := r.patch(ctx, "add the disks back", restored, map[string]*string{savedMark: nil}); err != nil {
 		return outputs, err
 	}
-	return outputs, r.await(ctx, "found the disks ready", func(n *node) bool {
-		return !slices.ContainsFunc(outputs.Replaced, func(name string) bool { return !n.Status.DiskStatus[name].ready().True() })
+	return outputs, r.await(ctx, "found the disks ready", func(n *longhorn.Node) bool {
+		return !slices.ContainsFunc(outputs.Replaced, func(name string) bool { return !n.Status.DiskStatus[name].Ready().True() })
 	})
 }
 
@@ -47,12 +52,15 @@ func (r replacement) remove(ctx context.Context) error {
 	disabled, removed := map[string]json.RawMessage{}, map[string]json.RawMessage{}
 	for _, stale := range r.Stale {
 		disabled[stale.Name], removed[stale.Name] = json.RawMessage(`{"allowScheduling":false}`), json.RawMessage(`null`)
+		if removed[placeholder(stale.Name)], err = unschedulable(r.Saved[stale.Name]); err != nil {
+			return err
+		}
 	}
 	if err := r.patch(ctx, "disable the disks", disabled, map[string]*string{savedMark: new(string(saved))}); err != nil {
 		return err
 	}
 	for _, name := range r.Replicas {
-		ref := kubectl.Ref{Resource: replicas, Namespace: r.Node.Namespace, Name: name}
+		ref := kubectl.Ref{Resource: longhorn.Replicas, Namespace: r.Node.Namespace, Name: name}
 		if err := r.api.Delete(ctx, r.w, "delete replica "+name, ref); err != nil {
 			return err
 		}
@@ -63,11 +71,11 @@ func (r replacement) remove(ctx context.Context) error {
 // proveAgain stops a run that is resumed after the old disk has come back, or the last other
 // replica has gone. Once the replicas are deleted there is nothing left to protect.
 func (r replacement) proveAgain(ctx context.Context) error {
-	s, err := readStorage(ctx, r.api)
-	if err != nil || !slices.ContainsFunc(s.replicas, func(rep replica) bool { return slices.Contains(r.Replicas, rep.Name) }) {
+	s, err := longhorn.Read(ctx, r.api)
+	if err != nil || !slices.ContainsFunc(s.Replicas, func(rep longhorn.Replica) bool { return slices.Contains(r.Replicas, rep.Name) }) {
 		return err
 	}
-	if problems := s.endangered(r.diskPlan.Rebuilt); len(problems) > 0 {
+	if problems := endangered(s, r.diskPlan.Rebuilt); len(problems) > 0 {
 		return &problems[0]
 	}
 	for _, stale := range r.Stale {
@@ -86,8 +94,8 @@ func (r replacement) proveAgain(ctx context.Context) error {
 // patch waits for the status to list the disks of the spec. That comes true after any of the
 // writes, so a resumed run passes the waits that it has been through.
 func (r replacement) patch(ctx context.Context, name string, disks map[string]json.RawMessage, annotations map[string]*string) error {
-	err := r.await(ctx, "caught up with the list of disks", func(n *node) bool {
-		return maps.EqualFunc(n.Spec.Disks, n.Status.DiskStatus, func(json.RawMessage, diskStatus) bool { return true })
+	err := r.await(ctx, "caught up with the list of disks", func(n *longhorn.Node) bool {
+		return maps.EqualFunc(n.Spec.Disks, n.Status.DiskStatus, func(json.RawMessage, longhorn.DiskStatus) bool { return true })
 	})
 	if err != nil {
 		return err
@@ -104,9 +112,9 @@ func (r replacement) patch(ctx context.Context, name string, disks map[string]js
 	return r.api.Patch(ctx, r.w, name, r.Node, patch)
 }
 
-func (r replacement) await(ctx context.Context, what string, holds func(*node) bool) error {
+func (r replacement) await(ctx context.Context, what string, holds func(*longhorn.Node) bool) error {
 	done, err := r.w.Poll(ctx, kubectl.Every, r.Within, func() (bool, error) {
-		n, err := kubectl.Get[node](ctx, r.api, r.Node)
+		n, err := kubectl.Get[longhorn.Node](ctx, r.api, r.Node)
 		return n != nil && holds(n), err
 	})
 	if err != nil || done {

@@ -12,13 +12,14 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/kubectl"
+	"github.com/belay-run/belay/steps/internal/longhorn"
 )
 
 func healthyKind() step.Kind {
 	return step.Check(step.Spec{
 		Name:    "longhorn_healthy",
 		Summary: "Check that Longhorn's volumes have all their replicas",
-		Details: `An attached volume must be healthy, and one that is being rebuilt shows its progress. Longhorn neither judges nor rebuilds a detached volume, so belay counts its replicas on disks that are ready: none is a fault, and too few a warning. A disk that is not ready, on a node that is, is a fault too.
+		Details: `An attached volume must be healthy, and one that is being rebuilt shows its progress. Longhorn neither judges nor rebuilds a detached volume, so belay counts its replicas on disks that are ready: none is a fault, and too few a warning. A sharded volume must have all its shards, attached or not. A disk that is not ready, on a node that is, is a fault too.
 
 Longhorn may wait ten minutes before it begins a rebuild. A look has ten minutes by default, so give the step a timeout beside a longer within. With no Longhorn the check holds. The subject may be an agent: a server of its cluster is asked.`,
 		Example: `step "longhorn_healthy" "rebuilt" {
@@ -62,22 +63,22 @@ func (healthy) look(ctx context.Context, r step.Reader) (healthyFinding, error) 
 	if err != nil {
 		return found, err
 	}
-	s, err := readStorage(ctx, api)
-	if errors.Is(err, kubectl.ErrNoResource) && s.nodes == nil {
+	s, err := longhorn.Read(ctx, api)
+	if errors.Is(err, kubectl.ErrNoResource) && s.Nodes == nil {
 		found.Summary = notInstalled
 		return found, nil
 	} else if err != nil {
 		return found, err
 	}
 	var rebuilds map[string]int
-	if slices.ContainsFunc(s.volumes, func(v volume) bool { return v.Status.Robustness == "degraded" }) {
+	if slices.ContainsFunc(s.Volumes, func(v longhorn.Volume) bool { return v.Status.Robustness == "degraded" }) {
 		if rebuilds, err = readRebuilds(ctx, api); err != nil {
 			return found, err
 		}
 	}
 
-	for _, v := range s.volumes {
-		if fault := s.judge(&found.Report, v); fault != "" {
+	for _, v := range s.Volumes {
+		if fault := judge(&found.Report, s, v); fault != "" {
 			if percent, rebuilding := rebuilds[v.Name]; rebuilding {
 				fault += fmt.Sprintf("; a rebuild is at %d%%", percent)
 				r.Progress("rebuild "+v.String(), float64(percent)/100)
@@ -86,19 +87,19 @@ func (healthy) look(ctx context.Context, r step.Reader) (healthyFinding, error) 
 			found.Outputs.Unhealthy = append(found.Outputs.Unhealthy, v.Name)
 		}
 	}
-	for _, n := range s.nodes {
+	for _, n := range s.Nodes {
 		if judgeDisks(&found.Report, n) {
 			found.Outputs.Wiped = append(found.Outputs.Wiped, n.Name)
 		}
 	}
-	found.Outputs.Installed, found.Outputs.Volumes = true, len(s.volumes)
-	found.Summary = fmt.Sprintf("%d of %d volumes are healthy", len(s.volumes)-len(found.Outputs.Unhealthy), len(s.volumes))
+	found.Outputs.Installed, found.Outputs.Volumes = true, len(s.Volumes)
+	found.Summary = fmt.Sprintf("%d of %d volumes are healthy", len(s.Volumes)-len(found.Outputs.Unhealthy), len(s.Volumes))
 	return found, nil
 }
 
 // readRebuilds returns how far the slowest rebuild of each volume has come, in percent.
 func readRebuilds(ctx context.Context, api kubectl.Client) (map[string]int, error) {
-	all, err := kubectl.List[engine](ctx, api, engines, kubectl.Filter{})
+	all, err := kubectl.List[engine](ctx, api, longhorn.Engines, kubectl.Filter{})
 	rebuilds := map[string]int{}
 	for _, e := range all {
 		for _, rebuild := range e.Status.RebuildStatus {
@@ -111,11 +112,16 @@ func readRebuilds(ctx context.Context, api kubectl.Client) (map[string]int, erro
 }
 
 // judge returns what is wrong with a volume, or "".
-func (s storage) judge(report *step.Report, v volume) (fault string) {
-	copies := s.copies(v, nil)
+func judge(report *step.Report, s longhorn.Storage, v longhorn.Volume) (fault string) {
+	if v.Sharded() {
+		return judgeShards(s, v)
+	} else if !v.Replicated() {
+		return unknownLayout(v)
+	}
+	copies := s.Healthy(v, nil)
 	count := fmt.Sprintf("%d of %d replicas healthy", copies, v.Spec.NumberOfReplicas)
 	switch {
-	case v.Status.Robustness == "healthy" && copies >= v.Spec.NumberOfReplicas, s.blank(v):
+	case v.Status.Robustness == "healthy" && copies >= v.Spec.NumberOfReplicas, s.Blank(v):
 	case v.Status.Robustness == "healthy":
 		return "is called healthy, but has only " + count
 	case v.Status.State != "detached" || v.Status.Robustness == "faulted":
@@ -128,14 +134,27 @@ func (s storage) judge(report *step.Report, v volume) (fault string) {
 	return ""
 }
 
+// judgeShards wants every shard, of a detached volume too: Longhorn keeps a volume's last replica from a
+// drain, and does nothing of the kind for shards.
+func judgeShards(s longhorn.Storage, v longhorn.Volume) (fault string) {
+	have, all := s.Healthy(v, nil), v.Spec.DataLayout.DataChunks+v.Spec.DataLayout.ParityChunks
+	count := fmt.Sprintf("%d of %d shards healthy", have, all)
+	if v.Status.Robustness != "healthy" {
+		return fmt.Sprintf("is %s, with %s", cmp.Or(v.Status.Robustness, "unknown"), count)
+	} else if have < all {
+		return "is called healthy, but has only " + count
+	}
+	return ""
+}
+
 // judgeDisks reports whether a disk of the node looks wiped.
-func judgeDisks(report *step.Report, n node) (wiped bool) {
-	if !n.ready().True() {
-		report.Warn("Longhorn's node %s is not ready: %s", n.Name, why(n.ready()))
+func judgeDisks(report *step.Report, n longhorn.Node) (wiped bool) {
+	if !n.Ready().True() {
+		report.Warn("Longhorn's node %s is not ready: %s", n.Name, why(n.Ready()))
 		return false
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.Status.DiskStatus)) {
-		ready, fix := n.Status.DiskStatus[name].ready(), ""
+		ready, fix := n.Status.DiskStatus[name].Ready(), ""
 		if ready.Reason == filesystemChanged {
 			wiped, fix = true, "If the disk is not mounted, mount it. If it was wiped, longhorn_disk replaces its record."
 		}

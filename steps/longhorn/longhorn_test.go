@@ -2,6 +2,8 @@ package longhorn_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -219,7 +221,7 @@ func TestANewRunGivesBackADiskThatAFailedOneRemoved(t *testing.T) {
 	w := wiped(t)
 	before := w.disks()
 	w.Run(repair(`within = "0s"`)).Failed("Longhorn has not caught up")
-	if len(w.disks()) > 0 {
+	if w.disks().Part(kube.LonghornDisk) != nil {
 		t.Fatalf("the run did not get as far as removing the disk: %v", w.disks())
 	}
 	w.Run(repair()).Done().Steps("it w1 changed")
@@ -234,11 +236,95 @@ func TestAnInterruptedReplacement(t *testing.T) {
 	labsite.Interrupt(t, labsite.Trial{
 		Sample: 8,
 		World: func(t *testing.T) (*belaytest.Site, *lab.Cluster) {
-			w := wiped(t)
+			w := labelled(t)
 			return w.Site, w.lab
 		},
 		Start: func(s *belaytest.Site) *belaytest.Outcome {
 			return s.Run(repair() + `step "longhorn_healthy" "whole" { within = "5m" }`)
 		},
 	})
+}
+
+// labelled is [wiped] where Longhorn gives w1 a disk whenever it has none.
+func labelled(t *testing.T) world {
+	w := startWith(t, kube.Spec{
+		Longhorn:  &kube.Longhorn{LabeledNodes: true},
+		Workloads: []kube.Workload{{Name: "db", On: []string{"s1"}, Volume: kube.LonghornClaim}},
+	})
+	w.kube.Update(kube.Nodes, "", "w1", func(n kube.Object) { n.Set("true", "metadata", "labels", kube.DefaultDiskLabel) })
+	w.kube.Update(kube.LonghornNodes, namespace, "w1", func(n kube.Object) { n.Set([]string{"ssd"}, "spec", "disks", kube.LonghornDisk, "tags") })
+	w.wipe("w1")
+	w.pass(40 * time.Second)
+	return w
+}
+
+func TestLonghornGetsNoChanceToAddItsDefaultDisk(t *testing.T) {
+	t.Parallel()
+	w := labelled(t)
+	before := w.disks()
+	w.Run(repair()).Done().Steps("it w1 changed")
+	if diff := cmp.Diff(before, w.disks()); diff != "" {
+		t.Errorf("the disks differ:\n%s", diff)
+	}
+	w.requireWhole()
+}
+
+func TestADiskThatWasAddedMeanwhileGetsTheSavedSettings(t *testing.T) {
+	t.Parallel()
+	w := labelled(t)
+	before := w.disks().Part(kube.LonghornDisk)
+	w.Run(repair(`within = "0s"`)).Failed("Longhorn has not caught up")
+	w.kube.Update(kube.LonghornNodes, namespace, "w1", func(n kube.Object) { n.Set(kube.Object{}, "spec", "disks") })
+	w.pass(40 * time.Second)
+	added := slices.Collect(maps.Keys(w.disks()))[0]
+
+	w.Run(repair()).Done().Steps("it w1 changed")
+	if disks := w.disks(); len(disks) != 1 || !cmp.Equal(before, disks.Part(added)) {
+		t.Errorf("the disks are %v, want only %s with %v", disks, added, before)
+	}
+	w.requireWhole()
+}
+
+// withShards has a volume of two data shards and one parity shard, one on each node.
+func withShards(t *testing.T) world {
+	return startWith(t, kube.Spec{
+		Longhorn:  &kube.Longhorn{V2: true},
+		Workloads: []kube.Workload{{Name: "db", On: []string{"s1"}, Volume: kube.ShardedClaim}},
+	})
+}
+
+func TestAShardedVolumeIsJudgedByItsShards(t *testing.T) {
+	t.Parallel()
+	w := withShards(t)
+	untouched(t, w.Run(healthy).Done(), "1 of 1 volumes are healthy")
+	w.lab.Host("w2").PowerOff()
+	w.pass(2 * time.Minute)
+	untouched(t, w.Run(healthy).Failed(), "(default/db) is degraded, with 2 of 3 shards healthy")
+	w.detach() // no disruption budget keeps a drain from the shards that are left
+	untouched(t, w.Run(healthy).Failed(), "(default/db) is degraded, with 2 of 3 shards healthy")
+}
+
+func TestAShardedVolumeNeedsItsDataShardsOutsideTheRebuiltNodes(t *testing.T) {
+	t.Parallel()
+	w := withShards(t)
+	w.wipe("w1")
+	refused := w.Run(repair(`rebuilt = ["w1", "w2"]`)).Failed().Reads("!delete this")
+	untouched(t, refused, "(default/db) needs 2 healthy shards, and has 1 outside two, w1")
+	w.Run(repair(`rebuilt = ["w1"]`)).Done().Steps("it w1 changed")
+	w.requireWhole()
+}
+
+func TestAVolumeThatCannotBeJudgedIsNotCalledLost(t *testing.T) {
+	t.Parallel()
+	w := wiped(t)
+	err := w.kube.Put(kube.Object{
+		"apiVersion": "longhorn.io/v1beta2", "kind": "Volume", "metadata": kube.Object{"namespace": namespace, "name": "odd"},
+		"spec": kube.Object{"numberOfReplicas": 1, "dataLayout": kube.Object{"type": "striped"}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	const unknown = `volume odd has the data layout "striped", which belay does not know`
+	untouched(t, w.Run(repair()).Failed().Reads("!delete this"), unknown)
+	untouched(t, w.Run(healthy).Failed(), unknown)
 }
