@@ -24,7 +24,7 @@ step "etcd_healthy" "cluster" {
 group "node" {
   on     = var.hosts
   batch  = 1
-  danger = "${host.name} is cordoned, and may be down. It takes no pods until this run is resumed."
+  danger = "${host.name} may be cordoned or down. If so, it takes no pods until this run is resumed."
 
   # With a degraded volume, this node may hold the only good replica.
   step "longhorn_healthy" "replicas" {

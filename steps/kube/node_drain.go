@@ -15,7 +15,7 @@ func drainKind() step.Kind {
 	return step.Action(step.Spec{
 		Name:    "node_drain",
 		Summary: "Cordon a node and evict its pods",
-		Details: `The subject is the node, and may be down: a server of its cluster does the work. Static pods and those of DaemonSets stay. A pod with no controller, or with an emptyDir volume, is refused before anything changes, unless force or delete_emptydir_data allows it. Disruption budgets are always honoured. If the time runs out the step names each pod that is left and the budget that holds it, and the node stays cordoned.
+		Details: `The subject is the node, and may be down: a server of its cluster does the work. Static pods and those of DaemonSets stay. A pod with no controller, or with an emptyDir volume other than huge pages, is refused before anything changes, unless force or delete_emptydir_data allows it. Disruption budgets are always honoured. If the time runs out the step names each pod that is left and the budget or Longhorn volume that holds it, and lifts the cordon if it set it.
 
 belay rollback lifts the cordon if this step set it. Pods do not move back.`,
 		Example: `step "node_drain" "empty" {
@@ -41,6 +41,8 @@ type drainPlan struct {
 	Cordon cordonPlan `json:"cordon"`
 	Pods   []string   `json:"pods"`
 	Down   bool       `json:"down,omitempty"`
+	// HugePages says that a pod has an emptyDir that holds no data, which kubectl refuses like any other.
+	HugePages bool `json:"huge_pages,omitempty"`
 }
 
 func (d drain) Validate() []step.Mistake {
@@ -99,6 +101,7 @@ func (d drain) Inspect(ctx context.Context, r step.Reader) (step.Finding[drainPl
 		return found, nil
 	}
 	found.Risk = step.Outage
+	found.Plan.HugePages = slices.ContainsFunc(pods, func(p pod) bool { return slices.ContainsFunc(p.Spec.Volumes, podVolume.hugePages) })
 	// The pods are no part of the change, or each one that came or went would void its approval.
 	found.Change("evict the pods on %s", node.Name)
 	found.Warn("these pods will stop: %s", strings.Join(found.Plan.Pods, ", "))
@@ -122,80 +125,16 @@ func (d drain) weigh(report *step.Report, p pod, budgets []budget) {
 			report.Refuse("pod "+p.Path()+" has no controller, so nothing would make it again", "Move it yourself, or set force = true to delete it.")
 		}
 	}
-	if !d.EmptyDir && slices.ContainsFunc(p.Spec.Volumes, func(v podVolume) bool { return v.EmptyDir != nil }) {
-		report.Refuse("pod "+p.Path()+" has an emptyDir volume, whose content would be lost", "If that is scratch space, set delete_emptydir_data = true.")
-	}
+	d.keepEmptyDirs(report, p)
 	if why := held(p, budgets); why != "" {
 		report.Warn("pod %s may hold the drain up: %s", p.Path(), why)
 	}
 }
 
-func (d drain) command(plan drainPlan) step.Command {
-	args := []string{"drain", plan.Cordon.Node, "--ignore-daemonsets", "--timeout=" + d.Within.String()}
-	if d.Force {
-		args = append(args, "--force")
+func (d drain) keepEmptyDirs(report *step.Report, p pod) {
+	if !d.EmptyDir && slices.ContainsFunc(p.Spec.Volumes, func(v podVolume) bool { return v.EmptyDir != nil && !v.hugePages() }) {
+		report.Refuse("pod "+p.Path()+" has an emptyDir volume, whose content would be lost", "If that is scratch space, set delete_emptydir_data = true.")
 	}
-	if d.EmptyDir {
-		args = append(args, "--delete-emptydir-data")
-	}
-	if plan.Down {
-		args = append(args, "--skip-wait-for-delete-timeout=1")
-	}
-	command := kubectl.Command(args...)
-	command.Timeout += d.Within
-	command.Show, command.Repeatable = true, true
-	return command
-}
-
-func (d drain) Apply(ctx context.Context, w step.Writer, plan drainPlan) (drainOutputs, error) {
-	outputs := drainOutputs{Node: plan.Cordon.Node, Evicted: plan.Pods}
-	if !plan.Cordon.From.Set {
-		if err := plan.Cordon.apply(ctx, w); err != nil {
-			return outputs, err
-		}
-	}
-	// It runs even where the plan has no pods, since one may have come before the cordon.
-	result, err := w.To(plan.Cordon.Server).Run(ctx, "drain "+outputs.Node, d.command(plan))
-	if err != nil || result.ExitCode == 0 {
-		return outputs, err
-	}
-	return outputs, d.blocked(ctx, w, outputs.Node, result)
-}
-
-// blocked explains a kubectl drain that failed. It returns nil if the node is drained all the
-// same, as when it went down while its pods were stopping.
-func (d drain) blocked(ctx context.Context, r step.Reader, name string, result step.Result) error {
-	api, subject, err := findNode(ctx, r, name)
-	if err != nil || subject.Node == nil {
-		return result.Err("kubectl drain")
-	}
-	pods, err := tenants(ctx, api, subject.Node)
-	if err != nil || drained(pods) {
-		return err
-	}
-	budgets, err := kubectl.List[budget](ctx, api, kubectl.Budgets, kubectl.Filter{})
-	if err != nil {
-		return err
-	}
-	problem := &step.Problem{
-		Reason: fmt.Sprintf("%s was not drained within %s, and stays cordoned", name, d.Within),
-		Fix:    "Give what a budget protects another ready replica, or allow more time with within. node_uncordon gives the node back.",
-	}
-	var left []string
-	for _, p := range pods {
-		why := held(p, budgets)
-		switch {
-		case p.Deleting():
-			why = "it was evicted, and has not stopped yet"
-		case why == "":
-			why, problem.Output = "it was not evicted", strings.TrimSpace(string(result.Stderr))
-		case p.Controller() == "InstanceManager":
-			why += "; Longhorn keeps it while a volume is attached here, or has its last healthy replica here"
-		}
-		left = append(left, fmt.Sprintf("pod %s: %s", p.Path(), why))
-	}
-	problem.Expected, problem.Seen = "no pods but static ones and those of DaemonSets", strings.Join(left, "\n")
-	return problem
 }
 
 func (drain) Undo(plan drainPlan) (step.Task, error) {

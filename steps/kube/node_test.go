@@ -101,10 +101,47 @@ func TestABlockedDrainNamesTheBudget(t *testing.T) {
 	t.Parallel()
 	w := start(t, running(web, kube.Workload{Name: "db", On: []string{"w1"}, MinAvailable: 1}))
 	run := w.Run(it("node_drain", "w1", `within = "20s"`)).Failed()
-	run.Reads("w1 was not drained within 20s", "pod default/"+w.pod("db").Name()+": the disruption budget default/db allows no eviction")
+	equal(t, "the cordon", w.cordoned(), false)
+	run.Reads("w1 was not drained within 20s, and is uncordoned again", "pod default/"+w.pod("db").Name()+": the disruption budget default/db allows no eviction")
 	equal(t, "the node of db", w.pod("db").Text("spec", "nodeName"), "w1")
-	w.Rollback(run).Done()
-	equal(t, "the cordon after the rollback", w.cordoned(), false)
+	w.Rollback(run).Done().Untouched()
+
+	w.kubectl("delete poddisruptionbudget db --namespace default")
+	w.Resume(run).Done()
+	equal(t, "the cordon after the resume", w.cordoned(), true)
+}
+
+func TestAFailedDrainKeepsACordonThatItFound(t *testing.T) {
+	t.Parallel()
+	w := start(t, running(kube.Workload{Name: "db", On: []string{"w1"}, MinAvailable: 1}))
+	w.kubectl("cordon w1")
+	w.Run(it("node_drain", "w1", `within = "20s"`)).Failed().Reads("stays cordoned")
+	equal(t, "the cordon", w.cordoned(), true)
+}
+
+func TestHugePagesAreNoDataToADrain(t *testing.T) {
+	t.Parallel()
+	spec := running(web, kube.Workload{Name: "cache", Volume: kube.EmptyDir, On: []string{"w2"}})
+	spec.Longhorn = &kube.Longhorn{V2: true}
+	w := start(t, spec)
+	w.Run(it("node_drain", "w2", "")).Failed().Untouched().Reads("pod default/cache-")
+	w.Run(it("node_drain", "w1", "")).Done().Steps("it w1 changed")
+}
+
+func TestHugePagesDoNotCostALatePodItsEmptyDir(t *testing.T) {
+	t.Parallel()
+	spec := running(kube.Workload{Name: "cache", Volume: kube.EmptyDir, On: []string{"w2"}})
+	spec.Longhorn = &kube.Longhorn{V2: true}
+	w := start(t, spec)
+	cache := w.pod("cache").Name()
+	w.Observe = func(e journal.Event) {
+		if _, planned := e.Body.(*journal.Intent); planned {
+			w.kube.Update(kube.Pods, "default", cache, func(pod kube.Object) { pod.Set("w1", "spec", "nodeName") })
+		}
+	}
+	w.Run(it("node_drain", "w1", "")).Failed().Reads("pod default/" + cache + " has an emptyDir volume")
+	equal(t, "the pod", w.pod("cache").Name(), cache)
+	equal(t, "the cordon", w.cordoned(), false)
 }
 
 func TestLonghornHoldsADrainOnlyForALastReplica(t *testing.T) {
@@ -113,7 +150,21 @@ func TestLonghornHoldsADrainOnlyForALastReplica(t *testing.T) {
 	spec.Longhorn = &kube.Longhorn{Replicas: 1}
 	w := start(t, spec)
 	w.Run(it("node_drain", "w2", "")).Done()
-	w.Run(it("node_drain", "w1", `within = "20s"`)).Failed().Reads("the disruption budget longhorn-system/instance-manager-", "last healthy replica")
+	w.Run(it("node_drain", "w1", `within = "20s"`)).Failed().Reads("the disruption budget longhorn-system/instance-manager-", "(default/db) has its last healthy replica on w1")
+	equal(t, "the cordon", w.cordoned(), false)
+}
+
+func TestABlockedDrainNamesOnlyTheVolumesThatHoldIt(t *testing.T) {
+	t.Parallel()
+	spec := running(
+		kube.Workload{Name: "db", On: []string{"w1"}, MinAvailable: 1, Volume: kube.LonghornClaim, ReplicasOn: []string{"s1", "w2"}},
+		kube.Workload{Name: "mail", On: []string{"s1"}, Volume: kube.LonghornClaim, ReplicasOn: []string{"w1", "w2"}},
+		kube.Workload{Name: "wiki", On: []string{"s1"}, Volume: kube.LonghornClaim, ReplicasOn: []string{"w1", "s1"}})
+	spec.Longhorn = &kube.Longhorn{Replicas: 2}
+	w := start(t, spec)
+	w.kubectl("cordon w2")
+	w.Run(it("node_drain", "w1", `within = "20s"`)).Failed().Reads(
+		"(default/db) is attached to w1", "(default/mail) has its last healthy replica on w1", "!default/wiki")
 }
 
 func TestDrainingANodeThatIsDown(t *testing.T) {

@@ -15,6 +15,7 @@ type pod struct {
 	kubectl.Meta `json:"metadata"`
 	Spec         struct {
 		NodeName    string
+		Containers  []containerSpec
 		Volumes     []podVolume
 		Tolerations []toleration
 	}
@@ -26,9 +27,19 @@ type pod struct {
 }
 
 type podVolume struct {
-	EmptyDir, NFS         *struct{}
+	EmptyDir              *struct{ Medium string }
+	NFS                   *struct{}
+	HostPath              struct{ Path string }
 	PersistentVolumeClaim struct{ ClaimName string }
 }
+
+// hugePages reports whether the volume is only the memory of the pod's processes, as in Longhorn's V2
+// instance manager. The medium may name a size: HugePages-2Mi.
+func (v podVolume) hugePages() bool {
+	return v.EmptyDir != nil && strings.HasPrefix(v.EmptyDir.Medium, "HugePages")
+}
+
+type containerSpec struct{ Args []string }
 
 type toleration struct{ Key, Operator, Effect string }
 
@@ -88,6 +99,11 @@ func (p pod) trouble(seen warnings) string {
 		return "it is " + p.Status.Phase + explained(kubectl.Condition{Reason: p.Status.Reason, Message: p.Status.Message})
 	}
 	return "it is " + cmp.Or(p.Status.Phase, "Pending") + explained(p.Status.Conditions.Get("Ready"))
+}
+
+// failedNFSMount reports whether a pod's trouble is the kubelet's report of a failed mount.nfs.
+func failedNFSMount(trouble string) bool {
+	return strings.Contains(trouble, "Mounting arguments: -t nfs")
 }
 
 type event struct {
