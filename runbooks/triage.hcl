@@ -120,11 +120,11 @@ locals {
   # What the working nodes agree on is what a rebuilt one has lost.
   lookups      = [for name, lookup in check.lookup.hosts : lookup if lookup.status == "ok" && contains(local.mates, name)]
   peer_dns     = distinct([for lookup in local.lookups : lookup.portable ? join(",", lookup.nameservers) : "" if lookup.resolves])
-  peer_nfs     = distinct([for name, nfs in check.nfs.hosts : join(",", nfs.had) if nfs.status == "ok" && contains(local.mates, name)])
+  peer_nfs     = distinct([for name, nfs in check.nfs.hosts : join(",", nfs.had) if nfs.status == "ok" && !try(nfs.needs_class, false) && contains(local.mates, name)])
   nfs_hints    = length(local.its.nfs_fails) > 0 ? compact(local.peer_nfs) : local.peer_nfs
   nameservers  = try(join(",", var.nameservers), length(local.peer_dns) == 1 ? local.peer_dns[0] : "")
   nfs_options  = try(join(",", var.nfs_options), length(local.nfs_hints) == 1 ? local.nfs_hints[0] : "")
-  nfs_lacking  = [for name in local.its.nfs_fails : name if local.nfs_options != "" && try(join(",", check.nfs.hosts[name].had), "") != local.nfs_options]
+  nfs_lacking  = [for name in local.its.nfs_fails : name if local.nfs_options != "" && try(join(",", check.nfs.hosts[name].had), "") != local.nfs_options && !try(check.nfs.hosts[name].needs_class, false)]
   may_lack_dns = !alltrue([for name in local.its.rebuilt : try(check.lookup.hosts[name].resolves, false)])
 
   words  = { cluster = host.cluster, probe = var.probe, nameservers = local.nameservers, nfs_options = local.nfs_options }

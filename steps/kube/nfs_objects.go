@@ -114,6 +114,12 @@ func (n nfsOptions) inspectClass(ctx context.Context, r step.Reader, found *nfsF
 	}
 	var changed []volume
 	for _, v := range volumes {
+		for _, fixed := range v.fixedOptions() {
+			if displaced(fixed, n.Options) {
+				found.Refuse(fmt.Sprintf("volume %s has %s in its volumeAttributes, which its driver adds after any other mount option", v.Name, fixed),
+					"Attributes cannot be changed. Create the PersistentVolume again without that option.")
+			}
+		}
 		if plan(kubectl.Ref{Resource: kubectl.Volumes, Name: v.Name}, v.Spec.MountOptions) {
 			changed = append(changed, v)
 		}
@@ -139,7 +145,7 @@ func (n nfsOptions) requireNFS(report *step.Report, class *storageClass, volumes
 	case other >= 0:
 		report.Refuse(fmt.Sprintf("volume %s of the class %s is not NFS, as far as belay can tell", volumes[other].Name, n.StorageClass), "Name a class whose volumes are all NFS, or set in = \"nfsmount.conf\".")
 	case len(volumes) == 0 && !strings.Contains(class.Provisioner, "nfs"):
-		report.Refuse(fmt.Sprintf("nothing shows that the class %s, of the provisioner %s, is NFS", n.StorageClass, class.Provisioner), "If it is, set in = \"nfsmount.conf\", which reaches every NFS mount on the node.")
+		report.Refuse(fmt.Sprintf("nothing shows that the class %s, of the provisioner %s, is NFS", n.StorageClass, class.Provisioner), "If it is, set in = \"nfsmount.conf\", which reaches the volumes that the kubelet mounts itself.")
 	default:
 		return true
 	}
@@ -148,24 +154,6 @@ func (n nfsOptions) requireNFS(report *step.Report, class *storageClass, volumes
 
 func (p pod) mounts(volumes []volume) bool {
 	return p.Spec.NodeName != "" && !p.finished() && slices.ContainsFunc(volumes, func(v volume) bool { return v.usedBy(p) })
-}
-
-// nfsPodsOn returns the pods on the subject that mount anything by NFS.
-func nfsPodsOn(ctx context.Context, r step.Reader) ([]string, error) {
-	api, subject, err := findNode(ctx, r, "")
-	if err != nil {
-		return []string{}, err
-	}
-	volumes, err := kubectl.List[volume](ctx, api, kubectl.Volumes, kubectl.Filter{})
-	if err != nil {
-		return []string{}, err
-	}
-	volumes = slices.DeleteFunc(volumes, func(v volume) bool { return !v.nfs() })
-	pods, err := podsOn(ctx, api, subject.Name)
-	return paths(slices.DeleteFunc(pods, func(p pod) bool {
-		inline := slices.ContainsFunc(p.Spec.Volumes, func(v podVolume) bool { return v.NFS != nil })
-		return p.finished() || !inline && !p.mounts(volumes)
-	})), err
 }
 
 // objectUndo takes changes back.

@@ -21,7 +21,7 @@ func nfsKind() step.Kind {
 		Summary: "Install the NFS client on a node, and set mount options",
 		Details: `With no options it only installs the client package. Options are added to those that are there, and replace the ones that they contradict: hard replaces soft, and nfsvers=4.1 replaces vers=3.
 
-A volume gets a copy of its StorageClass's options when it is made, so the class and each of its volumes are changed. nfsmount.conf gives defaults to every NFS mount on the node, those of pods too. fstab concerns the host's own mounts only.
+A volume gets a copy of its StorageClass's options when it is made, so the class and each of its volumes are changed. nfsmount.conf gives defaults to the node's own NFS mounts and to the kubelet's, and not to those of a CSI driver such as csi-driver-nfs. If a driver's volumes lack the options the step names their class, and it refuses where no volume reads the file, or one of the driver's fails to mount on the node. fstab concerns the host's own mounts only.
 
 What is mounted keeps its old options. The step names the pods that must be made again, and restarts none. belay rollback restores the options, and leaves the package.`,
 		Example: `step "nfs_options" "nfs" {
@@ -47,8 +47,9 @@ type nfsOptions struct {
 }
 
 type nfsOutputs struct {
-	Remount []string `json:"remount" doc:"The pods that keep the old options until they are made again, as namespace/name. Empty if the step changed no option."`
-	Had     []string `json:"had" doc:"With in = \"nfsmount.conf\", the global options that the file had when it was last looked at."`
+	Remount    []string `json:"remount" doc:"The pods that keep the old options until they are made again, as namespace/name. Empty if the step changed no option."`
+	Had        []string `json:"had" doc:"With in = \"nfsmount.conf\", the global options that the file had when it was last looked at."`
+	NeedsClass bool     `json:"needs_class" doc:"With in = \"nfsmount.conf\", whether options belong on a StorageClass instead: a CSI driver mounts all of the cluster's NFS volumes, or one that fails to mount on this node."`
 }
 
 type nfsPlan struct {
@@ -101,21 +102,31 @@ func (n nfsOptions) Inspect(ctx context.Context, r step.Reader) (nfsFinding, err
 	case n.In == inClass:
 		err = n.inspectClass(ctx, r, &found)
 	default:
-		err = n.inspectFile(ctx, r, &found)
+		if err = n.inspectFile(ctx, r, &found); err == nil && n.In == inNFSMount {
+			err = n.inspectReach(ctx, r, &found)
+		}
 	}
 	if len(found.Plan.Remount) > 0 {
 		found.Warn("these pods must be made again, to mount with the new options: %s", strings.Join(found.Plan.Remount, ", "))
 	}
 	if found.Satisfied() {
 		if found.Summary = clientPackage[manager] + " is installed"; len(n.Options) > 0 {
-			found.Summary += ", and the options are set"
+			found.Summary += ", and the options are in " + n.place()
 		}
 	}
 	return found, err
 }
 
+// place is where the options go: a class, or the path of a file.
+func (n nfsOptions) place() string {
+	if n.In == inClass {
+		return "the class " + n.StorageClass
+	}
+	return "/etc/" + n.In
+}
+
 func (n nfsOptions) inspectFile(ctx context.Context, r step.Reader, found *nfsFinding) error {
-	path := "/etc/" + n.In
+	path := n.place()
 	file, err := r.ReadFile(ctx, step.FileRef{Path: path, Secret: n.In == inFstab}) // lines for CIFS hold passwords
 	if err != nil {
 		return err
@@ -142,9 +153,6 @@ func (n nfsOptions) inspectFile(ctx context.Context, r step.Reader, found *nfsFi
 		}
 		if change = (edit.Edit{Path: path, To: edit.File([]byte(after))}); file.Type != step.Absent {
 			change.From = edit.File(file.Content)
-		}
-		if found.Plan.Remount, err = nfsPodsOn(ctx, r); err != nil {
-			found.Warn("the pods that must mount again could not be listed: %v", err)
 		}
 	}
 	found.Plan.Files = []edit.Edit{change}

@@ -103,7 +103,7 @@ func (p podsReady) look(ctx context.Context, r step.Reader) (podsFinding, error)
 		seen := listWarnings(ctx, api, p.Namespace)
 		for _, pod := range unready {
 			found.Refusals = append(found.Refusals, notReady(pod, seen))
-			if strings.Contains(pod.trouble(seen), "Mounting arguments: -t nfs") && !slices.Contains(found.Outputs.NFSFails, pod.Spec.NodeName) {
+			if failedNFSMount(pod.trouble(seen)) && !slices.Contains(found.Outputs.NFSFails, pod.Spec.NodeName) {
 				found.Outputs.NFSFails = append(found.Outputs.NFSFails, pod.Spec.NodeName)
 			}
 		}
