@@ -38,7 +38,8 @@ func TestTriagesAdviceRecoversASiteWithAnNFSDriver(t *testing.T) {
 			t.Parallel()
 			site, cluster := withNFSDriver(t, kube.NFS{}, volumes...)
 			must(t, cluster.Host("server").Do(`printf '[ NFSMount_Global_Options ]\nvers=4.1\n' >/etc/nfsmount.conf`))
-			recreate(t, cluster, "worker", lab.GoodDNS)
+			must(t, cluster.Host("worker").Recreate(lab.GoodDNS))
+			settle(t, cluster)
 			site.Run("trust-keys").Done()
 			paste(t, *site, triage(t, site, cluster).commands[0])
 			if faults := triage(t, site, cluster).faults; len(faults) > 0 {

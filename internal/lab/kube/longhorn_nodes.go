@@ -17,7 +17,7 @@ const (
 	LonghornDisk = "default-disk"
 )
 
-// DefaultDiskLabel, with the value "true", asks for a default disk on a Node. See [Longhorn.LabeledNodes].
+// DefaultDiskLabel asks for a default disk on a Node, with the value "true". See [Longhorn.LabeledNodes].
 const DefaultDiskLabel = "node.longhorn.io/create-default-disk"
 
 const (
