@@ -104,6 +104,17 @@ func (a API) MoveDisk(vmid int, key, storage string) error {
 	})
 }
 
+// ReassignDisk gives a disk to another VM of the same node. The task's id is like "100-scsi1>203-scsi1".
+func (a API) ReassignDisk(vmid int, key string, toVMID int, toKey string) error {
+	return a.on(vmid, func(g *guest) (*task, error) {
+		to, err := a.cluster.find(toVMID)
+		if err != nil {
+			return nil, err
+		}
+		return a.cluster.reassignDisk(g, key, to, toKey, a.user)
+	})
+}
+
 // Start starts a guest. It fails on one that runs.
 func (a API) Start(vmid int) error {
 	return a.on(vmid, func(g *guest) (*task, error) { return a.cluster.start(g, a.user) })

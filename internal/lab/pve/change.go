@@ -4,53 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/netip"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
-
-// parameterError is a request that the API's schema refuses.
-type parameterError struct{ name, problem string }
-
-func badParameter(name, problem string) error { return parameterError{name, problem} }
-
-func (e parameterError) Error() string {
-	return "400 Parameter verification failed.\n" + e.name + ": " + e.problem
-}
-
-var (
-	dnsName    = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
-	listMarks  = regexp.MustCompile(`[\s,;]+`)
-	macAddress = regexp.MustCompile(`([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}`)
-)
-
-func splitList(list string) []string { return strings.Fields(listMarks.ReplaceAllString(list, " ")) }
-
-func checkSetting(key, value string) error {
-	_, notNumber := strconv.ParseUint(value, 10, 32)
-	switch {
-	case !knownKey(key):
-		return badParameter(key, "property is not defined in schema and the schema does not allow additional properties")
-	case value == "":
-	case key != "description" && strings.Contains(value, "\n"):
-		return badParameter(key, "property contains a line feed")
-	case numberKey.MatchString(key) && notNumber != nil:
-		return badParameter(key, fmt.Sprintf("type check ('integer') failed - got '%s'", value))
-	case key == "memory" && (config{key: value}).memoryMiB() < 16:
-		return badParameter(key, "value must have a minimum value of 16")
-	case key == "name" && !dnsName.MatchString(value):
-		return badParameter(key, "invalid format - value does not look like a valid DNS name")
-	case key == "nameserver":
-		for _, server := range splitList(value) {
-			if _, err := netip.ParseAddr(server); err != nil && !dnsName.MatchString(server) {
-				return badParameter(key, "invalid format - value does not look like a valid address: "+server)
-			}
-		}
-	}
-	return nil
-}
 
 // writable fails as a write to /etc/pve does without quorum.
 func (c *Cluster) writable(g *guest) error {
@@ -63,8 +19,13 @@ func (c *Cluster) writable(g *guest) error {
 // configure changes settings. An empty value deletes one.
 func (c *Cluster) configure(g *guest, changes config, skipLock bool) error {
 	keys := slices.Sorted(maps.Keys(changes))
+	changes = maps.Clone(changes)
 	for _, key := range keys {
-		if err := checkSetting(key, changes[key]); err != nil {
+		err := checkSetting(key, changes[key])
+		if err == nil {
+			changes[key], err = c.normalize(g, key, changes[key])
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -85,21 +46,10 @@ func (c *Cluster) configure(g *guest, changes config, skipLock bool) error {
 			delete(g.config, key)
 		default:
 			delete(g.pending, key)
-			g.config[key] = c.normalize(g, key, value)
+			g.config[key] = value
 		}
 	}
 	return nil
-}
-
-func (c *Cluster) normalize(g *guest, key, value string) string {
-	switch {
-	case key == "tags":
-		return strings.Join(slices.Compact(slices.Sorted(slices.Values(splitList(value)))), ";")
-	case netKey.MatchString(key) && !g.container && !macAddress.MatchString(value):
-		model, rest, _ := strings.Cut(strings.TrimPrefix(value, "model="), ",")
-		return strings.TrimSuffix(model+"="+c.mac(g, key+value)+","+rest, ",")
-	}
-	return value
 }
 
 // attach sets a drive, or deletes it. "STORAGE:GIB" and "STORAGE:cloudinit" make new volumes.
@@ -207,4 +157,34 @@ func (c *Cluster) moveDisk(g *guest, key, storage string) error {
 	}
 	g.config[key] = d.on(id).String()
 	return c.free(v.ID, g.node)
+}
+
+// reassignDisk gives a disk to another VM of the node, under a name of that VM's.
+func (c *Cluster) reassignDisk(g *guest, key string, to *guest, toKey, user string) (*task, error) {
+	d := parseDrive(key, g.config[key])
+	v, exists := c.volume(d.volume, g.node)
+	switch err := cmp.Or(g.unlocked(), to.unlocked(), c.writable(g)); {
+	case g.node != to.node:
+		return nil, die("Both VMs need to be on the same node (%s != %s)", g.node.name, to.node.name)
+	case err != nil:
+		return nil, err
+	case !exists:
+		return nil, die("Disk '%s' for VM '%d' does not exist", key, g.id)
+	case to.config[toKey] != "":
+		return nil, die("Target disk key '%s' is already in use for VM '%d'", toKey, to.id)
+	case g.running && !d.unused():
+		return nil, die("Cannot move disk to another VM while the source VM is running - detach first")
+	}
+	return c.begin(g.node, "qmmove", fmt.Sprintf("%d-%s>%d-%s", g.id, key, to.id, toKey), user, func(t *task) error {
+		t.say("moving disk '%s' from VM '%d' to '%d'", key, g.id, to.id)
+		s, _ := c.storage(v.storage()) // it has the volume
+		id := s.volumeID(to.id, c.freeName(s, g.node, to.id), v.format())
+		if err := c.rename(s, g.node, v, id); err != nil {
+			return err
+		}
+		t.say("removing disk '%s' from VM '%d' config", key, g.id)
+		delete(g.config, key)
+		c.changed(g.node, "give %s to guest %d", v.ID, to.id)
+		return c.attach(to, toKey, d.on(id).String())
+	}), nil
 }

@@ -1,11 +1,13 @@
 package pve
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
 )
@@ -32,7 +34,9 @@ type call struct {
 	operands []string
 	options  config
 	out, err strings.Builder
-	// then is the part of the work that waits for a guest, and so has the cluster unlocked.
+	// delay is how long the answer takes.
+	delay time.Duration
+	// then is the part of the work that waits for something, and so has the cluster unlocked.
 	then func(*kernel.Proc) error
 }
 
@@ -40,6 +44,16 @@ func (c *call) printf(format string, a ...any) { fmt.Fprintf(&c.out, format, a..
 func (c *call) flag(name string) bool          { return c.options[name] == "1" }
 
 var booleans = map[string]string{"1": "1", "true": "1", "yes": "1", "on": "1", "0": "0", "false": "0", "no": "0", "off": "0"}
+
+// usageError is a failure after which a program prints its usage.
+type usageError string
+
+func (e usageError) Error() string { return string(e) }
+
+// badParameter is a request that the API's schema refuses.
+func badParameter(name, problem string) error {
+	return usageError("400 Parameter verification failed.\n" + name + ": " + problem)
+}
 
 // errNoFileSystem is how every program fails while pmxcfs does not run.
 var errNoFileSystem = exitError{failure(`ipcc_send_rec[1] failed: Connection refused
@@ -66,23 +80,26 @@ func (c *call) parse(spec string, args []string) error {
 			continue
 		}
 		name, value, given := strings.Cut(strings.TrimLeft(arg, "-"), "=")
-		boolean, number := slices.Contains(known, name), slices.Contains(known, name+"#")
 		setting := slices.Contains(known, "*") && knownKey(name)
+		flag, number := slices.Contains(known, name) || setting && booleanKey.MatchString(name), slices.Contains(known, name+"#")
 		switch {
-		case !boolean && !number && !setting && !slices.Contains(known, name+"="):
+		case !flag && !number && !setting && !slices.Contains(known, name+"="):
 			return unmodelled("Unknown option: %s\n400 unable to parse option", name)
 		case given:
-		case len(args) > 0 && (!boolean || booleans[args[0]] != ""):
+		case len(args) > 0 && (!flag || !strings.HasPrefix(args[0], "-")):
 			value, args = args[0], args[1:]
-		case boolean:
-			value = "1"
-		default:
-			return die("Option %s requires an argument\n400 unable to parse option", name)
+		case !flag:
+			return usageError("Option " + name + " requires an argument\n400 unable to parse option")
 		}
-		if _, err := strconv.ParseUint(value, 10, 63); number && err != nil || boolean && booleans[value] == "" {
-			return badParameter(name, fmt.Sprintf("type check ('%s') failed - got '%s'", pick(boolean, "boolean", "integer"), value))
+		if flag {
+			if value = boolean(cmp.Or(value, "1")); value == "" {
+				return usageError("400 unable to parse boolean option")
+			}
 		}
-		c.options[name] = pick(boolean, booleans[value], value)
+		if _, err := strconv.ParseUint(value, 10, 63); number && err != nil {
+			return badParameter(name, fmt.Sprintf("type check ('integer') failed - got '%s'", value))
+		}
+		c.options[name] = value
 	}
 	return nil
 }
@@ -93,7 +110,7 @@ func (c *call) prepare(cmd command, args []string) error {
 	}
 	fixed, _, open := strings.Cut(cmd.usage, "[")
 	if extra := len(c.operands) - len(strings.Fields(fixed)); extra < 0 || extra > 0 && !open {
-		return die("400 %s arguments", pick(extra > 0, "too many", "not enough"))
+		return usageError("400 " + pick(extra > 0, "too many", "not enough") + " arguments")
 	}
 	return nil
 }
@@ -127,7 +144,7 @@ func (c *Cluster) program(n *node, path string, commands map[string]command) ker
 		}
 		cmd, this := commands[name], &call{Cluster: c, here: n, options: config{}}
 		var t *task
-		err := this.prepare(cmd, pick(ok, args, o.Args))
+		err := this.prepare(cmd, decodeArgs(pick(ok, args, o.Args), p.Env))
 		if err == nil {
 			c.do(func() {
 				if !n.pmxcfs {
@@ -136,6 +153,9 @@ func (c *Cluster) program(n *node, path string, commands map[string]command) ker
 					t.followed = true
 				}
 			})
+		}
+		if this.delay > 0 {
+			p.Sleep(this.delay)
 		}
 		if err == nil && this.then != nil {
 			err = this.then(p)
@@ -146,7 +166,7 @@ func (c *Cluster) program(n *node, path string, commands map[string]command) ker
 			return e.status
 		} else if ok {
 			return p.Errorf(e.status, "%v", err)
-		} else if _, bad := errors.AsType[parameterError](err); bad {
+		} else if _, bad := errors.AsType[usageError](err); bad {
 			return p.Errorf(255, "%v\n%s %s %s [OPTIONS]", err, p.Name(), name, cmd.usage)
 		} else if err != nil {
 			return p.Errorf(255, "%v", err)
@@ -172,6 +192,10 @@ func (t *task) follow(p *kernel.Proc) error {
 	c, printed := t.cluster, 0
 	for running := true; running; {
 		var lines []string
+		if t.slowSteps > 0 {
+			t.slowSteps--
+			time.Sleep(5 * time.Millisecond)
+		}
 		lived := p.Sleep(read(c, t.pause)) && p.Ctx.Err() == nil
 		interrupted := len(p.TakeSignals()) > 0
 		c.do(func() {
@@ -200,7 +224,7 @@ func (c *Cluster) install(n *node) {
 		c.program(n, "/usr/sbin/qm", qmCommands),
 		c.program(n, "/usr/sbin/pvesm", pvesmCommands),
 		c.program(n, "/usr/sbin/ha-manager", haCommands),
-		c.recorded(c.program(n, "pvesh", map[string]command{"get": {usage: "<api_path>", options: pveshOptions(), run: (*call).pveshGet}})),
+		c.recorded(c.program(n, "pvesh", pveshCommands())),
 		c.program(n, "pvecm", map[string]command{"status": {run: (*call).pvecmStatus}}),
 		c.program(n, "pveversion", map[string]command{"": {run: func(c *call) (*task, error) {
 			c.printf("%s (running kernel: %s)\n", c.here.manager(), kernel.Release)

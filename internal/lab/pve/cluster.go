@@ -48,8 +48,10 @@ type Cluster struct {
 	stats    map[int]guestStats
 	sampled  time.Time
 	ha       haConfig
-	split    bool // no node hears another
+	split    bool                     // no node hears another
+	hung     map[string]chan struct{} // by storage; each is closed when it answers again
 	faults   map[Phase]bool
+	kills    map[Phase]bool
 	hooks    map[Phase]func()
 	formed   bool     // Populate has begun
 	dirty    bool     // the nodes' files and processes are behind
@@ -96,8 +98,8 @@ func New(clock *kernel.Clock) *Cluster {
 	return &Cluster{
 		clock: clock, locks: &lockFolder{clock: clock, entries: map[string]*cfsLock{}}, ceph: ceph.New(clock), watchers: map[client]func(){},
 		guests: map[int]*guest{}, bodies: map[int]Body{}, lives: map[int]int{},
-		stats: map[int]guestStats{}, sampled: clock.Now(), faults: map[Phase]bool{}, hooks: map[Phase]func(){},
-		ha: haConfig{maintenance: map[*node]bool{}},
+		stats: map[int]guestStats{}, sampled: clock.Now(), faults: map[Phase]bool{}, kills: map[Phase]bool{}, hooks: map[Phase]func(){},
+		ha: haConfig{maintenance: map[*node]bool{}}, hung: map[string]chan struct{}{},
 	}
 }
 

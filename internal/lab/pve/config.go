@@ -5,7 +5,6 @@ import (
 	"crypto/sha1"
 	"fmt"
 	"maps"
-	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -19,14 +18,15 @@ var (
 	driveKey     = regexp.MustCompile(`^((ide|sata|scsi|virtio|efidisk|tpmstate|unused|mp)\d+|rootfs|vmstate)$`)
 	netKey       = regexp.MustCompile(`^net\d+$`)
 	cloudInitKey = regexp.MustCompile(`^(nameserver|searchdomain|ciuser|cipassword|cicustom|citype|ciupgrade|sshkeys|ipconfig\d+)$`)
-	numberKey    = regexp.MustCompile(`^(cores|sockets|vcpus|balloon|cpuunits|onboot|protection|template|numa|tablet|kvm|acpi|ciupgrade|swap|unprivileged)$`)
-	textKey      = regexp.MustCompile(`^(name|memory|cpu|cpulimit|agent|description|tags|lock|boot|bios|machine|ostype|scsihw|smbios1|startup|vga|hotplug|(hostpci|usb|serial)\d+)$`)
+	numberKey    = regexp.MustCompile(`^(cores|sockets|vcpus|balloon|cpuunits|shares|swap)$`)
+	booleanKey   = regexp.MustCompile(`^(onboot|autostart|reboot|protection|template|numa|tablet|kvm|acpi|localtime|freeze|ciupgrade|unprivileged)$`)
+	textKey      = regexp.MustCompile(`^(name|memory|cpu|cpulimit|agent|description|tags|lock|boot|bios|machine|ostype|scsihw|smbios1|startup|vga|hotplug|args|vmgenid|keyboard|bootdisk|(hostpci|usb|serial)\d+)$`)
 	// coldKey matches what a running guest cannot take on.
-	coldKey = regexp.MustCompile(`^(memory|cores|sockets|cpu|agent|bios|machine|numa|scsihw|boot|vga|(hostpci|serial)\d+)$`)
+	coldKey = regexp.MustCompile(`^(memory|cores|sockets|cpu|agent|bios|machine|numa|kvm|acpi|localtime|args|ostype|scsihw|boot|vga|(hostpci|serial)\d+)$`)
 )
 
 func knownKey(key string) bool {
-	return slices.ContainsFunc([]*regexp.Regexp{driveKey, netKey, cloudInitKey, numberKey, textKey},
+	return slices.ContainsFunc([]*regexp.Regexp{driveKey, netKey, cloudInitKey, numberKey, booleanKey, textKey},
 		func(r *regexp.Regexp) bool { return r.MatchString(key) })
 }
 
@@ -124,15 +124,20 @@ func (d drive) on(volume string) drive {
 	return d
 }
 
+// with returns the drive with an option set.
+func (d drive) with(name, value string) drive {
+	d.options = slices.DeleteFunc(slices.Clone(d.options), func(o string) bool { return strings.HasPrefix(o, name+"=") })
+	d.options = append(d.options, name+"="+value)
+	slices.Sort(d.options)
+	return d
+}
+
 func (d drive) sized(bytes int64) drive {
-	d.options = slices.DeleteFunc(slices.Clone(d.options), func(o string) bool { return strings.HasPrefix(o, "size=") })
 	unit := 0
 	for ; bytes >= 1024 && bytes%1024 == 0 && unit < 4; unit++ {
 		bytes /= 1024
 	}
-	d.options = append(d.options, fmt.Sprint("size=", bytes, []string{"", "K", "M", "G", "T"}[unit]))
-	slices.Sort(d.options)
-	return d
+	return d.with("size", fmt.Sprint(bytes, []string{"", "K", "M", "G", "T"}[unit]))
 }
 
 var sizeText = regexp.MustCompile(`^(\d+(?:\.\d+)?)([KMGT]?)$`)
@@ -150,7 +155,7 @@ func parseSize(text string) (bytes int64, ok bool) {
 func (c config) String() string {
 	var text strings.Builder
 	for line := range strings.Lines(c["description"]) {
-		fmt.Fprintf(&text, "#%s\n", strings.ReplaceAll(url.PathEscape(strings.TrimSuffix(line, "\n")), "%20", " "))
+		fmt.Fprintf(&text, "#%s\n", encodeText(strings.TrimSuffix(line, "\n")))
 	}
 	for _, key := range slices.Sorted(maps.Keys(c)) {
 		if key != "description" {

@@ -21,6 +21,27 @@ func (a API) AbandonCreate(spec GuestSpec) error {
 	})
 }
 
+// BeginImport is the Create of a stopped guest whose disks are copied in from elsewhere, which lasts until
+// finish is called. Meanwhile a qmcreate task runs, and the configuration holds only the lock "create".
+func (a API) BeginImport(spec GuestSpec) (finish func(), err error) {
+	c := a.cluster
+	c.do(func() {
+		var g *guest
+		if g, err = c.create(spec); err != nil {
+			return
+		}
+		final := g.config
+		g.config = config{"lock": "create"}
+		t := c.work(g, "qmcreate", a.user, func(*task) error {
+			g.config = final
+			c.changed(g.node, "configure guest %d", g.id)
+			return nil
+		})
+		finish = func() { c.do(t.step) }
+	})
+	return finish, err
+}
+
 // BeginClone is Clone, but for the copying of the data, which lasts until finish is called.
 // Meanwhile the task runs, the volumes exist, and the new configuration holds only the lock "clone".
 func (a API) BeginClone(source int, o CloneOptions) (finish func(), err error) {

@@ -23,6 +23,8 @@ type Guest struct {
 	HAState         string // empty unless it is an HA resource
 	Starts          int    // how often it was started cold
 
+	MirrorJobs []string // those that its QEMU has, such as drive-scsi0
+
 	MemoryMiB, Cores int
 	Disks            []Disk // without CD-ROMs, cloud-init drives and unused disks
 	CloudInit        string // the storage of its cloud-init drive
@@ -37,6 +39,7 @@ func (g *guest) view() Guest {
 		Running: g.running, Paused: g.paused, Template: g.config.template(), Lock: g.config["lock"], HAState: g.haState, Starts: g.starts,
 		MemoryMiB: g.config.memoryMiB(), Cores: g.config.number("cores", 1),
 		Config: maps.Clone(g.config), Pending: maps.Clone(g.pending), Generated: maps.Clone(g.generated),
+		MirrorJobs: slices.Sorted(maps.Keys(g.jobs)),
 	}
 	for _, d := range g.config.drives() {
 		if d.cloudInit() {
@@ -107,6 +110,7 @@ func (c *Cluster) Volumes(node string) []Volume {
 type Task struct {
 	Node, Type, User string
 	VMID             int    // for a clone, its source
+	ID               string // as Proxmox has it, which need not be a number
 	Status           string // "OK", an error, or nothing while it runs
 	Started          time.Time
 	Log              []string
@@ -117,7 +121,7 @@ func (c *Cluster) Tasks() (all []Task) {
 	c.do(func() {
 		for _, t := range c.tasks {
 			vmid, _ := strconv.Atoi(t.id)
-			all = append(all, Task{t.node.name, t.kind, t.user, vmid, t.status(), t.started, slices.Clone(t.log)})
+			all = append(all, Task{t.node.name, t.kind, t.user, vmid, t.id, t.status(), t.started, slices.Clone(t.log)})
 		}
 	})
 	return all

@@ -8,6 +8,11 @@ func (c *Cluster) FailAt(phase Phase) { c.do(func() { c.faults[phase] = true }) 
 // the one that migrates.
 func (c *Cluster) At(phase Phase, act func()) { c.do(func() { c.hooks[phase] = act }) }
 
+// KillAt kills the worker of the next migration that reaches a phase, half-way through that if it copies.
+// The lock stays, and so does all that the phases before have made: the target's volumes and waiting QEMU, and
+// the source's mirror jobs.
+func (c *Cluster) KillAt(phase Phase) { c.do(func() { c.kills[phase] = true }) }
+
 // LoseQuorum cuts corosync's links, so that each node counts only itself. SSH between
 // them still works. Powering off half of the nodes loses quorum too.
 func (c *Cluster) LoseQuorum() { c.do(func() { c.split, c.dirty = true, true }) }

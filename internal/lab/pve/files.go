@@ -133,6 +133,11 @@ func vmlistFile(guests map[int]*guest, version int) string {
 func (s *Storage) entry() config {
 	entry := s.settings()
 	entry["content"] = strings.Join(s.Content, ",")
+	for key, on := range map[string]bool{"shared": s.Shared, "snapshot-as-volume-chain": s.VolumeChain} {
+		if on {
+			entry[key] = "1"
+		}
+	}
 	if s.Nodes != nil {
 		entry["nodes"] = strings.Join(s.Nodes, ",")
 	}
@@ -183,6 +188,9 @@ func (c *Cluster) describe(n *node) string {
 	var text strings.Builder
 	for _, g := range c.guestsOn(n) {
 		fmt.Fprintf(&text, "guest %d %s ha=%q replica=%q cloud-init=%q\n", g.id, g.qmpStatus(), g.ha, g.replica, g.generated.String())
+		for _, id := range slices.Sorted(maps.Keys(g.jobs)) {
+			fmt.Fprintf(&text, "job %s\n", id)
+		}
 	}
 	if c.ha.maintenance[n] {
 		text.WriteString("maintenance\n")

@@ -93,12 +93,9 @@ func (r request) storageEntries() (any, error) {
 		for key, value := range s.entry() {
 			row[key] = value
 		}
-		if s.shared() {
-			row["shared"] = 1
-		}
-		if s.Disabled {
-			row["disable"] = 1
-		}
+		row.flag("shared", s.shared())
+		row.flag("disable", s.Disabled)
+		row.flag("snapshot-as-volume-chain", s.VolumeChain)
 		return row
 	}), nil
 }

@@ -9,7 +9,7 @@ import (
 
 // typed gives a setting the type that the API does.
 func (r request) typed(conf config, key string) any {
-	if numberKey.MatchString(key) || key == "memory" && (r.node.Version == 7 || r.guest.container) {
+	if numberKey.MatchString(key) || booleanKey.MatchString(key) || key == "memory" && (r.node.Version == 7 || r.guest.container) {
 		return conf.number(key, 0)
 	}
 	return conf[key] + pick(key == "description" && r.guest.container, "\n", "")

@@ -171,7 +171,7 @@ func (r request) haGroups() (any, error) {
 
 func (r request) haRules() (any, error) {
 	if r.here.Version < 9 {
-		return nil, r.noHandler()
+		return nil, r.noHandler("get")
 	}
 	all := rows(r.haView(r.here).rules, "rule")
 	for i, row := range all {

@@ -70,6 +70,7 @@ func (r request) storageUse(s *Storage) object {
 
 // storageList has a row, not enabled, even for a storage that is only on other nodes.
 func (r request) storageList() (any, error) {
+	r.askEveryStorage(r.node)
 	return objects(r.storagesAsked(r.node), func(s *Storage) object {
 		row := r.storageUse(s)
 		row["storage"] = s.ID
@@ -78,9 +79,10 @@ func (r request) storageList() (any, error) {
 }
 
 func (r request) storageStatus() (any, error) {
-	s, err := r.activate(r.item, r.node)
+	r.askEveryStorage(r.node)
+	s, err := r.storage(r.item)
 	if err != nil {
-		return nil, err
+		return nil, badParameter("storage", "No such storage.")
 	}
 	return r.storageUse(s), nil
 }

@@ -30,7 +30,8 @@ type guest struct {
 	deaf            bool // it ignores the power button
 	since           time.Time
 	starts          int
-	execs           map[int]*execution // what its agent was asked to run, by process id
+	jobs            map[string]*mirrorJob // of its QEMU
+	execs           map[int]*execution    // what its agent was asked to run, by process id
 }
 
 type snapshot struct {

@@ -20,6 +20,10 @@ func (m *migration) moveConfig() error {
 			section[d.key] = d.on(cmp.Or(m.renamed[d.volume], d.volume)).String()
 		}
 	}
+	for _, d := range m.mirrored {
+		now := parseDrive(d.key, g.config[d.key])
+		g.config[d.key] = now.with("format", Volume{ID: now.volume}.format()).String()
+	}
 	if g.replica == m.target.name {
 		g.replica = m.source.name
 	}
@@ -104,6 +108,11 @@ func (m *migration) fail(cause error) error {
 		m.problem("%v", cause)
 		return m.finish()
 	case m.online:
+		for _, id := range m.started {
+			m.task.say("%s: Cancelling block job", id)
+			m.task.say("%s: Done.", id)
+			delete(m.guest.jobs, id)
+		}
 		m.problem("online migrate failure - %v", cause)
 		m.info("aborting phase 2 - cleanup resources")
 		m.info("migrate_cancel")

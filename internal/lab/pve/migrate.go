@@ -221,7 +221,7 @@ func (m *migration) obstacle(r reference) string {
 		return fmt.Sprintf("owned by other VM (owner = VM %d)", v.owner())
 	case r.snapshots != nil && m.live && m.guest.replica != m.target.name:
 		return "online storage migration not possible if non-replicated snapshot exists"
-	case r.snapshots != nil && s.Type != ZFS && v.format() != "qcow2":
+	case r.snapshots != nil && s.Type != ZFS && (v.format() != "qcow2" || s.VolumeChain):
 		return "non-migratable snapshot exists"
 	case m.hasClones(v):
 		return "referenced by linked clone(s)"

@@ -36,7 +36,7 @@ func TestLiveMigrationMovesDisksAndSparesTheGuest(t *testing.T) {
 			w.equal(w.lab.Clock().Now().Sub(began) > 34*time.Second, true)
 			w.run("qm status 201", 2, "Configuration file 'nodes/pve1/qemu-server/201.conf' does not exist")
 			w.equal(w.run("qm list; ls /etc/pve/qemu-server/", 0), "")
-			w.on("pve3", "cat /etc/pve/nodes/*/qemu-server/*.conf", 0, "ide2: local-lvm:vm-201-cloudinit,media=cdrom\n")
+			w.on("pve3", "cat /etc/pve/nodes/*/qemu-server/*.conf", 0, "ide2: local-lvm:vm-201-cloudinit,media=cdrom,size=4M\n")
 		})
 	}
 }
@@ -60,7 +60,7 @@ func TestMigrationIsRefused(t *testing.T) {
 		{pve.GuestSpec{Snapshots: []string{"old"}}, liveMove, "online storage migration not possible if non-replicated snapshot exists"},
 		{pve.GuestSpec{Snapshots: []string{"old"}, Stopped: true}, liveMove, "non-migratable snapshot exists"},
 		{pve.GuestSpec{CloudInit: "tank"}, liveMove + " --targetstorage local-lvm", "storage migration for 'tank:vm-201-cloudinit' to storage 'local-lvm' failed"},
-		{pve.GuestSpec{CloudInit: "files"}, liveMove + " --targetstorage local-lvm", "cannot migrate from storage type 'dir' to 'lvmthin'"},
+		{pve.GuestSpec{CloudInit: "files"}, liveMove + " --targetstorage local-lvm", "unsupported format 'qcow2' for storage type lvmthin"},
 		{with("usb0", "host=1-2"), liveMove + " --force", "can't migrate VM which uses local devices: usb0"},
 		{with("lock", "backup"), liveMove, "VM is locked (backup)"},
 		{with("hostpci0", "0000:01:00.0"), liveMove, "can't migrate VM which uses local devices: hostpci0"},
@@ -182,7 +182,7 @@ func TestANodeDiesInMidMigration(t *testing.T) {
 
 func TestBandwidthLimitSlowsTheCopy(t *testing.T) {
 	newWorld(t, pve.GuestSpec{}).run(liveMove+" --bwlimit 102400", 0,
-		"with bandwidth limit: 102400 KiB/s", "(100.00%) in 5m 27s", "speed: 100.0 MiB/s")
+		"with bandwidth limit: 102400 KB/s", "(100.00%) in 5m 27s", "speed: 100.0 MiB/s")
 }
 
 func TestRawVolumesStayRawInAFolder(t *testing.T) {

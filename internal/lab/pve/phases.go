@@ -43,7 +43,9 @@ type migration struct {
 
 	copied, mirrored []drive
 	renamed          map[string]string // the target's volumes that the source knows of
+	started          []string          // the mirror jobs that it has asked for
 	locked, online   bool
+	doomed           bool // its worker is about to be killed
 	moved, problems  bool
 }
 
@@ -60,11 +62,16 @@ func (m *migration) problem(format string, a ...any) {
 func (m *migration) reach(phase Phase, next func(fail bool) error) error {
 	if hook := m.hooks[phase]; hook != nil {
 		delete(m.hooks, phase)
-		m.effects = append(m.effects, hook)
+		m.effects, m.task.slowSteps = append(m.effects, hook), 8
 	}
 	return m.task.then(time.Second/2, func() error {
 		fail := m.faults[phase]
+		m.doomed = m.doomed || m.kills[phase]
 		delete(m.faults, phase)
+		delete(m.kills, phase)
+		if copies := phase == MemoryCopy || phase == DiskCopy && len(m.mirrored) > 0; m.doomed && !copies {
+			return m.task.killed()
+		}
 		return next(fail)
 	})
 }
@@ -99,6 +106,12 @@ func (m *migration) prepare(fail bool) error {
 	m.changed(m.source, "lock guest %d", g.id)
 	if err := m.scan(); err != nil {
 		return m.fail(die("Problem found while scanning volumes - %v", err))
+	}
+	for _, d := range m.copied {
+		if d.cloudInit() && d.bytes() == 0 {
+			m.info("drive '%s': size of disk '%s' updated from 0T to 4M", d.key, d.volume)
+			g.config[d.key] = d.sized(cloudInitBytes).String()
+		}
 	}
 	if len(m.copied) > 0 {
 		m.info("copying local disk images")
@@ -137,7 +150,9 @@ func (m *migration) receive(d drive, v Volume, storage string, fail bool) (id st
 	switch {
 	case fail || err != nil || !m.target.up():
 		return "", broken
-	case (from.Type == ZFS) != (to.Type == ZFS), v.format() == "qcow2" && !to.holdsFiles(), to.Type == RBD && m.source.Version == 7:
+	case v.format() == "qcow2" && !to.holdsFiles() && !to.VolumeChain:
+		return "", die("unsupported format 'qcow2' for storage type %s", to.Type)
+	case (from.Type == ZFS) != (to.Type == ZFS), to.Type == RBD && m.source.Version == 7:
 		return "", die("cannot migrate from storage type '%s' to '%s'", from.Type, to.Type)
 	case !m.hasImage(to, m.target, v.image()):
 		return m.allocateAs(v.format(), storage, m.target, m.guest.id, v.image(), v.Bytes)
@@ -217,6 +232,9 @@ func (m *migration) transfer(total int64, fail bool, report func(sent int64, too
 	var part func(i int64) error
 	part = func(i int64) error {
 		return m.task.then(whole/time.Duration(parts), func() error {
+			if m.doomed && 2*i > parts {
+				return m.task.killed()
+			}
 			if fail && 2*i > parts || m.target.strays[m.guest.id] == nil || !m.guest.running {
 				return done(false)
 			} else if i == parts {
@@ -241,15 +259,23 @@ func (m *migration) mirror(rest []drive, fail bool) error {
 	v, _ := m.volume(d.volume, m.source)
 	m.info("%s: start migration to nbd:unix:/run/qemu-server/%d_nbd.migrate:exportname=drive-%[1]s", d.key, m.guest.id)
 	limit := m.options.BandwidthKiB
-	m.task.say("drive mirror is starting for drive-%s%s", d.key, pick(limit > 0, fmt.Sprintf(" with bandwidth limit: %d KiB/s", limit), ""))
+	m.task.say("drive mirror is starting for drive-%s%s", d.key, pick(limit > 0, fmt.Sprintf(" with bandwidth limit: %d %s/s", limit, pick(m.source.Version >= 9, "KiB", "KB")), ""))
+	if m.started = append(m.started, m.job(d)); m.guest.jobs[m.job(d)] != nil {
+		return m.fail(pick(m.source.Version >= 9,
+			die("error starting blockdev mirrror - VM %d qmp command 'blockdev-mirror' failed - Job ID '%s' already in use", m.guest.id, m.job(d)), //nolint:misspell // as Proxmox has it
+			die("mirroring error: VM %d qmp command 'drive-mirror' failed - Job ID '%s' already in use", m.guest.id, m.job(d))))
+	}
+	job := &mirrorJob{total: v.Bytes, limit: int64(limit) << 10}
+	if m.guest.running {
+		m.guest.jobs[m.job(d)] = job
+	}
 	report := func(sent int64, took time.Duration) {
+		job.sent = sent
 		m.task.say("%s: transferred %s of %s (%.2f%%) in %s%s", m.job(d), renderBytes(sent), renderBytes(v.Bytes),
 			100*float64(sent)/float64(max(1, v.Bytes)), renderDuration(took), pick(sent == v.Bytes, ", ready", ""))
 	}
 	return m.transfer(v.Bytes, fail, report, func(ok bool) error {
-		if !ok {
-			m.task.say("%s: Cancelling block job", m.job(d))
-			m.task.say("%s: Done.", m.job(d))
+		if !ok || job.concluded {
 			return m.fail(die("block job (mirror) error: %s: Input/output error (io-status: ok)", m.job(d)))
 		}
 		report(v.Bytes, transferTime(v.Bytes, m.speed()))
@@ -276,10 +302,11 @@ func (m *migration) copyMemory(fail bool) error {
 			return m.fail(die("aborting"))
 		}
 		m.info("average migration speed: %s/s - downtime %d ms", renderBytes(m.speed()), downtimeMS)
-		if m.source.Version >= 9 {
+		if m.source.Version >= 8 {
 			m.info("migration completed, transferred %s VM-state", renderBytes(total))
 		}
 		m.info("migration status: completed")
+		clear(m.guest.jobs)
 		for _, d := range m.mirrored {
 			m.task.say("%s: Completing block job...", m.job(d))
 			m.task.say("%s: Completed successfully.", m.job(d))

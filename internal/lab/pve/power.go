@@ -16,7 +16,7 @@ func (c *Cluster) launch(g *guest) {
 	g.regenerate()
 	c.dismiss(g.node.qemus[g.id]) // that of before a reboot
 	delete(g.node.qemus, g.id)
-	g.running, g.since, g.starts = true, c.clock.Now(), g.starts+1
+	g.running, g.since, g.starts, g.jobs = true, c.clock.Now(), g.starts+1, map[string]*mirrorJob{}
 	c.changed(g.node, "start guest %d", g.id)
 	if b, ok := c.bodies[g.id]; ok {
 		c.effects = append(c.effects, b.boot)
@@ -28,7 +28,7 @@ func (c *Cluster) halt(g *guest) {
 	if !g.running {
 		return
 	}
-	g.running, g.paused = false, false
+	g.running, g.paused, g.jobs = false, false, nil
 	c.changed(g.node, "stop guest %d", g.id)
 	if b, ok := c.bodies[g.id]; ok {
 		c.effects = append(c.effects, b.powerOff)

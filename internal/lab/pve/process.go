@@ -58,7 +58,7 @@ func killed(p *kernel.Proc) bool { return p != nil && p.Ctx.Err() != nil }
 func (c *Cluster) noticeKills(n *node) {
 	for _, t := range slices.Clone(n.workers) {
 		if killed(t.worker) {
-			t.end(pick(t.followed, errWorkerKilled, errVanished))
+			t.end(t.killed())
 		}
 	}
 	for id, p := range n.qemus {
@@ -114,7 +114,7 @@ func (c *Cluster) KillWorker(vmid int) {
 	c.do(func() {
 		for _, t := range c.tasks {
 			if t.id == fmt.Sprint(vmid) {
-				t.end(pick(t.followed, errWorkerKilled, errVanished))
+				t.end(t.killed())
 			}
 		}
 	})

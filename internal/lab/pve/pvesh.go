@@ -26,7 +26,7 @@ func (o object) flag(key string, on bool) {
 	}
 }
 
-// request is a GET, with what its path names.
+// request is a call of the API, with what its path names.
 type request struct {
 	*call
 	node  *node  // {node}
@@ -37,7 +37,7 @@ type request struct {
 // route is a path of the API. Its options are written as those of a command.
 type route struct {
 	path, options string
-	get           func(request) (any, error)
+	answer        func(request) (any, error)
 }
 
 const storageFilters = "storage= content= enabled"
@@ -78,13 +78,24 @@ var routes = []route{
 	{"nodes/{node}/lxc/{vmid}/status/current", "", request.guestStatus},
 }
 
-// pveshOptions are those of every path together.
-func pveshOptions() string {
-	all := "output-format="
-	for _, r := range routes {
-		all += " " + r.options
+// changeRoutes are the paths that take another verb than get.
+var changeRoutes = map[string][]route{
+	"set":    {{"nodes/{node}/qemu/{vmid}/config", setOptions, request.setConfig}},
+	"create": {{"nodes/{node}/qemu/{vmid}/monitor", "command=", request.guestMonitor}},
+}
+
+func pveshCommands() map[string]command {
+	all := maps.Clone(changeRoutes)
+	all["get"] = routes
+	commands := map[string]command{}
+	for verb, routes := range all {
+		options := "output-format="
+		for _, r := range routes {
+			options += " " + r.options
+		}
+		commands[verb] = command{usage: "<api_path>", options: options, run: func(c *call) (*task, error) { return nil, c.pvesh(verb, routes) }}
 	}
-	return all
+	return commands
 }
 
 // match returns what a path has in each of the route's gaps.
@@ -96,32 +107,50 @@ func (r route) match(path string) (gaps map[string]string, ok bool) {
 	})
 }
 
-func (c *call) pveshGet() (*task, error) {
+func (c *call) pvesh(verb string, routes []route) error {
 	format := c.options["output-format"]
-	if format != "json" && format != "json-pretty" {
-		return nil, unmodelled("pvesh needs --output-format json or json-pretty")
+	if format != "json" && format != "json-pretty" && (verb == "get" || format != "") {
+		return unmodelled("pvesh needs --output-format json or json-pretty")
 	}
 	for _, r := range routes {
-		if gaps, ok := r.match(c.operands[0]); ok {
-			answer, err := c.serve(r, gaps)
-			if err != nil {
-				return nil, err
-			}
-			out := json.NewEncoder(&c.out)
-			out.SetEscapeHTML(false)
-			out.SetIndent("", pick(format == "json", "", "   "))
-			return nil, out.Encode(answer)
+		gaps, ok := r.match(c.operands[0])
+		if !ok {
+			continue
 		}
+		answer, err := c.serve(r, gaps)
+		if err != nil || answer == nil {
+			return err
+		}
+		if format == "" {
+			c.printf("%s\n", answer)
+			return nil
+		}
+		out := json.NewEncoder(&c.out)
+		out.SetEscapeHTML(false)
+		out.SetIndent("", pick(format == "json", "", "   "))
+		return out.Encode(answer)
 	}
-	return nil, unmodelled("%v", c.noHandler())
+	return unmodelled("%v", c.noHandler(verb))
 }
 
-func (c *call) noHandler() error { return die("No 'get' handler defined for '%s'", c.operands[0]) }
+func (c *call) noHandler(verb string) error {
+	return die("No '%s' handler defined for '%s'", verb, c.operands[0])
+}
+
+// setConfig prints nothing when it is passed on to another node.
+func (r request) setConfig() (any, error) {
+	delete(r.options, "output-format")
+	_, err := r.qmSet(r.guest)
+	if r.node != r.here {
+		r.out.Reset()
+	}
+	return nil, err
+}
 
 func (c *call) serve(r route, gaps map[string]string) (answer any, err error) {
 	allowed := strings.Fields(strings.NewReplacer("=", "", "#", "").Replace(r.options + " output-format"))
 	for _, name := range slices.Sorted(maps.Keys(c.options)) {
-		if !slices.Contains(allowed, name) {
+		if !slices.Contains(allowed, name) && allowed[0] != "*" {
 			return nil, unmodelled("Unknown option: %s\n400 unable to parse option", name)
 		}
 	}
@@ -153,7 +182,7 @@ func (r request) answer(to route, gaps map[string]string) (any, error) {
 			return nil, err
 		}
 	}
-	return to.get(r)
+	return to.answer(r)
 }
 
 // objects describes each item, and is a JSON array even for none.

@@ -146,7 +146,7 @@ func TestWhatIsNotModelledFails(t *testing.T) {
 		"qm set 201 --colour red":               "Unknown option: colour",
 		"qm set 201 --cores many":               "type check",
 		"qm status":                             "not enough arguments",
-		"pvesh create /nodes":                   "unknown command",
+		"pvesh delete /nodes":                   "unknown command",
 		"pvesh get /nodes":                      "needs --output-format json",
 		"pvesh get /pools --output-format json": "No 'get' handler defined for '/pools'",
 		"pvesh get /cluster/status --vmid 201 --output-format json":   "Unknown option: vmid",

@@ -11,11 +11,15 @@ import (
 	"time"
 )
 
+const setOptions = "* digest= delete= skiplock"
+
 var qmCommands = map[string]command{
 	"list":              {run: (*call).qmList},
 	"status":            {usage: "<vmid>", run: onVM((*call).qmStatus)},
 	"config":            {usage: "<vmid>", options: "current", run: onVM((*call).qmConfig)},
-	"set":               {usage: "<vmid>", options: "* digest= delete= skiplock", run: onVM((*call).qmSet)},
+	"set":               {usage: "<vmid>", options: setOptions, run: onVM((*call).qmSet)},
+	"monitor":           {usage: "<vmid>", run: onVM((*call).qmMonitor)},
+	"disk move":         {usage: "<vmid> <disk>", options: "target-vmid# target-disk=", run: onVM((*call).qmDiskMove)},
 	"unlock":            {usage: "<vmid>", run: onVM((*call).qmUnlock)},
 	"cloudinit update":  {usage: "<vmid>", run: onVM((*call).qmCloudInitUpdate)},
 	"start":             {usage: "<vmid>", options: "timeout#", run: onVM((*call).qmStart)},
@@ -88,7 +92,7 @@ func (g *guest) shown(current bool) config {
 func (c *call) qmConfig(g *guest) (*task, error) {
 	conf := g.shown(c.flag("current"))
 	for _, key := range slices.Sorted(maps.Keys(conf)) {
-		c.printf("%s: %s\n", key, strings.ReplaceAll(conf[key], "\n", "%0A"))
+		c.printf("%s: %s\n", key, pick(key == "description", encodeText(conf[key]), conf[key]))
 	}
 	return nil, nil
 }
@@ -111,14 +115,24 @@ func (c *call) qmSet(g *guest) (*task, error) {
 	if err := c.configure(g, changes, c.flag("skiplock")); err != nil {
 		return nil, err
 	}
-	c.printf("update VM %d:", g.id)
+	line := fmt.Sprintf("update VM %d:", g.id)
 	for _, key := range slices.Sorted(maps.Keys(c.options)) {
-		if key != "digest" && key != "skiplock" {
-			c.printf(" -%s %s", key, pick(key == "cipassword", "<hidden>", c.options[key]))
+		if key != "digest" {
+			line += fmt.Sprintf(" -%s %s", key, pick(key == "cipassword", "<hidden>", c.options[key]))
 		}
 	}
-	c.printf("\n")
+	line, wide := perlPrint(line)
+	c.printf("%s\n", line)
+	c.err.WriteString(pick(wide, "Wide character in print at /usr/share/perl5/PVE/API2/Qemu.pm line 2160.\n", ""))
 	return nil, nil
+}
+
+func (c *call) qmDiskMove(g *guest) (*task, error) {
+	to := c.guests[c.options.number("target-vmid", 0)]
+	if to == nil {
+		return nil, unmodelled("could not find target VM %s", c.options["target-vmid"])
+	}
+	return c.reassignDisk(g, c.operands[1], to, cmp.Or(c.options["target-disk"], c.operands[1]), rootUser)
 }
 
 func (c *call) qmUnlock(g *guest) (*task, error) {

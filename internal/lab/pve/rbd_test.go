@@ -31,7 +31,7 @@ func TestStoragesArePlacesInCeph(t *testing.T) {
 	w.ok(w.Ceph().Break(pool.Image("vm-201-disk-0")))
 	w.run("pvesm list ceph", 255, "listing images failed")
 	w.Ceph().SetReachable(false)
-	w.run("pvesm list far", 255, "couldn't connect")
+	w.run("pvesm list far", 110, "Connection timed out")
 }
 
 func TestOnlyRunningGuestsWatch(t *testing.T) {

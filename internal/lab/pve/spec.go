@@ -57,7 +57,7 @@ type NodeSpec struct {
 // StorageType is a storage plugin.
 type StorageType string
 
-// The storage types. RBD and NFS are shared; with the others each node has its own volumes.
+// The storage types. RBD, NFS and LINSTOR are shared; with the others each node has its own volumes.
 const (
 	Dir     StorageType = "dir"
 	LVM     StorageType = "lvm"
@@ -65,6 +65,8 @@ const (
 	ZFS     StorageType = "zfspool"
 	RBD     StorageType = "rbd"
 	NFS     StorageType = "nfs"
+	// LINSTOR is a plugin of a third party. Its volumes have names like pm-1a2b3c4d_300.
+	LINSTOR StorageType = "drbd"
 )
 
 // Storage is an entry of storage.cfg.
@@ -76,6 +78,9 @@ type Storage struct {
 	SizeGiB  int         // 1024 by default. A volume uses its whole size.
 	Pool     string      // of RBD or ZFS; the ID by default
 	Disabled bool
+	Shared   bool // a Dir or LVM that all nodes have in common
+	// VolumeChain is snapshot-as-volume-chain, for Dir, NFS and LVM. From PVE 9.
+	VolumeChain bool
 	// The rest is for RBD. Storages with one pool and namespace hold the same images.
 	Namespace string
 	Username  string   // admin by default

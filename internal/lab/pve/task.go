@@ -31,6 +31,10 @@ type task struct {
 	warnings       int
 	err            error
 
+	// slowSteps is how many more steps take a moment of real time. The others take none, so what a
+	// test has just done, such as cutting a connection, would otherwise arrive after the task's end.
+	slowSteps int
+
 	delay time.Duration
 	next  func() error
 	// interrupt cleans up after a signal and returns the task's error.
@@ -61,6 +65,9 @@ func (t *task) then(delay time.Duration, next func() error) error {
 }
 
 func (t *task) say(format string, a ...any) { t.log = append(t.log, fmt.Sprintf(format, a...)) }
+
+// killed is the error of a task whose worker dies.
+func (t *task) killed() error { return pick(t.followed, errWorkerKilled, errVanished) }
 
 func (t *task) pause() time.Duration { return t.delay }
 

@@ -27,6 +27,7 @@ func (c *call) storagesAsked(n *node) []*Storage {
 
 func (c *call) pvesmStatus() (*task, error) {
 	unit := pick(c.here.Version >= 9, " (KiB)", "")
+	c.askEveryStorage(c.here)
 	var rows [][]string
 	for _, s := range c.storagesAsked(c.here) {
 		status, total, used := "active", s.bytes(), c.usedBytes(s, c.here)
@@ -34,7 +35,7 @@ func (c *call) pvesmStatus() (*task, error) {
 			status, total, used = "disabled", 0, 0
 		} else if _, err := c.activate(s.ID, c.here); err != nil {
 			status, total, used = "inactive", 0, 0
-			fmt.Fprintln(&c.err, err)
+			c.err.WriteString(pick(c.here.broken[s.ID], err.Error()+"\n", ""))
 		}
 		percent := pick(status == "disabled", "N/A", fmt.Sprintf("%.2f%%", 100*float64(used)/float64(max(1, total))))
 		rows = append(rows, []string{s.ID, string(s.Type), status, fmt.Sprint(total >> 10), fmt.Sprint(used >> 10), fmt.Sprint(max(0, total-used) >> 10), percent})
@@ -55,11 +56,12 @@ func (c *Cluster) contentOf(v Volume) string {
 
 // volumesAsked are those that the options of a listing select on a storage.
 func (c *call) volumesAsked(storage string, n *node) ([]Volume, error) {
-	s, err := c.activate(storage, n)
+	s, err := c.enabled(storage, n)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.listable(s); err != nil {
+	_, inactive := c.activate(storage, n)
+	if err := cmp.Or(c.askForVolumes(s), inactive, c.listable(s)); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(c.volumesOn(s, n), func(v Volume) bool {
