@@ -66,6 +66,9 @@ func (e reset) Inspect(ctx context.Context, r step.Reader) (step.Finding[revival
 	if holders := names(c.survivors()); len(holders) > 1 {
 		found.Warn("%s all have their data: starting them may bring quorum back, with nothing lost", phrase.List(holders))
 	}
+	if err := (settings{}).refuseUnmet(ctx, &found.Report, self, nil); err != nil {
+		return found, err
+	}
 	found.Plan = planRevival(&found.Report, self, c, e.Gone, fmt.Sprintf("keep a copy of the etcd data of %s, and make it the only member", self.name))
 	return found, nil
 }

@@ -35,7 +35,6 @@ type restartOutputs struct {
 
 type restartPlan struct {
 	DataDir   string `json:"data_dir"`
-	Binary    string `json:"binary"`
 	Container string `json:"container,omitempty"` // empty if none was found
 }
 
@@ -96,7 +95,7 @@ func (e restart) Inspect(ctx context.Context, r step.Reader) (step.Finding[resta
 		}
 	}
 	self.refuseStart(&found.Report)
-	found.Plan = restartPlan{DataDir: self.DataDir(), Binary: self.Binary}
+	found.Plan = restartPlan{DataDir: self.DataDir()}
 	if found.Plan.Container, err = etcdContainer(ctx, r, self.DataDir()); err != nil || len(found.Refusals) > 0 {
 		return found, err
 	}
@@ -108,14 +107,20 @@ func (e restart) Inspect(ctx context.Context, r step.Reader) (step.Finding[resta
 	return found, nil
 }
 
-func (e restart) Apply(ctx context.Context, w step.Writer, plan restartPlan) (restartOutputs, error) {
-	command := crictl(plan.DataDir, "stop", plan.Container)
+// stop returns a failure to stop the container as a result. It is the new container that counts, and
+// the old one may have gone by itself.
+func (plan restartPlan) stop(ctx context.Context, w step.Writer) (step.Result, error) {
+	const name = "stop etcd"
 	if plan.Container == "" {
-		command = step.Command{Script: killall(plan.Binary).Script + " && " + step.Quote("systemctl", "start", "--no-block", server.unit())}
+		return step.Result{}, stopAll(ctx, w, name, step.Exec("systemctl", "start", "--no-block", server.unit()))
 	}
-	// It is the new container that counts: the old one may have gone by itself.
+	command := crictl(plan.DataDir, "stop", plan.Container)
 	command.Repeatable = true
-	result, err := w.Run(ctx, "stop etcd", command)
+	return w.Run(ctx, name, command)
+}
+
+func (e restart) Apply(ctx context.Context, w step.Writer, plan restartPlan) (restartOutputs, error) {
+	result, err := plan.stop(ctx, w)
 	if err != nil {
 		return restartOutputs{}, err
 	}

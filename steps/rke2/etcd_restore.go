@@ -3,13 +3,16 @@ package rke2
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/fault"
+	"github.com/belay-run/belay/steps/internal/kubectl"
 	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
@@ -23,7 +26,7 @@ func restoreKind() step.Kind {
 
 The token must be the one that was in force when the snapshot was taken. Unless it is given, it is taken from SNAPSHOT.token, as etcd_snapshot leaves it, or else from a server.
 
-It needs --approve etcd_restore:HOST. The snapshot brings back old Nodes and passwords, so nodes that were rebuilt since then need rke2_forget and rke2_join.`,
+It needs --approve etcd_restore:HOST. The snapshot brings back old Nodes and passwords. The stale password of each node that has joined and answers is deleted; nodes that are still empty need rke2_forget and rke2_join.`,
 		Example: `step "etcd_restore" "restore" {
   on       = "cp-1"
   snapshot = "backups/belay-cp-1-1767323045"
@@ -32,7 +35,7 @@ It needs --approve etcd_restore:HOST. The snapshot brings back old Nodes and pas
 }
 
 type restore struct {
-	Snapshot  step.LocalPath    `arg:"snapshot,required" doc:"The snapshot's file. On a server, give its absolute path."`
+	Snapshot  step.LocalPath    `arg:"snapshot,required" doc:"The snapshot's file, which may be a .zip. On a server, give its absolute path."`
 	From      string            `arg:"from" doc:"The host that has it. By default the operator's machine."`
 	Token     string            `arg:"token" doc:"The server token, from a sensitive variable."`
 	TokenFile step.LocalPath    `arg:"token_file" doc:"A file on the operator's machine that holds it."`
@@ -144,23 +147,24 @@ func (e restore) Inspect(ctx context.Context, r step.Reader) (step.Finding[resto
 	if plan.Afresh = self.Token != "" && !same(self); plan.Afresh {
 		found.Warn("%s has another token than the one for the snapshot, so all of %s/server is moved aside", self.name, self.DataDir())
 	}
+	var source *machine
 	if sources := lenders.where(func(m *machine) bool { return m != self && m.JoinedBefore() && same(m) }); !same(self) && len(sources) > 0 {
-		plan.Source = sources[0].name
+		source, plan.Source = sources[0], sources[0].name
 	} else if len(self.Files) == 0 && len(e.Settings) == 0 {
 		found.Warn("%s has no settings: if the cluster had its own cni, cluster-cidr or service-cidr, give them in settings", self.name)
 	}
 	found.OneOff = true
-	return found, nil
+	wanted, _ := settingsFor(self, source, e.Settings)
+	if err = wanted.refuseUnmet(ctx, &found.Report, self, source); len(found.Refusals) > 0 {
+		found.Changes = nil
+	}
+	return found, err
 }
 
 func (e restore) Apply(ctx context.Context, w step.Writer, plan restorePlan) (revivalOutputs, error) {
-	dir, err := w.Keep(ctx)
-	if err != nil {
-		return revivalOutputs{}, err
-	}
 	// Before anything is stopped or moved: the snapshot may be in a folder that is about to be.
-	staged := path.Join(dir, path.Base(e.snapshot().Path))
-	if err := copyPrivate(ctx, w, "copy the snapshot", e.snapshot(), staged); err != nil {
+	staged, err := e.stage(ctx, w)
+	if err != nil {
 		return revivalOutputs{}, err
 	}
 	if err := e.configure(ctx, w, plan); err != nil {
@@ -170,27 +174,74 @@ func (e restore) Apply(ctx context.Context, w step.Writer, plan restorePlan) (re
 	if err != nil {
 		return revivalOutputs{}, err
 	}
-	out, err := plan.reset(ctx, w, e.Within, kept, "--cluster-reset-restore-path="+staged, "--etcd-s3=false")
+	out, err := plan.reset(ctx, w, e.Within, kept, "--cluster-reset-restore-path="+staged[len(staged)-1], "--etcd-s3=false")
 	if err != nil {
 		return out, err
 	}
-	if _, err := must.Ensure(ctx, w, "remove the copy of the snapshot", step.Exec("rm", "-f", staged)); err != nil {
+	if _, err := must.Ensure(ctx, w, "remove the copy of the snapshot", step.Sh(`rm -f -- "$@"`, staged...)); err != nil {
 		return out, err
 	}
-	return out, dropOldPassword(ctx, w)
+	err = dropOldPasswords(ctx, w)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, step.ErrUnreachable) && !errors.Is(err, step.ErrOutcomeUnknown) {
+		problem := fault.Detailed(step.Problem{Reason: "the snapshot is restored, but the nodes' passwords could not be checked: " + err.Error()}, err)
+		problem.Fix = "Do not restore again. After you fix the cause: belay run recover-cluster"
+		return out, problem
+	}
+	return out, err
 }
 
-// dropOldPassword deletes the password secret that a snapshot has of an earlier machine with the
-// subject's name. RKE2 records the new one at its next start, and would otherwise reject it.
-func dropOldPassword(ctx context.Context, w step.Writer) error {
-	s, err := assess(ctx, w, string(server), w.Host().Name)
+// unzipScript unpacks an archive of one file, as RKE2 makes them, and checks its CRC. gzip is on
+// every host that RKE2 was installed on, and unzip is not.
+const unzipScript = `umask 077 && gzip -dc <"$1" >"$2"`
+
+// stage puts the snapshot on the server, and returns the files that it left, the one to restore last.
+// Some releases of RKE2 cannot find a compressed snapshot, and all try only once the servers are stopped.
+func (e restore) stage(ctx context.Context, w step.Writer) ([]string, error) {
+	dir, err := w.Keep(ctx)
+	if err != nil {
+		return nil, err
+	}
+	copied := path.Join(dir, path.Base(e.snapshot().Path))
+	if err := copyPrivate(ctx, w, "copy the snapshot", e.snapshot(), copied); err != nil || path.Ext(copied) != ".zip" {
+		return []string{copied}, err
+	}
+	unpacked := copied + ".db"
+	_, err = must.Ensure(ctx, w, "unpack the snapshot", step.Sh(unzipScript, copied, unpacked))
+	return []string{copied, unpacked}, err
+}
+
+// apiPatience is how long a restored server that has finished starting may take to answer.
+const apiPatience = 3 * time.Minute
+
+// dropOldPasswords deletes the Secrets that the snapshot has of earlier machines with the names of
+// today's nodes. A node that does not answer is left for triage to find.
+func dropOldPasswords(ctx context.Context, w step.Writer) error {
+	c, err := readCluster(ctx, w, nil, w.Host().Name)
 	if err != nil {
 		return err
+	} else if !slices.ContainsFunc(c.members(), func(m *machine) bool { return !m.Enabled("disable-apiserver") }) {
+		return nil // the Secrets cannot be read until a server with an API has joined
 	}
-	if rejected, _ := s.rejected(); !rejected { // a hash that cannot be read is no proof
-		return nil
+	var api kubectl.Client
+	var unready error
+	if _, err := w.Poll(ctx, pollEvery, apiPatience, func() (bool, error) {
+		api, unready = c.api(ctx, "")
+		return unready == nil, ctx.Err()
+	}); err != nil || unready != nil {
+		return cmp.Or(err, unready)
 	}
-	return s.api.Delete(ctx, w, "delete the old password secret", secretRef(s.NodeName))
+	for _, m := range slices.AppendSeq(c.members(), joinedAgents(ctx, w, nil)) {
+		name := "delete the old password secret"
+		if c.disowns(m) {
+			continue
+		} else if m.name != w.Host().Name {
+			name += " of " + m.name
+		}
+		if err := dropStalePassword(ctx, w, name, api, m); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
 }
 
 // configure puts the token into the server's settings, so that it is in no process's arguments.
@@ -213,7 +264,7 @@ func (e restore) configure(ctx context.Context, w step.Writer, plan restorePlan)
 			return err
 		}
 	}
-	wanted := settingsFor(self, source, e.Settings)
+	wanted, _ := settingsFor(self, source, e.Settings)
 	wanted.secret(self, "token", token)
 	return wanted.write(ctx, w)
 }

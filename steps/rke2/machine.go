@@ -3,7 +3,6 @@ package rke2
 import (
 	"context"
 	"fmt"
-	"path"
 	"slices"
 
 	"github.com/belay-run/belay/engine/step"
@@ -102,21 +101,4 @@ func (m *machine) refuseStart(report *step.Report) {
 		report.Refuse(fmt.Sprintf("%s runs %s, but is taken for an RKE2 %s", m.name, m.role.other().unit(), m.role),
 			"Correct its group in the inventory, or stop and disable that unit.")
 	}
-}
-
-// killall is the command that stops RKE2 with its containers. Stopping the unit leaves etcd running.
-func killall(binary string) step.Command {
-	return step.Exec(path.Join(path.Dir(binary), "rke2-killall.sh"))
-}
-
-// aside begins a script: it sets $aside to a name beside $1 that is not taken.
-const aside = `n=1
-while [ -e "$1.belay-$n" ]; do n=$((n + 1)); done
-aside=$1.belay-$n
-`
-
-// moveAside is the command that renames a folder, if it is there. It must not be repeated
-// blindly: after a reboot the folder may be a new one.
-func moveAside(dir string) step.Command {
-	return step.Sh(aside+`[ ! -e "$1" ] || { mv -- "$1" "$aside" && echo "$aside"; }`, dir)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/kubectl"
 	"github.com/belay-run/belay/steps/internal/phrase"
+	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
 // marks is what people have put on a Node, and what is lost with it. Between rke2_forget and
@@ -20,6 +21,8 @@ type marks struct {
 	Labels   map[string]string `json:"labels,omitempty"`
 	Taints   []kubectl.Taint   `json:"taints,omitempty"`
 	Cordoned bool              `json:"cordoned,omitempty"`
+	// Role holds the roleSwitches that a server had on. They go into its settings, not on its Node.
+	Role []string `json:"role,omitempty"`
 }
 
 // The beginnings of the keys that describe the machine or its state, and that programs set afresh.
@@ -51,6 +54,33 @@ func (m *marks) add(node *kubectl.Node) {
 	}
 	_, drained := node.Annotations[kubectl.CordonMark]
 	m.Cordoned = m.Cordoned || node.Spec.Unschedulable && !drained
+	m.addRole(node)
+}
+
+func (m *marks) addRole(node *kubectl.Node) {
+	if args, ok := node.Annotations[argsAnnotation]; ok {
+		m.Role = switchesIn(args)
+	}
+}
+
+// argsAnnotation holds the arguments that RKE2 ran with, its settings among them, as a JSON list.
+const argsAnnotation = "rke2.io/node-args"
+
+// switchesIn returns the roleSwitches that are on in the value of [argsAnnotation].
+func switchesIn(annotation string) (on []string) {
+	var args []string
+	if json.Unmarshal([]byte(annotation), &args) != nil {
+		return nil
+	}
+	config := rke2.Config{Settings: map[string][]string{}}
+	for i, arg := range args {
+		if key, flag := strings.CutPrefix(arg, "--"); flag && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
+			config.Settings[key] = args[i+1 : i+2]
+		} else if flag {
+			config.Settings[key] = []string{"true"}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(roleSwitches), func(key string) bool { return !config.Enabled(key) })
 }
 
 func (m *marks) label(labels map[string]string) {

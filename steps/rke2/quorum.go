@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/etcd"
+	"github.com/belay-run/belay/steps/internal/kubectl"
 )
 
 // quorum is the state of a cluster's etcd.
@@ -45,6 +46,11 @@ func readQuorum(ctx context.Context, c *cluster) (quorum, error) {
 			q.reasons = append(q.reasons, m.name+": "+view.Reason)
 		}
 	}
+	if !q.held() && slices.ContainsFunc(c.survivors(), func(m *machine) bool { return views[m.EtcdName].Silent }) {
+		if err := requireAPIDown(ctx, c, q); err != nil {
+			return quorum{}, err
+		}
+	}
 	if witness == nil {
 		return q, nil
 	}
@@ -68,6 +74,21 @@ func readQuorum(ctx context.Context, c *cluster) (quorum, error) {
 		}
 	}
 	return q, nil
+}
+
+// requireAPIDown keeps an etcd that belay cannot reach from being taken for one that is down: an API
+// server is ready only while etcd has quorum.
+func requireAPIDown(ctx context.Context, c *cluster, q quorum) error {
+	for _, m := range c.members() {
+		if kubectl.Serves(ctx, m.r) == nil {
+			return &step.Problem{
+				Reason: "belay cannot tell the state of etcd: no member says that it is healthy, but the Kubernetes API on " + m.name + " is ready",
+				Output: strings.Join(q.reasons, "\n"),
+				Fix:    "etcd is probably well. On a server, try /health at the listen-metrics-urls of " + m.DataDir() + "/server/db/etcd/config",
+			}
+		}
+	}
+	return ctx.Err()
 }
 
 func (q quorum) held() bool { return len(q.healthy) > 0 }

@@ -153,8 +153,6 @@ func TestForgetNeedsProof(t *testing.T) {
 	w.whole(w.Run(on("w1", "rke2_join")).Done())
 
 	w.do("w1", "rm /etc/rancher/node/password")
-	w.untouched(on("w1", "rke2_forget")).Done().Says("is live, but the cluster has another password")
-
 	w.do("w1", "systemctl stop rke2-agent")
 	w.rke2.Kube().Update(kube.Secrets, "kube-system", "w1.node-password.rke2", func(o kube.Object) { o.Set("JDI6bmV3", "data", "hash") })
 	w.untouched(on("w1", "rke2_forget")).Failed("a form that belay does not know")

@@ -9,7 +9,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/etcd"
-	"github.com/belay-run/belay/steps/internal/must"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
@@ -27,7 +27,6 @@ type revival struct {
 // peer is another server, on which RKE2 has run or is running.
 type peer struct {
 	Host   string `json:"host"`
-	Binary string `json:"binary"`
 	Rejoin bool   `json:"rejoin,omitempty"` // it has been a member
 }
 
@@ -71,7 +70,7 @@ func planRevival(report *step.Report, self *machine, c *cluster, gone []string, 
 			rejoined = append(rejoined, m.name)
 			settings{"server": {""}, "token": {""}}.refuseClashes(report, m)
 		}
-		plan.Others, stopped = append(plan.Others, peer{m.name, m.Binary, m.JoinedBefore()}), append(stopped, m.name)
+		plan.Others, stopped = append(plan.Others, peer{m.name, m.JoinedBefore()}), append(stopped, m.name)
 	}
 	if len(report.Refusals) > 0 {
 		return plan
@@ -87,18 +86,16 @@ func planRevival(report *step.Report, self *machine, c *cluster, gone []string, 
 
 // stop stops every server, and keeps the data of the one that is to be reset.
 func (plan revival) stop(ctx context.Context, w step.Writer) (kept string, err error) {
-	for _, p := range append(slices.Clone(plan.Others), peer{Host: w.Host().Name, Binary: plan.Binary}) {
-		if _, err := must.Ensure(ctx, w.To(p.Host), "stop RKE2 and its containers on "+p.Host, killall(p.Binary)); err != nil {
+	for _, p := range append(slices.Clone(plan.Others), peer{Host: w.Host().Name}) {
+		if err := stopAll(ctx, w.To(p.Host), "stop RKE2 and its containers on "+p.Host); err != nil {
 			return "", err
 		}
 	}
-	// A reset rewrites the data in place, so it is a copy that is kept.
-	command := step.Sh(aside+`[ ! -d "$1/etcd" ] || { mkdir -m 700 "$aside" && cp -a "$1/etcd" "$aside/etcd" && echo "$aside"; }`, plan.DataDir+"/server/db")
 	if plan.Afresh {
-		command = moveAside(plan.DataDir + "/server")
+		return moveAside(ctx, w, "keep the old data", plan.DataDir+"/server")
 	}
-	result, err := must.Run(ctx, w, "keep the old data", command)
-	return result.Text(), err
+	// A reset rewrites the data in place, so it is a copy that is kept.
+	return copyAside(ctx, w, "keep the old data", plan.DataDir+"/server/db")
 }
 
 // The log is long, and may hold secrets. Releases differ in their exit status and their words.
@@ -126,7 +123,12 @@ func (plan revival) reset(ctx context.Context, w step.Writer, patience time.Dura
 	if err != nil {
 		return out, err
 	} else if result.ExitCode != 0 {
-		problem := &step.Problem{Reason: "RKE2 did not reset the cluster", Output: result.Output(), Fix: "All servers are stopped, and the others have their data. The whole log is " + log + "."}
+		problem := &step.Problem{Reason: "RKE2 did not reset the cluster", Output: result.Output(), Fix: "All servers are stopped, and the others have their data."}
+		// A reset that fails leaves the etcd that it started.
+		if err := stopAll(ctx, w, "stop what the reset left running"); err != nil {
+			problem.Fix = "The other servers are stopped, and have their data. This one could not be stopped again: " + fault.FirstLine(err) + "."
+		}
+		problem.Fix += " The whole log is " + log + "."
 		if strings.Contains(problem.Output, "different token") {
 			problem.Reason = "the token is not the one that was in force when the snapshot was taken"
 		}
@@ -160,11 +162,11 @@ func (p peer) rejoin(ctx context.Context, w step.Writer, source *machine, first 
 	if err != nil || !p.Rejoin || m.CA != source.CA {
 		return false, err
 	}
-	wanted := settingsFor(m, source, map[string]string{"server": supervisorURL(first.Address())})
+	wanted, _ := settingsFor(m, source, map[string]string{"server": supervisorURL(first.Address())})
 	if err := wanted.write(ctx, w); err != nil {
 		return false, err
 	}
-	if _, err := must.Run(ctx, w, "move aside the data of "+p.Host, moveAside(m.DataDir()+"/server/db")); err != nil {
+	if _, err := moveAside(ctx, w, "move aside the data of "+p.Host, m.DataDir()+"/server/db"); err != nil {
 		return false, err
 	}
 	v, err := launch(ctx, w, server, true)
@@ -172,11 +174,11 @@ func (p peer) rejoin(ctx context.Context, w step.Writer, source *machine, first 
 		return false, err
 	}
 	_, _, err = awaitVoter(ctx, v, patience, source.r)
-	return err == nil, v.giveUp(ctx, p.Binary, err)
+	return err == nil, v.giveUp(ctx, err)
 }
 
 // awaitVoter waits until the watched server has started, and votes in the etcd of witness.
-func awaitVoter(ctx context.Context, v watch, patience time.Duration, witness step.Reader) (m *machine, own etcd.Member, err error) {
+func awaitVoter(ctx context.Context, v *watch, patience time.Duration, witness step.Reader) (m *machine, own etcd.Member, err error) {
 	config, err := rke2.ReadConfig(ctx, witness)
 	if err != nil {
 		return nil, own, err

@@ -11,6 +11,7 @@ import (
 	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/kubectl"
 	"github.com/belay-run/belay/steps/internal/must"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/rke2"
 )
 
@@ -18,9 +19,9 @@ func forgetKind() step.Kind {
 	return step.Action(step.Spec{
 		Name:    "rke2_forget",
 		Summary: "Remove what the cluster remembers of a node that was rebuilt",
-		Details: `It removes the Node, the password secret and the etcd member, each only on proof that the machine which now has the name does not own it. It refuses while the Node is Ready or the member answers, and when etcd has no quorum. The Node's labels, taints and cordon wait for rke2_join in the ConfigMap kube-system/belay-node-NAME.
+		Details: `It removes the Node, the password secret and the etcd member, each only on proof that the machine which now has the name does not own it. It refuses while the Node is Ready or the member answers, and when etcd has no quorum. It also refuses if the machine lacks a user, kernel parameter or file that the cluster's settings need. The Node's labels, taints, cordon and role wait for rke2_join in the ConfigMap kube-system/belay-node-NAME.
 
-On a cluster that Rancher provisioned it does nothing.`,
+Of a member whose password is not the one on record, it removes only the secret. On a cluster that Rancher provisioned it does nothing else.`,
 		Example: `step "rke2_forget" "old" {
   on = "worker-1"
 }`,
@@ -41,7 +42,8 @@ type forgetPlan struct {
 	remains
 	NodeName string `json:"node_name"`
 	Marks    marks  `json:"marks"`
-	Stop     string `json:"stop,omitempty"` // the unit that is trying to join
+	Stop     string `json:"stop,omitempty"`   // the unit that is trying to join
+	Member   role   `json:"member,omitempty"` // set if the node stays, and only its Secret goes
 
 	API     string `json:"api"`
 	Etcd    string `json:"etcd"`
@@ -58,6 +60,14 @@ func (f forget) Inspect(ctx context.Context, r step.Reader) (step.Finding[forget
 		return found, err
 	}
 	found.Outputs = forgetOutputs{Node: s.NodeName, Removed: []string{}}
+	if stale, err := s.stalePassword(); err != nil {
+		return found, err
+	} else if stale {
+		found.Summary = s.NodeName + " is a member, and the cluster has another password on record for it"
+		found.Plan = forgetPlan{remains: remains{Secret: true}, NodeName: s.NodeName, API: s.api.Host(), Member: s.role}
+		found.Change("remove the Secret %s, for RKE2 to record the password when the node next starts", rke2.PasswordSecret(s.NodeName))
+		return found, nil
+	}
 	switch {
 	case s.rancher():
 		found.Summary = "Rancher decides who is a member"
@@ -66,12 +76,7 @@ func (f forget) Inspect(ctx context.Context, r step.Reader) (step.Finding[forget
 		return found, fault.Refuse(&found.Report, s.unheard)
 	case s.live():
 		found.Summary = s.NodeName + " is a live member"
-		rejected, err := s.rejected()
-		if rejected {
-			found.Warn("%s is live, but the cluster has another password on record for it. Before it next starts, on a server: %s",
-				s.NodeName, step.Quote(s.DataDir()+"/bin/kubectl", "--kubeconfig", rke2.Kubeconfig, "-n", systemNamespace, "delete", "secret", secretRef(s.NodeName).Name))
-		}
-		return found, err
+		return found, nil
 	}
 	left, err := s.remains()
 	stale := left.describe(s.NodeName)
@@ -83,6 +88,11 @@ func (f forget) Inspect(ctx context.Context, r step.Reader) (step.Finding[forget
 	}
 
 	witness := s.quorum.healthy[0]
+	// Once it is forgotten, a node that cannot join leaves the cluster worse off.
+	wanted, _ := settingsFor(s.machine, witness, nil)
+	if err := wanted.refuseUnmet(ctx, &found.Report, s.machine, witness); err != nil || len(found.Refusals) > 0 {
+		return found, err
+	}
 	plan := forgetPlan{remains: left, NodeName: s.NodeName, API: s.api.Host(), Etcd: witness.name, EtcdDir: witness.DataDir()}
 	// Left running, it would join as soon as the way is clear, with whatever version it has.
 	if started(s.unit) && !s.foreign() {
@@ -95,6 +105,9 @@ func (f forget) Inspect(ctx context.Context, r step.Reader) (step.Finding[forget
 		}
 		if plan.Marks.add(s.node); plan.Marks.String() != "" {
 			found.Change("save for rke2_join: %s", plan.Marks)
+		}
+		if len(plan.Marks.Role) > 0 {
+			found.Change("save its role for rke2_join: %s", phrase.List(plan.Marks.Role))
 		}
 	}
 	for _, thing := range stale {
@@ -130,6 +143,13 @@ func requireDead(ctx context.Context, report *step.Report, s *standing, left rem
 func (forget) Apply(ctx context.Context, w step.Writer, plan forgetPlan) (forgetOutputs, error) {
 	outputs := forgetOutputs{Node: plan.NodeName, Removed: plan.describe(plan.NodeName)}
 	api, peers := kubectl.On(w.On(plan.API)), etcd.On(w.On(plan.Etcd), plan.EtcdDir)
+	if plan.Member != "" {
+		self, err := readMachine(ctx, w, plan.Member)
+		if err != nil {
+			return outputs, err
+		}
+		return outputs, dropStalePassword(ctx, w, "delete the password secret", api, self)
+	}
 	if err := plan.stillHolds(ctx, api, peers); err != nil {
 		return outputs, err
 	}
@@ -138,7 +158,7 @@ func (forget) Apply(ctx context.Context, w step.Writer, plan forgetPlan) (forget
 			return outputs, err
 		}
 	}
-	if plan.Marks.String() != "" {
+	if plan.Marks.String() != "" || len(plan.Marks.Role) > 0 {
 		if err := plan.Marks.save(ctx, w, api, plan.NodeName); err != nil {
 			return outputs, err
 		}

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/kubectl"
-	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/rke2"
 	"github.com/belay-run/belay/steps/internal/valid"
 )
@@ -21,7 +19,7 @@ func installKind() step.Kind {
 		Summary: "Install the cluster's version of RKE2 on a node",
 		Details: `It runs RKE2's install script, which checks what it downloads, and configures and starts nothing. The version is the oldest that a server runs, or with no server left, the newest on an agent. It does not upgrade a member of the cluster, and on a cluster that Rancher provisioned it does nothing.
 
-For a node with no internet, artifacts names a folder with install.sh, sha256sum-ARCH.txt, rke2.linux-ARCH.tar.gz and, if wanted, rke2-images.linux-ARCH.tar.zst or .tar.gz. They are checked before the upload, and by the script after it.`,
+For a node with no internet, artifacts names a folder with install.sh, sha256sum-ARCH.txt, rke2.linux-ARCH.tar.gz and, if wanted, archives of images such as rke2-images.linux-ARCH.tar.zst and rke2-images-cilium.linux-ARCH.tar.gz. They are checked against the list of sums before the upload. The images go into the node's data-dir.`,
 		Example: `step "rke2_install" "rke2" {
   on = "worker-1"
 }`,
@@ -85,7 +83,10 @@ func (i install) Inspect(ctx context.Context, r step.Reader) (step.Finding[insta
 	}
 
 	version, err := i.choose(ctx, &found.Report, self, c)
-	if err != nil || len(found.Refusals) > 0 || self.installed() && self.Version == version {
+	if err != nil || len(found.Refusals) > 0 {
+		return found, err
+	}
+	if lacking, err := i.lacksImages(ctx, self); err != nil || !lacking && self.installed() && self.Version == version {
 		return found, err
 	}
 	found.Summary, found.Plan = "", installPlan{Role: self.role, Version: version}
@@ -126,41 +127,6 @@ func (i install) choose(ctx context.Context, report *step.Report, self *machine,
 	return version, err
 }
 
-// checkArtifacts returns the files to upload, having checked them against their list of sums.
-func (i install) checkArtifacts(ctx context.Context, local step.Reader, arch string) ([]string, error) {
-	dir, sumsName := string(i.Artifacts), "sha256sum-"+arch+".txt"
-	sums, err := local.ReadFile(ctx, step.FileRef{Path: path.Join(dir, sumsName)})
-	if err != nil {
-		return nil, err
-	}
-	listed := map[string]string{}
-	for line := range strings.Lines(string(sums.Content)) {
-		if fields := strings.Fields(line); len(fields) == 2 {
-			listed[path.Base(strings.TrimPrefix(fields[1], "*"))] = fields[0]
-		}
-	}
-	images := "rke2-images.linux-" + arch
-	var upload []string
-	for _, name := range []string{"install.sh", sumsName, "rke2.linux-" + arch + ".tar.gz", images + ".tar.zst", images + ".tar.gz"} {
-		info, err := local.Stat(ctx, step.FileRef{Path: path.Join(dir, name)})
-		switch {
-		case err != nil:
-			return nil, err
-		case info.Type != step.Regular && strings.HasPrefix(name, images):
-			continue
-		case info.Type != step.Regular:
-			return nil, &step.Problem{Reason: dir + " has no " + name, Fix: "Get install.sh from https://get.rke2.io, and the rest from RKE2's release of the cluster's version."}
-		case strings.HasPrefix(name, "rke2") && info.SHA256 != listed[name]:
-			return nil, &step.Problem{
-				Reason:   fmt.Sprintf("%s does not have the checksum that %s gives", name, sumsName),
-				Expected: cmp.Or(listed[name], "a line for it"), Seen: info.SHA256, Fix: "Download both again, from one release.",
-			}
-		}
-		upload = append(upload, name)
-	}
-	return upload, nil
-}
-
 // The script is run only once all of it has arrived.
 const downloadScript = `script=$(mktemp) || exit
 if command -v curl >/dev/null; then curl -fsSL -o "$script" "$1"; else wget -O "$script" "$1"; fi && sh "$script"
@@ -176,11 +142,14 @@ func (i install) Apply(ctx context.Context, w step.Writer, plan installPlan) (in
 		env["INSTALL_RKE2_METHOD"] = i.Method
 	}
 	if len(plan.Artifacts) > 0 {
-		dir, err := i.upload(ctx, w, plan.Artifacts)
+		config, err := rke2.ReadConfig(ctx, w)
 		if err != nil {
 			return installOutputs{}, err
 		}
-		command, env["INSTALL_RKE2_ARTIFACT_PATH"], fix = step.Sh(`sh "$1/install.sh" && rm -r "$1"`, dir), dir, ""
+		if command, err = i.upload(ctx, w, plan.Artifacts, config.DataDir()); err != nil {
+			return installOutputs{}, err
+		}
+		fix = ""
 	}
 	command.Env, command.Show, command.Repeatable = env, true, true
 	result, err := w.Run(ctx, "run the install script", command)
@@ -197,21 +166,4 @@ func (i install) Apply(ctx context.Context, w step.Writer, plan installPlan) (in
 		}
 	}
 	return installOutputs{host.Version, host.Binary}, err
-}
-
-func (i install) upload(ctx context.Context, w step.Writer, files []string) (dir string, err error) {
-	if dir, err = w.Keep(ctx); err != nil {
-		return "", err
-	}
-	dir += "/rke2-artifacts"
-	if _, err := must.Ensure(ctx, w, "make a folder for the artifacts", step.Exec("mkdir", "-p", dir)); err != nil {
-		return "", err
-	}
-	for _, name := range files {
-		from := &step.FileSource{Host: step.Local, Path: path.Join(string(i.Artifacts), name)}
-		if err := w.WriteFile(ctx, "upload "+name, step.FileWrite{Path: dir + "/" + name, From: from}); err != nil {
-			return "", err
-		}
-	}
-	return dir, nil
 }

@@ -17,7 +17,7 @@ func joinKind() step.Kind {
 	return step.Action(step.Spec{
 		Name:    "rke2_join",
 		Summary: "Join a server or an agent to its RKE2 cluster",
-		Details: `It takes the token and the settings that must match from a surviving server, writes them to ` + joinFile + ` with that server's address, and starts RKE2. It watches the journal, so that a rejection fails in seconds, and ends when the Node is Ready and has the labels and taints that rke2_forget saved. Servers join one at a time, whatever the step's batch is.
+		Details: `It takes the token and the cluster's settings from a surviving server, writes them to ` + joinFile + ` with that server's address, and starts RKE2. It fails early when systemd or the cluster shows that the start is in vain, and ends when the Node is Ready and has the labels, taints and role that rke2_forget saved. Servers join one at a time, whatever the step's batch is.
 
 A server that etcd has removed, or a node that is in another cluster, has its data moved aside first. That needs --approve rke2_join:HOST.
 
@@ -50,7 +50,6 @@ type joinPlan struct {
 	Aside     string `json:"aside,omitempty"` // the folder to move aside
 	Configure bool   `json:"configure,omitempty"`
 	Start     bool   `json:"start,omitempty"`
-	Binary    string `json:"binary"`
 
 	Source string `json:"source,omitempty"` // the survivor; empty when founding
 	URL    string `json:"url,omitempty"`
@@ -102,7 +101,14 @@ func (j join) Inspect(ctx context.Context, r step.Reader) (joinFinding, error) {
 		return found, err
 	}
 	found.Outputs = joinOutputs{Node: s.NodeName, Role: s.role}
-	found.Plan = joinPlan{joinOutputs: found.Outputs, Binary: s.Binary, API: s.name}
+	found.Plan = joinPlan{joinOutputs: found.Outputs, API: s.name}
+	plan := &found.Plan
+	if s.heard() {
+		plan.API = s.api.Host()
+		if plan.Marks, plan.Saved, err = loadMarks(ctx, s.api, s.NodeName); err != nil {
+			return found, err
+		}
+	}
 	switch {
 	case s.live():
 		found.Summary = s.NodeName + " is a live member"
@@ -111,7 +117,7 @@ func (j join) Inspect(ctx context.Context, r step.Reader) (joinFinding, error) {
 		found.Change("have Rancher register %s", s.name)
 		return found, nil
 	case j.Found && (!s.EtcdData || s.foreign()):
-		j.planFounding(&found, s)
+		err = j.planFounding(ctx, &found, s)
 	case s.unheard != nil:
 		return found, fault.Refuse(&found.Report, s.unheard)
 	default:
@@ -122,13 +128,6 @@ func (j join) Inspect(ctx context.Context, r step.Reader) (joinFinding, error) {
 		return found, err
 	}
 
-	plan := &found.Plan
-	if s.heard() {
-		plan.API = s.api.Host()
-		if plan.Marks, plan.Saved, err = loadMarks(ctx, s.api, s.NodeName); err != nil {
-			return found, err
-		}
-	}
 	plan.Marks.label(j.Labels)
 	if lacking := plan.Marks.missing(s.node).String(); lacking != "" {
 		found.Change("give the Node %s", lacking)
@@ -138,7 +137,7 @@ func (j join) Inspect(ctx context.Context, r step.Reader) (joinFinding, error) {
 	return found, nil
 }
 
-func (j join) planFounding(found *joinFinding, s *standing) {
+func (j join) planFounding(ctx context.Context, found *joinFinding, s *standing) error {
 	const fix = "Leave found out to join the cluster that there is."
 	alive := names(s.cluster.where(func(m *machine) bool { return m != s.machine && (m.JoinedBefore() || started(m.unit)) }))
 	servers := kubectl.Servers(s.r)
@@ -154,16 +153,21 @@ func (j join) planFounding(found *joinFinding, s *standing) {
 		found.Refuse(s.name+" is set to join "+s.Get("server"), "Take server out of its settings. "+fix)
 	}
 	s.refuseStart(&found.Report)
-	settingsFor(s.machine, nil, j.Settings).refuseClashes(&found.Report, s.machine)
+	wanted, _ := settingsFor(s.machine, nil, j.Settings)
+	wanted.refuseClashes(&found.Report, s.machine)
 	found.Plan.Configure, found.Plan.Start, found.Risk = len(j.Settings) > 0, true, step.Outage
 	found.Change("found a new, empty cluster on %s", s.name)
+	return wanted.refuseUnmet(ctx, &found.Report, s.machine, nil)
 }
 
 func (j join) planJoining(ctx context.Context, found *joinFinding, s *standing) error {
-	if err := refuseJoining(ctx, &found.Report, s); err != nil || len(found.Refusals) > 0 {
+	plan := &found.Plan
+	if s.node != nil && !s.JoinedBefore() { // it has kept its password, so its Node was not forgotten
+		plan.Marks.addRole(s.node)
+	}
+	if err := j.refuseJoining(ctx, found, s); err != nil || len(found.Refusals) > 0 {
 		return err
 	}
-	plan := &found.Plan
 	switch {
 	case s.foreign():
 		plan.Aside, found.Risk = s.DataDir()+"/server", step.DataLoss
@@ -195,7 +199,10 @@ func (j join) planJoining(ctx context.Context, found *joinFinding, s *standing) 
 		if plan.URL, err = chooseURL(ctx, &found.Report, s.machine, source.CA, urls...); err != nil {
 			return err
 		}
-		wanted := j.settings(s.machine, source, plan.URL)
+		wanted, omitted := j.settings(s.machine, source, *plan)
+		if len(omitted) > 0 {
+			found.Warn("%s does not take %s from %s, as that may describe one machine: set its own in config.yaml, or give it in settings", s.name, phrase.List(omitted), source.name)
+		}
 		wanted.refuseClashes(&found.Report, s.machine)
 		found.Change("point %s at %s, and set in %s: %s", s.name, plan.URL, joinFile, phrase.List(wanted.keys()))
 	} else {
@@ -205,17 +212,30 @@ func (j join) planJoining(ctx context.Context, found *joinFinding, s *standing) 
 	return nil
 }
 
-func (j join) settings(self, source *machine, url string) settings {
-	wanted := settingsFor(self, source, j.Settings)
-	if url != "" {
-		wanted["server"] = []string{url}
+// settings adds to [settingsFor] the server to join, and the role that the node had, unless it has
+// been given another.
+func (j join) settings(self, source *machine, plan joinPlan) (wanted settings, omitted []string) {
+	wanted, omitted = settingsFor(self, source, j.Settings)
+	if plan.URL != "" {
+		wanted["server"] = []string{plan.URL}
 	}
-	return wanted
+	config := wanted.over(self)
+	if self.role == server && !slices.ContainsFunc(roleSwitches, func(key string) bool { return config.Get(key) != "" }) {
+		for _, key := range plan.Marks.Role {
+			wanted[key] = []string{"true"}
+		}
+	}
+	return wanted, omitted
 }
 
 // refuseJoining gives the reasons for which the cluster would not take the node.
-func refuseJoining(ctx context.Context, report *step.Report, s *standing) error {
+func (j join) refuseJoining(ctx context.Context, found *joinFinding, s *standing) error {
+	report, witness := &found.Report, s.quorum.healthy[0]
 	s.refuseStart(report)
+	wanted, _ := j.settings(s.machine, witness, found.Plan)
+	if err := wanted.refuseUnmet(ctx, report, s.machine, witness); err != nil {
+		return err
+	}
 	left, err := s.remains()
 	if err != nil {
 		return err
@@ -223,7 +243,7 @@ func refuseJoining(ctx context.Context, report *step.Report, s *standing) error 
 		report.Refuse(fmt.Sprintf("the cluster remembers another %s: %s", s.NodeName, phrase.List(stale)), forgetFirst)
 	}
 	dead := s.quorum.named(func(m member) bool { return !m.Learner && !m.up && m.Node() != s.NodeName })
-	if s.runsEtcd() && s.member() == nil && len(dead) > 0 {
+	if s.role == server && !wanted.over(s.machine).Enabled("disable-etcd") && s.member() == nil && len(dead) > 0 {
 		report.Refuse("etcd takes no new member while one is down: "+phrase.List(dead), "Start that server first, or if it was rebuilt too, run rke2_forget on it.")
 	}
 	version, err := s.cluster.version(ctx, &s.api, s.name)

@@ -10,7 +10,6 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/etcd"
 	"github.com/belay-run/belay/steps/internal/kubectl"
-	"github.com/belay-run/belay/steps/internal/must"
 )
 
 func (j join) Apply(ctx context.Context, w step.Writer, plan joinPlan) (joinOutputs, error) {
@@ -68,10 +67,10 @@ func (j join) enter(ctx context.Context, w step.Writer, api kubectl.Client, plan
 	}
 	// Only now, so that a server which reboots in between has a cluster to join.
 	if plan.Aside != "" {
-		if _, err := must.Ensure(ctx, w, "stop RKE2 and its containers", killall(plan.Binary)); err != nil {
+		if err := stopAll(ctx, w, "stop RKE2 and its containers"); err != nil {
 			return err
 		}
-		if _, err := must.Run(ctx, w, "move the old data aside", moveAside(plan.Aside)); err != nil {
+		if _, err := moveAside(ctx, w, "move the old data aside", plan.Aside); err != nil {
 			return err
 		}
 	}
@@ -79,6 +78,7 @@ func (j join) enter(ctx context.Context, w step.Writer, api kubectl.Client, plan
 	if err != nil {
 		return err
 	}
+	v.api = &api
 	// Taints go on before the node is Ready, and so before it is given pods.
 	err = v.await(ctx, "register its Node", j.Within, func() (bool, error) {
 		node, err := kubectl.Get[kubectl.Node](ctx, api, kubectl.NodeRef(plan.Node))
@@ -90,7 +90,7 @@ func (j join) enter(ctx context.Context, w step.Writer, api kubectl.Client, plan
 	if err == nil {
 		err = v.await(ctx, "become a Ready member", j.Within, func() (bool, error) { return j.arrived(ctx, w, api, plan) })
 	}
-	return v.giveUp(ctx, plan.Binary, err)
+	return v.giveUp(ctx, err)
 }
 
 func (j join) configure(ctx context.Context, w step.Writer, plan joinPlan) error {
@@ -106,7 +106,8 @@ func (j join) configure(ctx context.Context, w step.Writer, plan joinPlan) error
 			return &step.Problem{Reason: plan.Source + " no longer has the cluster's token"}
 		}
 	}
-	return j.settings(self, source, plan.URL).write(ctx, w)
+	wanted, _ := j.settings(self, source, plan)
+	return wanted.write(ctx, w)
 }
 
 // arrived asks the cheap question first.

@@ -18,56 +18,25 @@ import (
 // joinFile holds all that belay sets on a node. Other files are left as they are.
 const joinFile = rke2.DropIns + "/99-belay-join.yaml"
 
-var (
-	// matched are the settings that must be equal on all servers, and so replace a node's own.
-	matched = []string{
-		"cluster-cidr", "cluster-dns", "cluster-domain", "service-cidr", "cni", "disable-cloud-controller", "disable-kube-proxy",
-		"egress-selector-mode", "embedded-registry", "secrets-encryption-provider", "supervisor-metrics",
-	}
-	// inherited are those that a node takes unless it has its own. A server without the
-	// cluster's disable would deploy again what the others leave out.
-	inherited = map[role][]string{
-		server: {"profile", "cloud-provider-name", "system-default-registry", "disable", "ingress-controller", "tls-san"},
-		agent:  {"profile", "cloud-provider-name"},
-	}
-)
-
 // settings is the content of a node's joinFile. It holds secrets.
 type settings map[string][]string
 
 // settingsFor returns what the node's joinFile has, what it needs from source, if that is not nil,
-// and what the step was given.
-func settingsFor(self, source *machine, given map[string]string) settings {
-	s := settings{}
+// and what the step was given. omitted is as for [settings.inherit].
+func settingsFor(self, source *machine, given map[string]string) (s settings, omitted []string) {
+	s = settings{}
 	for _, file := range self.Files {
 		if file.Path == joinFile {
 			maps.Copy(s, file.Settings)
 		}
 	}
 	if source != nil {
-		s.inherit(self, source)
+		omitted = s.inherit(self, source)
 	}
 	for key, value := range given {
 		s[key] = []string{value}
 	}
-	return s
-}
-
-func (s settings) inherit(self, source *machine) {
-	maps.DeleteFunc(s, func(key string, _ []string) bool { return slices.Contains(matched, key) })
-	for key, value := range source.Settings {
-		if self.role == server && slices.Contains(matched, key) || slices.Contains(inherited[self.role], key) && self.Settings[key] == nil {
-			s[key] = value
-		}
-	}
-	if self.role == agent {
-		s.secret(self, "token", source.AgentToken)
-		return
-	}
-	s.secret(self, "token", source.Token)
-	if password := rke2.TokenPassword(source.AgentToken); password != rke2.TokenPassword(source.Token) {
-		s.secret(self, "agent-token", password)
-	}
+	return s, slices.DeleteFunc(omitted, func(key string) bool { return given[key] != "" })
 }
 
 // secret sets a token, and unsets the file that RKE2 would read in its place.

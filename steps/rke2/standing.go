@@ -2,7 +2,6 @@ package rke2
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/etcd"
@@ -23,14 +22,6 @@ type standing struct {
 	api     kubectl.Client
 	node    *kubectl.Node
 	secret  *passwordSecret
-}
-
-type passwordSecret struct {
-	Data struct{ Hash []byte }
-}
-
-func secretRef(nodeName string) kubectl.Ref {
-	return kubectl.Ref{Resource: kubectl.Secrets, Namespace: systemNamespace, Name: rke2.PasswordSecret(nodeName)}
 }
 
 // assess reads the subject of a step and its cluster. role and survivor are the step's arguments.
@@ -65,7 +56,7 @@ func (c *cluster) standingOf(ctx context.Context, self *machine) (s *standing, e
 	if s.node, err = kubectl.Get[kubectl.Node](ctx, s.api, kubectl.NodeRef(self.NodeName)); err != nil {
 		return nil, err
 	}
-	s.secret, err = kubectl.Get[passwordSecret](ctx, s.api, secretRef(self.NodeName))
+	s.secret, err = readSecret(ctx, s.api, self)
 	return s, err
 }
 
@@ -93,16 +84,13 @@ func (s *standing) expelled() bool {
 	return s.runsEtcd() && s.EtcdData && !s.foreign() && s.quorum.held() && s.member() == nil && !s.quorum.joining()
 }
 
-// rejected reports whether the cluster has another password on record than the machine's.
-func (s *standing) rejected() (bool, error) {
-	if s.secret == nil {
+// stalePassword reports whether the machine has its place in the cluster, and yet another password
+// than the one on record. A restore leaves that behind on nodes that were rebuilt since the snapshot.
+func (s *standing) stalePassword() (bool, error) {
+	if !s.live() && s.member() == nil {
 		return false, nil
 	}
-	matches, err := rke2.Verify(string(s.secret.Data.Hash), s.Password)
-	if err != nil {
-		return false, fmt.Errorf("the Secret %s: %w", rke2.PasswordSecret(s.NodeName), err)
-	}
-	return !matches, nil
+	return s.secret.rejects(s.machine)
 }
 
 // remains is what the cluster keeps of an earlier machine with the same name.
@@ -125,7 +113,7 @@ func (s *standing) remains() (left remains, err error) {
 	if s.member() != nil {
 		return left, nil // deleting the Node would remove that member, and a server needs no secret to start
 	}
-	left.Secret, err = s.rejected()
+	left.Secret, err = s.secret.rejects(s.machine)
 	unclaimed := s.secret == nil && (!s.JoinedBefore() || s.foreign())
 	if s.node != nil && (left.Secret || unclaimed) {
 		left.NodeUID = s.node.UID

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/kubectl"
 	"github.com/belay-run/belay/steps/internal/must"
 )
 
@@ -15,35 +17,27 @@ const (
 	pollEvery = 2 * time.Second
 	// startPatience allows for a node that pulls its images over a slow line.
 	startPatience = 15 * time.Minute
+	// admissionPatience is how long an agent may take to get its certificates, which it does first.
+	admissionPatience = 90 * time.Second
+	// admissionEvery spaces the questions about that, each of which costs a password hash.
+	admissionEvery = 15 * time.Second
+	// exitLimit allows for exits that pass, as when a server was not up yet.
+	exitLimit = 4
 )
 
-// A rejection is a line in RKE2's journal after which waiting is of no use.
-type rejection struct{ sign, reason, fix string }
-
-const forgetFirst = "rke2_forget removes what the cluster remembers of the earlier machine."
-
-// The first is logged as mere information, and tried again for ever.
-var rejections = []rejection{
-	{"Node password rejected", "the cluster has another password on record for this name", forgetFirst},
-	{"duplicate node name found", "etcd still has a member of this name", forgetFirst},
-	{"critical configuration value mismatch", "a setting differs from that of the other servers", "The lines before it in the journal name the setting."},
-	{"encrypted with different token", "the token is not that of the cluster's data", "Put the token that the data was made with in its settings."},
-	{"token CA hash does not match", "the token is that of another cluster than the one that answers", "See which cluster answers at its server setting; server_url names another address."},
-	{"permanently removed from the cluster", "etcd has removed this member", "rke2_join moves its data aside and joins afresh."},
-}
-
-const (
-	founding = "Starting etcd for new cluster"
-	// One fatal error may be a server that was not up yet. systemd starts RKE2 again.
-	fatalLimit = 4
-)
-
-// A watch follows a unit from the moment at which belay started it.
+// A watch follows a unit from the moment at which belay started it. systemd and the cluster's API
+// tell whether it has failed, and the journal tells why.
 type watch struct {
 	w     step.Writer
-	unit  string
+	role  role
 	since string // on the host's clock
 	joins bool   // it must not found a cluster
+	// api, if set, is asked whether the cluster admits an agent. One that is refused neither exits
+	// nor becomes ready, so systemd cannot tell.
+	api *kubectl.Client
+
+	began, asked time.Time
+	restarts     int // systemd's count at the beginning
 }
 
 // The journal is asked by the second, so the pause keeps an earlier attempt's lines out of it.
@@ -56,20 +50,58 @@ systemctl enable "$1" >&2
 systemctl start --no-block "$1"`
 
 // launch starts a unit afresh, and does not wait for it.
-func launch(ctx context.Context, w step.Writer, as role, joins bool) (watch, error) {
+func launch(ctx context.Context, w step.Writer, as role, joins bool) (*watch, error) {
 	result, err := must.Ensure(ctx, w, fmt.Sprintf("start %s on %s", as.unit(), w.Host().Name), step.Sh(launchScript, as.unit()))
-	return watch{w: w, unit: as.unit(), since: result.Text(), joins: joins}, err
+	if err != nil {
+		return nil, err
+	}
+	v := &watch{w: w, role: as, since: result.Text(), joins: joins, began: w.Now()}
+	state, err := v.progress(ctx)
+	v.restarts = state.restarts
+	return v, err
 }
 
-// await polls until done, and fails as soon as the journal shows that it is in vain. goal ends
-// the sentence "it did not". done is not called after a rejection, and may fail while things start.
-func (v watch) await(ctx context.Context, goal string, patience time.Duration, done func() (bool, error)) error {
-	var lines []string
+// progress is how far systemd has come with a unit.
+type progress struct {
+	active   string
+	queued   bool // it has a job, which may be waiting for the network
+	restarts int
+}
+
+func (v *watch) progress(ctx context.Context) (progress, error) {
+	output, err := must.Query(ctx, v.w, "systemctl show", step.Exec("systemctl", "show", "-p", "ActiveState,Job,NRestarts", v.role.unit()))
+	return parseProgress(output), err
+}
+
+func parseProgress(output string) (p progress) {
+	for line := range strings.SplitSeq(output, "\n") {
+		switch key, value, _ := strings.Cut(line, "="); key {
+		case "ActiveState":
+			p.active = value
+		case "Job":
+			p.queued = value != "" && value != "0"
+		case "NRestarts":
+			p.restarts, _ = strconv.Atoi(value) // systemd has had it since 235
+		}
+	}
+	return p
+}
+
+// await polls until done, and fails as soon as that is in vain. goal ends the sentence "it did
+// not". done is not called after a failure, and may itself fail while things start.
+func (v *watch) await(ctx context.Context, goal string, patience time.Duration, done func() (bool, error)) error {
+	var log unitLog
 	var last error
 	reached, err := v.w.Poll(ctx, pollEvery, patience, func() (reached bool, err error) {
-		if lines, err = v.journal(ctx); err != nil {
+		state, err := v.progress(ctx)
+		if err != nil {
 			return false, err
-		} else if err := v.judge(lines); err != nil {
+		}
+		if log, err = readLog(ctx, v.w, v.role.unit(), v.since); err != nil {
+			return false, err
+		} else if err := v.judge(v.w.Host().Name, state, log); err != nil {
+			return false, err
+		} else if err := v.judgeAdmission(ctx, state, log); err != nil {
 			return false, err
 		}
 		reached, last = done()
@@ -80,23 +112,12 @@ func (v watch) await(ctx context.Context, goal string, patience time.Duration, d
 	}
 	problem := &step.Problem{
 		Reason: fmt.Sprintf("%s did not %s within %s", v.w.Host().Name, goal, patience),
-		Output: strings.Join(lines[max(len(lines)-8, 0):], "\n"),
-		Fix:    "It is still trying: journalctl -u " + v.unit,
+		Output: log.last(8), Fix: "It is still trying: journalctl -u " + v.role.unit(),
 	}
 	if last != nil {
 		problem.Reason += ": " + last.Error()
 	}
 	return problem
-}
-
-func (v watch) journal(ctx context.Context) ([]string, error) {
-	command := step.Exec("journalctl", "-u", v.unit, "--no-pager", "-o", "cat", "--since", "@"+v.since, "-n", "200")
-	command.SecretStdout = true // it is long, it is read every few seconds, and what matters is quoted
-	result, err := v.w.Query(ctx, command)
-	if err == nil && result.ExitCode != 0 && len(result.Stderr) > 0 {
-		err = &step.Problem{Reason: "the journal of " + v.w.Host().Name + " cannot be read", Output: string(result.Stderr)}
-	}
-	return strings.Split(result.Text(), "\n"), err
 }
 
 // rejectedError is a problem after which the unit is not left to try on.
@@ -107,42 +128,69 @@ type rejectedError struct {
 
 func (e *rejectedError) Unwrap() error { return &e.Problem }
 
-func (v watch) judge(lines []string) error {
-	host, fatal := v.w.Host().Name, 0
-	for _, line := range lines {
-		if v.joins && strings.Contains(line, founding) {
-			return &rejectedError{founded: true, Problem: step.Problem{
-				Reason: host + " founded a cluster of its own, and did not join", Output: line,
-				Fix: "Something overrides its server setting: look at systemctl cat " + v.unit,
-			}}
-		}
-		for _, r := range rejections {
-			if strings.Contains(line, r.sign) {
-				return &rejectedError{Problem: step.Problem{Reason: host + " was turned away: " + r.reason, Output: line, Fix: r.fix}}
-			}
-		}
-		if strings.Contains(line, "level=fatal") || strings.Contains(line, "Kubelet exited") {
-			if fatal++; fatal == fatalLimit {
-				return &rejectedError{Problem: step.Problem{
-					Reason: fmt.Sprintf("%s on %s fails again and again", v.unit, host), Output: line,
-					Fix: "Look at journalctl -u " + v.unit + ", and at agent/logs/kubelet.log in RKE2's data folder.",
-				}}
-			}
-		}
+func (v *watch) judge(host string, state progress, log unitLog) error {
+	unit := v.role.unit()
+	if lines := log.with(founding); v.joins && len(lines) > 0 {
+		return &rejectedError{founded: true, Problem: step.Problem{
+			Reason: host + " founded a cluster of its own, and did not join", Output: lines[0],
+			Fix: "Something overrides its server setting: look at systemctl cat " + unit,
+		}}
+	}
+	problem := step.Problem{Fix: "Look at journalctl -u " + unit + ", and at agent/logs/kubelet.log in RKE2's data folder."}
+	switch c, _ := log.cause(); {
+	case c.final && state.active != "active":
+		problem.Reason = host + " was turned away"
+	case (state.active == "inactive" || state.active == "failed") && !state.queued:
+		problem.Reason = fmt.Sprintf("%s on %s is %s", unit, host, state.active)
+	case state.restarts-v.restarts >= exitLimit:
+		problem.Reason = fmt.Sprintf("%s on %s fails again and again", unit, host)
+	case len(log.with(kubeletExited)) >= exitLimit: // it is RKE2 that restarts the kubelet
+		problem.Reason = fmt.Sprintf("the kubelet on %s fails again and again", host)
+	default:
+		return nil
+	}
+	return &rejectedError{Problem: log.explain(problem)}
+}
+
+// judgeAdmission fails on proof that the cluster does not admit an agent. The cluster records a
+// node's password when it accepts the token, and then gives it a certificate.
+func (v *watch) judgeAdmission(ctx context.Context, state progress, log unitLog) error {
+	if v.api == nil || v.role != agent || state.active == "active" {
+		return nil
+	}
+	now := v.w.Now()
+	if now.Sub(v.began) < admissionEvery || now.Sub(v.asked) < admissionEvery {
+		return nil
+	}
+	v.asked = now
+	m, err := readMachine(ctx, v.w, agent)
+	if err != nil {
+		return err
+	}
+	secret, err := readSecret(ctx, *v.api, m)
+	if err != nil {
+		return ctx.Err() // the API may be down for a moment, which proves nothing
+	}
+	if rejected, _ := secret.rejects(m); rejected && m.Password != "" {
+		return &rejectedError{Problem: step.Problem{Reason: m.name + " was turned away: " + stalePassword.reason, Fix: stalePassword.fix}}
+	} else if secret == nil && !m.Admitted && now.Sub(v.began) >= admissionPatience {
+		return &rejectedError{Problem: log.explain(step.Problem{
+			Reason: fmt.Sprintf("the cluster has not admitted %s after %s", m.name, admissionPatience), Fix: "Look at journalctl -u " + v.role.unit(),
+		})}
 	}
 	return nil
 }
 
 // giveUp stops a unit that was turned away, so that it does not join later, unwatched. It returns cause.
-func (v watch) giveUp(ctx context.Context, binary string, cause error) error {
+func (v *watch) giveUp(ctx context.Context, cause error) error {
 	rejected, ok := errors.AsType[*rejectedError](cause)
 	if !ok {
 		return cause
 	}
-	command := step.Exec("systemctl", "stop", v.unit)
+	name := "stop the attempt of " + v.w.Host().Name
 	if rejected.founded {
-		command.Script = step.Quote("systemctl", "disable", v.unit) + "\n" + killall(binary).Script
+		return errors.Join(cause, stopAll(ctx, v.w, name, step.Exec("systemctl", "disable", v.role.unit())))
 	}
-	_, err := must.Ensure(ctx, v.w, "stop the attempt of "+v.w.Host().Name, command)
+	_, err := must.Ensure(ctx, v.w, name, step.Exec("systemctl", "stop", v.role.unit()))
 	return errors.Join(cause, err)
 }

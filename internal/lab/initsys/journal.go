@@ -2,6 +2,7 @@ package initsys
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,7 +59,7 @@ func parseTime(text string, now time.Time) (time.Time, error) {
 }
 
 func (s *System) journalctl(p *kernel.Proc, o kernel.Options) int {
-	count, err := strconv.Atoi(o.Value("n", strconv.Itoa(journalLength)))
+	count, err := strconv.Atoi(o.Value("n", strconv.Itoa(math.MaxInt)))
 	format := o.Value("o", "short")
 	if err != nil || count < 0 || !o.Has("u") || len(o.Args) > 0 || format != "short" && format != "cat" {
 		return p.Failf(1, "the practice cluster models only -u UNIT, with -n, -b, -o cat, --since and cursors")
@@ -85,7 +86,11 @@ func (s *System) journalctl(p *kernel.Proc, o kernel.Options) int {
 	if len(entries) == 0 && !o.Has("q") && format != "cat" {
 		p.Print("-- No entries --\n")
 	}
-	for _, e := range entries[max(0, len(entries)-count):] {
+	shown := entries[max(0, len(entries)-count):]
+	if o.Has("S") || o.Has("after-cursor") { // systemd 252 counts from where it has been told to begin
+		shown = entries[:min(count, len(entries))]
+	}
+	for _, e := range shown {
 		if format == "short" {
 			p.Printf("%s %s %s: ", e.at.UTC().Format("Jan 02 15:04:05"), s.Machine.Name, strings.TrimSuffix(e.unit, ".service"))
 		}

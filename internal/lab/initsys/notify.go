@@ -117,7 +117,8 @@ func (i *Invocation) Ready() {
 	}
 }
 
-// Exit ends the process with a failure. Systemd then starts it again if the unit says so.
+// Exit ends the process. Systemd then starts it again if the unit says so. The status is 0 only for
+// a service that gives up before it is ready, which is a failure too.
 func (i *Invocation) Exit(status int) {
 	s, u := i.system, i.unit
 	defer i.main.Signal(kernel.SIGKILL)
@@ -126,7 +127,9 @@ func (i *Invocation) Exit(status int) {
 	}
 	again := u.config.Get("Service.Restart") == "always" || u.config.Get("Service.Restart") == "on-failure"
 	var waiting state
+	var unready bool
 	if !i.update(func(st *state) {
+		unready = st.sub == starting
 		if st.active, st.sub, st.main = "activating", autoRestart, nil; !again {
 			*st = failed
 		}
@@ -134,7 +137,14 @@ func (i *Invocation) Exit(status int) {
 	}) {
 		return
 	}
-	s.log(u.name, fmt.Sprintf("%s: Main process exited, code=exited, status=%d/FAILURE", u.name, status), u.name+failedWithStatus)
+	if status == 0 {
+		i.Log(u.name + ": Failed with result 'protocol'.")
+	} else {
+		s.log(u.name, fmt.Sprintf("%s: Main process exited, code=exited, status=%d/FAILURE", u.name, status), u.name+failedWithStatus)
+	}
+	if unready {
+		i.Log("Failed to start " + i.title() + ".")
+	}
 	if !again {
 		return
 	}
@@ -144,7 +154,7 @@ func (i *Invocation) Exit(status int) {
 	}
 	s.Machine.After(pause, func() {
 		if s.state(u) == waiting {
-			s.log(u.name, fmt.Sprintf("%s: Scheduled restart job, restart counter is at %d.", u.name, waiting.restarts+1))
+			s.log(u.name, fmt.Sprintf("%s: Scheduled restart job, restart counter is at %d.", u.name, waiting.restarts+1), "Stopped "+i.title()+".")
 			_ = s.start(u.name, nil) // a failure shows in the unit's state
 		}
 	})

@@ -135,7 +135,6 @@ func (c *Cluster) provision(h Host, join string) error {
 	for name, content := range bundle(c.spec.Version) {
 		n.files.Put("/usr/local/"+name, content, pick[vfs.Perm](executable(name), 0o755, 0o644))
 	}
-	n.unpackRuntime(c.spec.Version)
 	units := pick(h.Server, "rke2-server", "rke2-agent")
 	if text := c.configuration(h, join); !c.spec.Rancher {
 		n.files.Put(configFile, text, 0o600)
@@ -144,6 +143,14 @@ func (c *Cluster) provision(h Host, join string) error {
 	} else {
 		units += " rancher-system-agent"
 	}
+	settings, err := readConfig(n.files, nil)
+	if err != nil {
+		return err
+	}
+	w.do(func() {
+		n.data = settings.dataDir()
+		n.unpackRuntime(c.spec.Version)
+	})
 	script := pick(h.FailSwapOn, "swapoff -a && ", "") + "systemctl enable --now --no-block " + units
 	if n.machine.System(func(p *kernel.Proc) int { return p.Run("sh", "-c", script) }) != 0 {
 		return fmt.Errorf("RKE2 cannot start on %s, which is off or has no systemd", n.machine.Name)

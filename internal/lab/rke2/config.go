@@ -2,7 +2,9 @@ package rke2
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -16,10 +18,14 @@ const (
 	configFile     = "/etc/rancher/rke2/config.yaml"
 	kubeconfigFile = "/etc/rancher/rke2/rke2.yaml"
 
-	dataDir      = "/var/lib/rancher/rke2"
-	agentDir     = dataDir + "/agent"
+	defaultDataDir = "/var/lib/rancher/rke2"
+)
+
+// These are within a node's data-dir.
+const (
+	agentDir     = "/agent"
 	manifestDir  = agentDir + "/pod-manifests"
-	serverDir    = dataDir + "/server"
+	serverDir    = "/server"
 	tokenFile    = serverDir + "/token"
 	serverCAFile = serverDir + "/tls/server-ca.crt"
 	etcdDir      = serverDir + "/db/etcd"
@@ -33,6 +39,7 @@ const (
 var critical = [][2]string{
 	{"agent-token", ""}, {"cluster-cidr", "10.42.0.0/16"}, {"cluster-dns", "10.43.0.10"}, {"cluster-domain", "cluster.local"},
 	{"service-cidr", "10.43.0.0/16"}, {"disable-cloud-controller", "false"}, {"disable-kube-proxy", "false"}, {"egress-selector-mode", "agent"},
+	{"embedded-registry", "false"}, {"supervisor-metrics", "false"}, {"secrets-encryption-provider", "aescbc"},
 }
 
 // config holds settings by the names of their flags. A scalar is a list of one.
@@ -53,9 +60,6 @@ func readConfig(files *vfs.FS, env map[string]string) (config, error) {
 		if len(c[key]) == 0 && env[variable] != "" {
 			c[key] = []string{env[variable]}
 		}
-	}
-	if dir := c.get("data-dir"); dir != "" && path.Clean(dir) != dataDir {
-		return nil, fmt.Errorf("the practice cluster models only the default data-dir, and not %s", dir)
 	}
 	for _, key := range []string{"token", "agent-token"} {
 		if name := c.get(key + "-file"); name != "" {
@@ -95,6 +99,25 @@ func (c config) on(key string) bool    { return c.get(key) == "true" }
 
 func (c config) list(key string) []string {
 	return strings.FieldsFunc(c.get(key), func(r rune) bool { return r == ',' })
+}
+
+func (c config) dataDir() string { return path.Clean(cmp.Or(c.get("data-dir"), defaultDataDir)) }
+
+// loopback is where etcd and the API server listen, which follows the first range for services.
+func (c config) loopback() string {
+	first, _, _ := strings.Cut(c.get("service-cidr"), ",")
+	return pick(strings.Contains(first, ":"), "[::1]", "127.0.0.1")
+}
+
+// args returns the settings as the annotation rke2.io/node-args has them.
+func (c config) args(role string) string {
+	args := []string{role}
+	for _, key := range slices.Sorted(maps.Keys(c)) {
+		for _, value := range c[key] {
+			args = append(args, "--"+key, pick(strings.HasSuffix(key, "token") || strings.HasSuffix(key, "-key"), "********", value))
+		}
+	}
+	return string(sure(json.Marshal(args)))
 }
 
 // mismatches names the critical settings in which two servers differ.

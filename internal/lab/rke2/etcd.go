@@ -73,7 +73,7 @@ func (n *node) newDatastore(i identity) *datastore {
 // stored returns the datastore and the member whose data is on the node's disk.
 func (n *node) stored() (d *datastore, member uint64) {
 	var id uint64
-	_, _ = fmt.Sscanf(n.files.Text(walFile), walFormat, &id, &member) // with no data, no id matches
+	_, _ = fmt.Sscanf(n.files.Text(n.data+walFile), walFormat, &id, &member) // with no data, no id matches
 	if i := slices.IndexFunc(n.world.stores, func(d *datastore) bool { return d.id == id }); i >= 0 {
 		return n.world.stores[i], member
 	}
@@ -88,19 +88,31 @@ func (n *node) enlist(d *datastore, name string) *member {
 		learner: len(d.members) > 0, added: n.world.now,
 	}
 	d.members = append(d.members, m)
-	n.files.Put(nameFile, m.name, 0o600)
-	n.files.Put(walFile, fmt.Sprintf(walFormat, d.id, m.id), 0o600)
-	n.files.Own(etcdDir, 0, 0, 0o700)
+	n.files.Put(n.data+nameFile, m.name, 0o600)
+	n.files.Put(n.data+walFile, fmt.Sprintf(walFormat, d.id, m.id), 0o600)
+	n.files.Own(n.data+etcdDir, 0, 0, 0o700)
 	n.stop(n.etcd)
 	return m
 }
 
+const etcdConfigFormat = `advertise-client-urls: https://%[2]s:2379
+data-dir: %[3]s
+listen-client-http-urls: https://%[1]s:2382
+listen-client-urls: https://%[1]s:2379,https://%[2]s:2379
+listen-metrics-urls: http://%[1]s:2381
+listen-peer-urls: https://%[1]s:2380,https://%[2]s:2380
+`
+
+func (n *node) writeEtcdConfig(c config) {
+	n.files.Put(n.data+etcdDir+"/config", fmt.Sprintf(etcdConfigFormat, c.loopback(), n.machine.Address, n.data+etcdDir), 0o600)
+}
+
 // setAside renames etcd's folder, as RKE2 does before it replaces the data.
 func (n *node) setAside(suffix string) error {
-	if !n.files.Exists(etcdDir) {
+	if !n.files.Exists(n.data + etcdDir) {
 		return nil
 	}
-	return n.files.Root().Rename(etcdDir, fmt.Sprint(etcdDir, suffix, "-", n.world.clock.Now().Unix()))
+	return n.files.Root().Rename(n.data+etcdDir, fmt.Sprint(n.data+etcdDir, suffix, "-", n.world.clock.Now().Unix()))
 }
 
 func (d *datastore) member(id uint64) *member {
@@ -166,6 +178,9 @@ func (d *datastore) remove(id uint64) error {
 	d.world.at(d.leader().address).machine.Changed("remove etcd member " + m.name)
 	if n := d.world.at(m.address); d.up(m) {
 		n.stop(n.etcd)
+		if n.service != nil {
+			n.service.retire()
+		}
 	}
 	d.members = slices.DeleteFunc(d.members, func(other *member) bool { return other == m })
 	return nil

@@ -63,7 +63,7 @@ func TestOneOfTwoServersNeverBecomesReady(t *testing.T) {
 	w.PowerCut()
 	w.pass(5 * time.Minute)
 	w.unitIs("s1", "activating")
-	w.logs("s1", "Waiting for etcd server to become available")
+	w.logs("s1", "Failed to test etcd connection")
 	w.do("s2", "systemctl start rke2-server")
 	w.settles()
 }

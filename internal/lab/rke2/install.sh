@@ -36,17 +36,30 @@ trap 'rm -rf "$work"' EXIT
 if [ -n "$offline" ]; then
 	say "staging local checksums from $offline/$sums"
 	cp -f "$offline/$sums" "$work/"
-	say "staging tarball from $offline/$tarball"
-	cp -f "$offline/$tarball" "$work/"
-	for images in rke2-images.linux-amd64.tar.zst rke2-images.linux-amd64.tar.gz; do
-		[ -f "$offline/$images" ] || continue
+	images=
+	for format in zst:zst gz:gzip; do
+		[ -f "$offline/rke2-images.linux-amd64.tar.${format%:*}" ] || continue
+		images=rke2-images.linux-amd64.tar.${format%:*}
+		say "staging ${format#*:} airgap image tarball from $offline/$images"
 		cp -f "$offline/$images" "$work/"
-		say "verifying airgap tarball"
-		verify $images
-		mkdir -p /var/lib/rancher/rke2/agent/images
-		mv -f "$work/$images" /var/lib/rancher/rke2/agent/images/
 		break
 	done
+	say "staging tarball from $offline/$tarball"
+	cp -f "$offline/$tarball" "$work/"
+	# Without the main archive of images, the others are passed over too.
+	if [ -n "$images" ]; then
+		store=${INSTALL_RKE2_AGENT_IMAGES_DIR:-/var/lib/rancher/rke2/agent/images}
+		say "verifying airgap tarball"
+		verify $images
+		say "installing airgap tarball to $store"
+		mkdir -p "$store"
+		mv -f "$work/$images" "$store/"
+		for further in "$offline"/rke2-images-*.linux-amd64*; do
+			[ -f "$further" ] || continue
+			say "Installing airgap image from $further"
+			cp "$further" "$store/"
+		done
+	fi
 else
 	command -v curl >/dev/null || die "can not find curl or wget for downloading files"
 	version=${INSTALL_RKE2_VERSION:-}

@@ -115,7 +115,7 @@ func TestAStalePasswordRejectsAnAgentForEver(t *testing.T) {
 	if r := w.lab.Host("a1").Run("timeout 900 systemctl start rke2-agent"); r.ExitCode != 124 {
 		t.Fatalf("the start should block: %+v", r)
 	}
-	w.logs("a1", `level=info msg="Waiting to retrieve agent configuration; server is not ready: Node password rejected, duplicate hostname`)
+	w.logs("a1", `level=info msg="Waiting to retrieve agent configuration; server is not ready: `+dataDir+`/agent/serving-kubelet.crt: Node password rejected`)
 	w.logs("s1", "unable to verify password for node a1: hash does not match")
 	w.prints("a1", "systemctl show -p ActiveState,NRestarts rke2-agent", "NRestarts=0\nActiveState=activating\n")
 
@@ -200,14 +200,14 @@ func TestWrongSettingsStopAJoin(t *testing.T) {
 	w.do("s1", kubectl+"delete node s3 a1")
 	for _, c := range []struct{ host, config, want string }{
 		{"s3", w.via("s1"), "critical configuration value mismatch"},
-		{"s3", "server: https://s1.lab.test:9345\ntoken: wrong\n" + cidr, "401 Unauthorized"},
+		{"s3", "server: https://s1.lab.test:9345\ntoken: wrong\n" + cidr, "not authorized"},
 		{"s3", "server: https://s1.lab.test:9345\ntoken: K10abc::server:x\n" + cidr, "token CA hash does not match"},
 		{"s3", w.via("a1") + cidr, "connection refused"},
 		{"s3", "server: [", "level=fatal msg=\"yaml:"},
-		{"a1", "server: https://s1.lab.test:9345\ntoken: wrong\n", "401 Unauthorized"},
+		{"a1", "server: https://s1.lab.test:9345\ntoken: wrong\n", "not authorized"},
 		{"a1", "token: x\n", "--server is required"},
 		{"s2", "token: wrong\n" + cidr, "encrypted with different token"},
-		{"s3", w.via("s1") + cidr + "node-label: [node-role.kubernetes.io/worker=true]\n", "Failed to test data store connection"},
+		{"s3", w.via("s1") + cidr + "node-label: [node-role.kubernetes.io/worker=true]\n", "Failed to test etcd connection"},
 	} {
 		w.pass(2 * time.Second)
 		since := strings.TrimSpace(w.do(c.host, "date +%s"))

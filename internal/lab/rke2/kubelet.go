@@ -2,7 +2,6 @@ package rke2
 
 import (
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,7 +12,7 @@ import (
 )
 
 // LogDir holds the kubelet's log.
-const LogDir = agentDir + "/logs"
+const LogDir = defaultDataDir + agentDir + "/logs"
 
 const (
 	rolePrefix = "node-role.kubernetes.io/"
@@ -32,21 +31,30 @@ type kubelet struct {
 type container struct {
 	id, name string
 	ca       *authorities
+	process  *kernel.Proc
+	loopback string
 	// The rest is etcd's.
 	store   *datastore
 	member  uint64
 	stalled bool
+	serving bool // it has been in a quorum, before which it answers no client
 }
 
 func (s *service) startKubelet() error {
-	for name, wanted := range map[string]bool{etcdName: !s.config.on("disable-etcd"), apiName: !s.config.on("disable-apiserver")} {
-		if s.server && wanted {
-			s.files.Put(manifestDir+"/"+name+".yaml", "apiVersion: v1\nkind: Pod\nmetadata:\n  name: "+name+"\n  namespace: "+system+"\n", 0o644)
-		}
+	if s.server && !s.config.on("disable-etcd") {
+		s.writeEtcdConfig(s.config)
+		s.writeManifest(etcdName)
+	}
+	if s.server && !s.config.on("disable-apiserver") {
+		s.writeManifest(apiName)
 	}
 	s.log("info", "Running kubelet --hostname-override=%s", s.name)
 	s.kubelet = &kubelet{}
 	return nil
+}
+
+func (n *node) writeManifest(name string) {
+	n.files.Put(n.data+manifestDir+"/"+name+".yaml", "apiVersion: v1\nkind: Pod\nmetadata:\n  name: "+name+"\n  namespace: "+system+"\n", 0o644)
 }
 
 var failSwapOn = regexp.MustCompile(`(?m)^(--)?fail-swap-on(=true)?$|^failSwapOn: *true`)
@@ -58,8 +66,11 @@ func (n *node) kubeletFault(c config) string {
 			return "failed to validate kubelet flags: unknown 'kubernetes.io' or 'k8s.io' labels specified with --node-labels: [" + key + "]"
 		}
 	}
+	if wrong := n.untuned(); c.on("protect-kernel-defaults") && wrong != "" {
+		return "Failed to start ContainerManager: " + wrong
+	}
 	settings := slices.Clone(c["kubelet-arg"])
-	for _, name := range n.files.List(agentDir+"/etc/kubelet.conf.d", "*.conf") {
+	for _, name := range n.files.List(n.data+agentDir+"/etc/kubelet.conf.d", "*.conf") {
 		settings = append(settings, n.files.Text(name))
 	}
 	if slices.ContainsFunc(settings, failSwapOn.MatchString) && len(kernel.Lines(n.files.Text("/proc/swaps"))) > 1 {
@@ -73,7 +84,7 @@ func (s *service) runKubelet() {
 	if !k.running && s.world.now >= k.due {
 		fault := s.kubeletFault(s.config)
 		if k.running, k.due = fault == "", s.world.now+retryTime; !k.running {
-			s.files.Put(path.Join(LogDir, "kubelet.log"), fmt.Sprintf("\"command failed\" err=%q\n", fault), 0o600)
+			s.files.Put(s.data+agentDir+"/logs/kubelet.log", fmt.Sprintf("\"command failed\" err=%q\n", fault), 0o600)
 			s.log("error", "Kubelet exited: exit status 1")
 		}
 	}
@@ -92,23 +103,32 @@ func (s *service) runStaticPods() {
 	if s.api != nil && s.api.ca != s.ca {
 		s.stop(s.api)
 	}
-	if s.api == nil && s.files.Exists(manifestDir+"/"+apiName+".yaml") && s.store.quorum() {
-		s.api = s.launch(apiName)
+	if s.api == nil && s.files.Exists(s.data+manifestDir+"/"+apiName+".yaml") && s.store.quorum() {
+		s.api = s.launch(apiName, s.ca, s.config)
 	}
-	if s.etcd != nil || !s.files.Exists(manifestDir+"/"+etcdName+".yaml") {
+	if s.etcd != nil || !s.files.Exists(s.data+manifestDir+"/"+etcdName+".yaml") {
 		return
 	}
 	// A member that was removed exits as soon as it meets the others.
 	if d, id := s.stored(); d != nil && d.member(id) != nil && d.member(id).address == s.machine.Address {
-		s.etcd = s.launch(etcdName)
+		s.etcd = s.launch(etcdName, s.ca, s.config)
 		s.etcd.store, s.etcd.member, s.etcd.stalled, s.stall = d, id, s.stall, false
 	}
 }
 
-func (s *service) launch(name string) *container {
-	s.world.serial++
-	s.machine.Changed("start container " + name)
-	return &container{id: fmt.Sprintf("%x", seed("container", s.world.serial)), name: name, ca: s.ca}
+func (n *node) launch(name string, ca *authorities, settings config) *container {
+	n.world.serial++
+	n.machine.Changed("start container " + name)
+	c := &container{id: fmt.Sprintf("%x", seed("container", n.world.serial)), name: name, ca: ca, loopback: settings.loopback()}
+	args := pick(name == etcdName, []string{name, "--config-file=" + n.data + etcdDir + "/config"}, []string{name})
+	n.machine.System(func(p *kernel.Proc) int {
+		c.process = p.Fork(kernel.Attr{Args: args, NewGroup: true}, func(p *kernel.Proc) int {
+			<-p.Ctx.Done()
+			return 0
+		})
+		return 0
+	})
+	return c
 }
 
 // stop ends a container, which may be nil.
@@ -117,6 +137,8 @@ func (n *node) stop(c *container) {
 		return
 	}
 	n.machine.Changed("stop container " + c.name)
+	c.process.Signal(kernel.SIGKILL)
+	c.process.Wait()
 	n.etcd, n.api = pick(n.etcd == c, nil, n.etcd), pick(n.api == c, nil, n.api)
 }
 
@@ -156,12 +178,13 @@ func (s *service) register(d *datastore) {
 	d.kube.Update(kube.Nodes, "", s.name, func(node kube.Object) {
 		node.Set(s.name, "metadata", "annotations", "rke2.io/hostname")
 		node.Set(s.machine.Address, "metadata", "annotations", "rke2.io/internal-ip")
+		node.Set(s.config.args(pick(s.server, "server", "agent")), "metadata", "annotations", "rke2.io/node-args")
 		if s.server && !s.config.on("disable-apiserver") {
 			node.Set("true", "metadata", "labels", rolePrefix+"control-plane")
 		}
 		if etcd {
 			node.Set("true", "metadata", "labels", rolePrefix+"etcd")
-			node.Set(s.files.Text(nameFile), "metadata", "annotations", nameAnnotation)
+			node.Set(s.files.Text(s.data+nameFile), "metadata", "annotations", nameAnnotation)
 			node.Set(s.machine.Address, "metadata", "annotations", addressAnnotation)
 		}
 	})
@@ -184,11 +207,11 @@ func (s *service) warnOfPassword(d *datastore) {
 func (n *node) connect(_ *kernel.Proc, kubeconfig string) (found *kube.Cluster, err error) {
 	n.world.do(func() {
 		switch {
-		case n.api == nil || !strings.Contains(kubeconfig, "127.0.0.1:6443"):
+		case n.api == nil || !strings.Contains(kubeconfig, n.api.loopback+":6443"):
 			err = kube.ErrRefused
 		case !strings.Contains(kubeconfig, encode(n.api.ca.server.certPEM())):
 			err = kube.ErrUnauthorized
-		case !n.store.quorum() || n.files.Exists(manifestDir+"/"+etcdName+".yaml") && (n.etcd == nil || n.etcd.stalled):
+		case !n.store.quorum() || n.files.Exists(n.data+manifestDir+"/"+etcdName+".yaml") && (n.etcd == nil || n.etcd.stalled):
 			err = kube.ErrNoQuorum
 		default:
 			found = n.store.kube

@@ -64,10 +64,3 @@ func (d *datastore) admit(name, password string) bool {
 	d.put(secret)
 	return true
 }
-
-// sweepsOrphans reports whether a version deletes the secrets that have no Node.
-func sweepsOrphans(version string) bool {
-	minor, patch, _ := parseVersion(version)
-	first, backported := map[int]int{31: 14, 32: 10, 33: 6, 34: 2}[minor]
-	return minor > 34 || backported && patch >= first
-}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"net/netip"
+	"strings"
 	"sync"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
@@ -100,12 +102,18 @@ func (n *node) etcdService(answer func(*container, gatewayRequest) (int, string)
 			request.malformed = json.Unmarshal([]byte(arguments.ID), &request.id)
 		}
 		n.world.do(func() {
-			if status = http.StatusProcessing; n.etcd != nil {
+			if status = http.StatusProcessing; n.etcd != nil && n.etcd.listensAt(r.Host) {
 				status, body = answer(n.etcd, request)
 			}
 		})
 		return status, body
 	})
+}
+
+// listensAt tells the two loopback addresses apart, which the simulated network does not.
+func (c *container) listensAt(hostPort string) bool {
+	at, err := netip.ParseAddrPort(hostPort)
+	return err != nil || !at.Addr().IsLoopback() || strings.HasPrefix(hostPort, c.loopback+":")
 }
 
 const notFound = "404 page not found\n"
@@ -166,6 +174,8 @@ func (c *container) gateway(r gatewayRequest) (int, string) {
 	var reply gatewayReply
 	reply.Header.Cluster, reply.Header.Member, reply.Header.Term = d.id, c.member, 2
 	switch route := r.URL.Path; {
+	case !c.serving:
+		return http.StatusProcessing, ""
 	case route == "/health":
 		return c.health(r)
 	case r.Method != http.MethodPost:

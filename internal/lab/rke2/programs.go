@@ -1,6 +1,7 @@
 package rke2
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -26,7 +27,7 @@ func (n *node) rke2(p *kernel.Proc, o kernel.Options) int {
 	case verb == "server":
 		run, flags = n.reset, "cluster-reset? cluster-reset-restore-path= etcd-s3? t,token= token-file="
 	case verb == "etcd-snapshot" && action == "save":
-		run, flags, args = n.saveSnapshot, "name= dir,etcd-snapshot-dir= s3,etcd-s3? s3-bucket,etcd-s3-bucket=", rest
+		run, flags, args = n.saveSnapshot, "name= snapshot-compress,etcd-snapshot-compress? dir,etcd-snapshot-dir= s3,etcd-s3? s3-bucket,etcd-s3-bucket=", rest
 	case verb == "etcd-snapshot" && (action == "ls" || action == "list"):
 		run, flags, args = n.listSnapshots, "dir,etcd-snapshot-dir= s3,etcd-s3?", rest
 	default:
@@ -38,9 +39,10 @@ func (n *node) rke2(p *kernel.Proc, o kernel.Options) int {
 	}
 	c, err := readConfig(n.files, p.Env)
 	if p.UID != 0 {
-		err = die("open %s: permission denied", tokenFile)
+		err = die("open %s: permission denied", c.dataDir()+tokenFile)
 	}
 	if err == nil {
+		n.world.do(func() { n.data = pick(n.service == nil, c.dataDir(), n.data) })
 		err = run(p, c, o)
 	}
 	if err != nil {
@@ -49,12 +51,25 @@ func (n *node) rke2(p *kernel.Proc, o kernel.Options) int {
 	return 0
 }
 
+const killallFarewell = `If this cluster was upgraded from an older release of the Canal CNI, you may need to manually remove some flannel iptables rules:
+`
+
+// killall finds containers by the folder of their runtime, and succeeds when it finds none.
 func (n *node) killall(p *kernel.Proc, _ kernel.Options) int {
 	if p.UID != 0 {
 		return p.Errorf(1, "%s must be run as root", p.Name())
 	}
 	p.Run("systemctl", "stop", "rke2-server", "rke2-agent")
-	n.world.do(n.removeStaticPods)
+	dir := defaultDataDir
+	if killallTakesDataDir(p.Build) {
+		dir = cmp.Or(p.Env["RKE2_DATA_DIR"], dir)
+	}
+	n.world.do(func() {
+		if dir == n.data {
+			n.removeStaticPods()
+		}
+	})
+	p.Print(killallFarewell)
 	return 0
 }
 
@@ -62,7 +77,7 @@ func (n *node) removeStaticPods() {
 	for _, c := range n.containers() {
 		n.stop(c)
 	}
-	for _, name := range n.files.List(manifestDir, "*.yaml") {
+	for _, name := range n.files.List(n.data+manifestDir, "*.yaml") {
 		n.files.Drop(name)
 	}
 }

@@ -26,6 +26,7 @@ const (
 const (
 	tarballName   = "rke2.linux-amd64.tar.gz"
 	imagesName    = "rke2-images.linux-amd64.tar.zst"
+	ciliumName    = "rke2-images-cilium.linux-amd64.tar.zst"
 	checksumsName = "sha256sum-amd64.txt"
 	registry      = "index.docker.io"
 
@@ -41,6 +42,29 @@ func parseVersion(version string) (minor, patch int, released bool) {
 	return minor, patch, err == nil && version == fmt.Sprintf(versionFormat, minor, patch) &&
 		minor >= 28 && patch >= 0 && (minor < 35 && patch <= lastPatch || minor == 35 && patch <= 7)
 }
+
+// since reports whether a version has a change, given the first patch with it of each minor release.
+// Later minor releases all have it.
+func since(version string, first map[int]int) bool {
+	minor, patch, _ := parseVersion(version)
+	if least, backported := first[minor]; backported {
+		return patch >= least
+	}
+	return minor > slices.Max(slices.Collect(maps.Keys(first)))
+}
+
+// sweepsOrphans reports whether a version deletes the secrets that have no Node.
+func sweepsOrphans(version string) bool {
+	return since(version, map[int]int{31: 14, 32: 10, 33: 6, 34: 2})
+}
+
+func killallTakesDataDir(version string) bool {
+	return since(version, map[int]int{28: 13, 29: 8, 30: 4})
+}
+
+// doublesZipPath reports whether a version looks for a compressed snapshot below its folder of
+// snapshots, even when the path is absolute.
+func doublesZipPath(version string) bool { return since(version, map[int]int{35: 3}) }
 
 // newestOf returns the version that a channel leads to.
 func newestOf(channel string) string {
@@ -108,13 +132,13 @@ func tarball(files map[string]string) string {
 }
 
 // Artifacts returns, by name, the files with which a version is installed offline: install.sh, the
-// tarball, the images and their checksums. It returns nil for a version that was never released.
+// tarball, the images, those of Cilium, and their checksums. It returns nil for a version that was never released.
 func Artifacts(version string) map[string]string {
 	if _, _, released := parseVersion(version); !released {
 		return nil
 	}
-	files := map[string]string{"install.sh": installScript, tarballName: tarball(bundle(version)), imagesName: images(version)}
-	for _, name := range []string{imagesName, tarballName} {
+	files := map[string]string{"install.sh": installScript, tarballName: tarball(bundle(version)), imagesName: images(version), ciliumName: "Cilium for " + version + "\n"}
+	for _, name := range []string{ciliumName, imagesName, tarballName} {
 		files[checksumsName] += fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(files[name])), name)
 	}
 	return files

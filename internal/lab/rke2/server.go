@@ -9,13 +9,13 @@ import (
 	"github.com/belay-run/belay/internal/lab/kube"
 )
 
-const errOtherToken failure = "failed to reconcile with local datastore: bootstrap data already found and encrypted with different token"
+const errOtherToken failure = "bootstrap data already found and encrypted with different token"
 
 // bootstrap decides which cluster a server belongs to: the one whose data it has, or else the one
 // that "server" leads to, or else a new one.
 func (s *service) bootstrap() error {
-	s.files.Drop(resetFlag)
-	if s.files.Exists(etcdDir + "/tombstone") {
+	s.files.Drop(s.data + resetFlag)
+	if s.files.Exists(s.data + etcdDir + "/tombstone") {
 		s.log("info", "tombstone file has been detected, removing data dir to rejoin the cluster")
 		if err := s.setAside("-backup"); err != nil {
 			return err
@@ -24,16 +24,16 @@ func (s *service) bootstrap() error {
 	d, _ := s.stored()
 	switch {
 	case d != nil && s.serverPassword(s.config) != d.password:
-		return die("starting kubernetes: preparing server: %v", errOtherToken)
+		return die("starting kubernetes: preparing server: failed to reconcile with local datastore: %v", errOtherToken)
 	case d != nil:
 		s.log("info", "Managed etcd cluster bootstrap already complete and initialized")
 	case s.config.get("server") == "":
-		s.log("info", "Starting etcd for new cluster")
+		s.log("info", "Starting etcd for new cluster, cluster-reset=false")
 		d = s.found(s.config)
 	default:
 		var err error
 		if d, err = s.download(); err != nil {
-			return die("starting kubernetes: preparing server: %v", err)
+			return die("Error: preparing server: failed to bootstrap cluster data: %v", err)
 		}
 	}
 	s.store, s.ca, s.supervises, d.version = d, d.ca, d, s.version
@@ -44,7 +44,7 @@ func (s *service) bootstrap() error {
 
 // serverPassword is the secret part of the token that is configured, or else of the one on disk.
 func (n *node) serverPassword(c config) string {
-	saved := n.files.Text(tokenFile)
+	saved := n.files.Text(n.data + tokenFile)
 	return parseToken(cmp.Or(c.get("token"), saved[:max(0, len(saved)-1)])).password
 }
 
@@ -53,7 +53,7 @@ func (n *node) found(c config) *datastore {
 	w, random := n.world, n.random("cluster")
 	w.founders = append(w.founders, n.machine.Name)
 	i := identity{number: len(w.founders), password: cmp.Or(n.serverPassword(c), fmt.Sprintf("%x", random[16:]))}
-	if k := slices.IndexFunc(w.stores, func(d *datastore) bool { return d.ca.server.certPEM() == n.files.Text(serverCAFile) }); k >= 0 {
+	if k := slices.IndexFunc(w.stores, func(d *datastore) bool { return d.ca.server.certPEM() == n.files.Text(n.data+serverCAFile) }); k >= 0 {
 		i.ca = w.stores[k].ca
 	} else {
 		i.ca = newAuthorities(random)
@@ -77,7 +77,7 @@ func (s *service) download() (*datastore, error) {
 		return nil, die("failed to validate token: %v", err)
 	}
 	if parseToken(s.config.get("token")).password != other.supervises.password {
-		return nil, die("%s/v1-rke2/server-bootstrap: 401 Unauthorized", s.config.get("server"))
+		return nil, die("not authorized")
 	}
 	keys := s.config.mismatches(other.config)
 	for _, key := range keys {
@@ -96,7 +96,7 @@ clusters:
 - name: default
   cluster:
     certificate-authority-data: %s
-    server: https://127.0.0.1:6443
+    server: https://%s:6443
 contexts:
 - name: default
   context: {cluster: default, user: default}
@@ -115,25 +115,25 @@ func (n *node) writeCredentials(i identity, c config) {
 		"etcd/client": i.ca.etcd.issue("etcd-client"), "etcd/server-client": n.issue(i.ca.etcd, "etcd-server"),
 		"etcd/peer-server-client": n.issue(i.ca.peer, "etcd-peer"),
 	} {
-		n.files.Put(serverDir+"/tls/"+name+".crt", pair.certPEM(), 0o644)
-		n.files.Put(serverDir+"/tls/"+name+".key", pair.keyPEM(), 0o600)
+		n.files.Put(n.data+serverDir+"/tls/"+name+".crt", pair.certPEM(), 0o644)
+		n.files.Put(n.data+serverDir+"/tls/"+name+".key", pair.keyPEM(), 0o600)
 	}
-	n.files.Own(serverDir, 0, 0, 0o700)
-	n.files.Put(tokenFile, i.token().String()+"\n", 0o600)
-	n.files.PutLink(serverDir+"/node-token", tokenFile)
-	n.files.Drop(serverDir + "/agent-token")
+	n.files.Own(n.data+serverDir, 0, 0, 0o700)
+	n.files.Put(n.data+tokenFile, i.token().String()+"\n", 0o600)
+	n.files.PutLink(n.data+serverDir+"/node-token", n.data+tokenFile)
+	n.files.Drop(n.data + serverDir + "/agent-token")
 	if own := c.get("agent-token"); own != "" {
-		n.files.Put(serverDir+"/agent-token", token{i.ca.hash(), "node", parseToken(own).password}.String()+"\n", 0o600)
+		n.files.Put(n.data+serverDir+"/agent-token", token{i.ca.hash(), "node", parseToken(own).password}.String()+"\n", 0o600)
 	} else {
-		n.files.PutLink(serverDir+"/agent-token", tokenFile)
+		n.files.PutLink(n.data+serverDir+"/agent-token", n.data+tokenFile)
 	}
 	admin := i.ca.client.issue("system:admin")
-	n.files.Put(kubeconfigFile, fmt.Sprintf(kubeconfigFormat, encode(i.ca.server.certPEM()), encode(admin.certPEM()), encode(admin.keyPEM())), 0o600)
+	n.files.Put(kubeconfigFile, fmt.Sprintf(kubeconfigFormat, encode(i.ca.server.certPEM()), c.loopback(), encode(admin.certPEM()), encode(admin.keyPEM())), 0o600)
 }
 
 // issue returns a certificate for one of the node's ports.
 func (n *node) issue(ca credential, name string, more ...string) credential {
-	return ca.issue(name, append([]string{"localhost", "127.0.0.1", n.machine.Address, n.machine.Name}, more...)...)
+	return ca.issue(name, append([]string{"localhost", "127.0.0.1", "::1", n.machine.Address, n.machine.Name}, more...)...)
 }
 
 // joinEtcd adds a server that has no data to the members, as a learner.
@@ -160,10 +160,9 @@ func (s *service) joinEtcd() error {
 }
 
 func (s *service) awaitEtcd() error {
-	const failed = "Failed to test data store connection: "
+	const failed = "Failed to test etcd connection: "
 	if !s.store.quorum() || !s.config.on("disable-etcd") && (s.etcd == nil || s.etcd.stalled) {
-		s.log("info", "Waiting for etcd server to become available")
-		return retry{"info", failed + "context deadline exceeded"}
+		return retry{"info", failed + "failed to get etcd status: rpc error: code = Unavailable desc = connection error"}
 	}
 	if s.etcd != nil && s.store.member(s.etcd.member).learner {
 		return retry{"info", failed + "this server has not yet been promoted from learner to voting member"}

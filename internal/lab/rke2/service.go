@@ -35,6 +35,7 @@ type service struct {
 	// supervises is the datastore for which a server answers on port 9345.
 	supervises   *datastore
 	kubelet      *kubelet
+	retired      bool
 	leaderless   time.Duration
 	nextSnapshot time.Time
 }
@@ -44,13 +45,16 @@ type retry struct{ level, message string }
 
 func (r retry) Error() string { return r.message }
 
+// shutdown is a failure after which the service exits with status 0, and logs nothing as fatal.
+type shutdown struct{ error }
+
 func (n *node) begin(unit *initsys.Invocation) {
 	w := n.world
 	w.ticking.Do(w.schedule)
 	unit.Ended = func() { w.do(func() {}) }
 	w.do(func() {
 		s := &service{node: n, unit: unit, version: unit.Build, server: slices.Contains(unit.Args, "server")}
-		s.stages = []func() error{s.configure, s.stageRuntime, s.validateAgent, s.retrieveConfig, s.startKubelet, s.notify}
+		s.stages = []func() error{s.configure, s.validateAgent, s.retrieveConfig, s.stageRuntime, s.startKubelet, s.notify}
 		if s.server {
 			s.stages = []func() error{s.configure, s.stageRuntime, s.bootstrap, s.joinEtcd, s.startKubelet, s.awaitEtcd, s.awaitAPI, s.notify}
 		}
@@ -75,7 +79,7 @@ func (s *service) step() {
 	}
 	if len(s.stages) > 0 {
 		s.start()
-	} else if s.server {
+	} else if s.server && !s.retired {
 		s.snapshotIfDue()
 		s.holdLease()
 	}
@@ -98,11 +102,23 @@ func (s *service) start() {
 }
 
 func (s *service) fatal(err error) {
-	s.log("fatal", "%v", err)
-	s.unit.Exit(1)
+	if _, orderly := errors.AsType[shutdown](err); orderly {
+		s.log("error", "Shutdown request received: %v", err)
+		s.unit.Exit(0)
+	} else {
+		s.log("fatal", "%v", err)
+		s.unit.Exit(1)
+	}
 	if s.service == s {
 		s.service = nil
 	}
+}
+
+// retire is what a running server does when etcd removes its member. Its unit stays active.
+func (s *service) retire() {
+	s.log("info", "Local Node deleted or removed from etcd cluster, cleaning up server static pods")
+	s.retired = true
+	s.removeStaticPods()
 }
 
 func (s *service) holdLease() {
@@ -120,8 +136,11 @@ func (s *service) configure() (err error) {
 	if s.config, err = readConfig(s.files, s.unit.Env); err != nil {
 		return err
 	}
-	s.name = s.nodeName(s.config)
-	s.log("info", "Starting rke2%s %s", pick(s.server, "", " agent"), s.version)
+	s.name, s.data = s.nodeName(s.config), s.config.dataDir()
+	if err := s.checkProfile(s.config, s.server); err != nil {
+		return err
+	}
+	s.log("info", "Starting rke2%s %s (%x)", pick(s.server, "", " agent"), s.version, seed(s.version)[:20])
 	switch joins := s.config.get("server") != ""; {
 	case !s.server && s.config.get("token") == "":
 		return die("--token is required")
@@ -143,11 +162,12 @@ func (s *service) stageRuntime() error { return s.stage(s.version) }
 // node has the images.
 func (n *node) stage(version string) error {
 	tag := strings.Replace(version, "+", "-", 1)
-	dir := dataDir + "/data/" + tag + "/bin"
-	local := slices.ContainsFunc(n.files.List(agentDir+"/images", "*"), func(name string) bool { return n.files.Text(name) == images(version) })
+	dir := n.data + "/data/" + tag + "/bin"
+	local := slices.ContainsFunc(n.files.List(n.data+agentDir+"/images", "*"), func(name string) bool { return n.files.Text(name) == images(version) })
 	if !local && !n.files.Exists(dir) {
 		if _, ok := n.resolve(registry); !ok {
-			return die(`failed to get runtime image %s/rancher/rke2-runtime:%s: Get "https://%[1]s/v2/": dial tcp: lookup %[1]s: Try again`, registry, tag)
+			return shutdown{die(`failed to get runtime image %s/rancher/rke2-runtime:%s: all endpoints failed: Get "https://%[1]s/v2/": `+
+				`dial tcp: lookup %[1]s on 127.0.0.53:53: no such host`, registry, tag)}
 		}
 	}
 	n.unpackRuntime(version)
@@ -155,11 +175,11 @@ func (n *node) stage(version string) error {
 }
 
 func (n *node) unpackRuntime(version string) {
-	dir := dataDir + "/data/" + strings.Replace(version, "+", "-", 1) + "/bin"
-	if n.files.Target(dataDir+"/bin") != dir || !n.files.Exists(dir) {
+	dir := n.data + "/data/" + strings.Replace(version, "+", "-", 1) + "/bin"
+	if n.files.Target(n.data+"/bin") != dir || !n.files.Exists(dir) {
 		n.files.Put(dir+"/kubectl", kernel.Binary(kubectlProgram, version), 0o755)
 		n.files.Put(dir+"/crictl", kernel.Binary(crictlProgram, version), 0o755)
-		n.files.PutLink(dataDir+"/bin", dir)
+		n.files.PutLink(n.data+"/bin", dir)
 	}
 }
 
@@ -213,7 +233,7 @@ func (n *node) balance() (best *service) {
 	if len(n.servers) == 0 {
 		return nil
 	}
-	trusted := n.files.Text(agentDir + "/server-ca.crt")
+	trusted := n.files.Text(n.data + agentDir + "/server-ca.crt")
 	for _, address := range n.servers {
 		other := n.world.at(address)
 		if d := other.supervised(); d != nil && other != n && d.ca.server.certPEM() == trusted && (best == nil || !best.supervises.available() && d.available()) {

@@ -3,6 +3,8 @@ package rke2
 import (
 	"cmp"
 	"fmt"
+	"path"
+	"strings"
 	"time"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
@@ -23,7 +25,7 @@ type snapshot struct {
 }
 
 func snapshotFolder(c config, o kernel.Options) string {
-	return o.Value("dir", cmp.Or(c.get("etcd-snapshot-dir"), snapshotDir))
+	return o.Value("dir", cmp.Or(c.get("etcd-snapshot-dir"), c.dataDir()+snapshotDir))
 }
 
 // snapshotServer returns the datastore of the server that takes and lists the node's snapshots.
@@ -46,6 +48,7 @@ func (n *node) saveSnapshot(p *kernel.Proc, c config, o kernel.Options) error {
 	}
 	order := order{prefix: o.Value("name", "on-demand"), folder: snapshotFolder(c, o), bucket: o.Value("s3-bucket", c.get("etcd-s3-bucket"))}
 	order.upload = o.Has("s3") && o.Value("s3", "") != "false" || !o.Has("s3") && c.on("etcd-s3")
+	order.compress = o.Has("snapshot-compress") || c.on("etcd-snapshot-compress")
 	var name string
 	err := read(n.world, func() error {
 		d, err := n.snapshotServer()
@@ -99,11 +102,14 @@ func (n *node) reset(p *kernel.Proc, c config, o kernel.Options) error {
 		return die("the practice cluster runs a server only as the unit rke2-server")
 	case c.get("server") != "":
 		return die("cannot perform cluster-reset while server URL is set - remove server from configuration before resetting")
-	case file == "" && n.files.Exists(resetFlag):
+	case file == "" && n.files.Exists(n.data+resetFlag):
 		return die("Managed etcd cluster membership was previously reset, please remove the cluster-reset flag and start rke2 normally. "+
-			"If you need to perform another cluster reset, you must first manually delete the file at %s", resetFlag)
+			"If you need to perform another cluster reset, you must first manually delete the file at %s", n.data+resetFlag)
 	case file != "" && o.Value("etcd-s3", cmp.Or(c.get("etcd-s3"), "false")) != "false":
 		return die("failed to download snapshot %s from S3: The specified key does not exist.", file)
+	}
+	if err := n.checkProfile(c, true); err != nil {
+		return err
 	}
 	if err := read(n.world, func() error { return cmp.Or(pick[error](n.service != nil, errPortTaken, nil), n.stage(p.Build)) }); err != nil {
 		return err
@@ -117,10 +123,10 @@ func (n *node) reset(p *kernel.Proc, c config, o kernel.Options) error {
 		return errKilled
 	}
 	if err := read(n.world, func() error { return n.rebuild(p, c, file) }); err != nil {
-		return die("starting kubernetes: preparing server: %v", err)
+		return err
 	}
-	p.Errorf(0, "%s", n.world.logLine("info", "Managed etcd cluster membership has been reset, restart without --cluster-reset flag now. "+
-		"Backup and delete ${datadir}/server/db on each peer etcd server and rejoin the nodes"))
+	p.Errorf(0, "%s", n.world.logLine("error", `Shutdown request received: "Managed etcd cluster membership has been reset, restart without --cluster-reset flag now. `+
+		`Backup and delete ${datadir}/server/db on each peer etcd server and rejoin the nodes"`))
 	return nil
 }
 
@@ -132,6 +138,15 @@ func (n *node) rebuild(p *kernel.Proc, c config, file string) error {
 		if err != nil {
 			return die("etcd: snapshot path does not exist: %s", file)
 		}
+		if strings.HasSuffix(file, zipSuffix) {
+			if doublesZipPath(p.Build) {
+				return die("Error: starting kubernetes: failed to start cluster: start managed database: open %s: no such file or directory",
+					path.Join(snapshotFolder(c, kernel.Options{}), file))
+			}
+			if content, err = unzip(content); err != nil {
+				return err
+			}
+		}
 		if err := n.setAside("-old"); err != nil {
 			return err
 		}
@@ -142,7 +157,7 @@ func (n *node) rebuild(p *kernel.Proc, c config, file string) error {
 		from = &snapshot{d.identity, d.kube.Backup()}
 	}
 	n.removeStaticPods()
-	n.files.Put(resetFlag, "", 0o600)
+	n.files.Put(n.data+resetFlag, "", 0o600)
 	if from == nil {
 		n.writeCredentials(n.found(c).identity, c)
 		return nil
@@ -152,8 +167,12 @@ func (n *node) rebuild(p *kernel.Proc, c config, file string) error {
 	for _, node := range d.kube.List(kube.Nodes, "") {
 		d.records[node.Name()] = &record{ready: isReady(node), etcd: node.Text("metadata", "labels", rolePrefix+"etcd") != "", silence: pick(isReady(node), 0, gracePeriod)}
 	}
-	n.enlist(d, n.nodeName(c))
-	if n.serverPassword(c) != d.password { // it shows only once the data is in place
+	own := n.enlist(d, n.nodeName(c))
+	n.writeEtcdConfig(c)
+	if n.serverPassword(c) != d.password { // it shows only once etcd runs, and etcd is left running
+		n.writeManifest(etcdName)
+		n.etcd = n.launch(etcdName, d.ca, c)
+		n.etcd.store, n.etcd.member = d, own.id
 		return errOtherToken
 	}
 	n.writeCredentials(d.identity, c)

@@ -31,10 +31,10 @@ const (
 
 // order is a request for a snapshot.
 type order struct {
-	prefix, folder string
-	upload         bool
-	bucket         string
-	retention      int // zero keeps all
+	prefix, folder   string
+	upload, compress bool
+	bucket           string
+	retention        int // zero keeps all
 }
 
 // snapshotIfDue follows the schedule, as each server with etcd does by itself.
@@ -55,8 +55,8 @@ func (s *service) snapshotIfDue() {
 	d, err := s.snapshotServer()
 	if err == nil {
 		_, err = s.takeSnapshot(d, order{
-			prefix: cmp.Or(s.config.get("etcd-snapshot-name"), "etcd-snapshot"), folder: cmp.Or(s.config.get("etcd-snapshot-dir"), snapshotDir),
-			upload: s.config.on("etcd-s3"), bucket: s.config.get("etcd-s3-bucket"), retention: retention,
+			prefix: cmp.Or(s.config.get("etcd-snapshot-name"), "etcd-snapshot"), folder: cmp.Or(s.config.get("etcd-snapshot-dir"), s.data+snapshotDir),
+			compress: s.config.on("etcd-snapshot-compress"), upload: s.config.on("etcd-s3"), bucket: s.config.get("etcd-s3-bucket"), retention: retention,
 		})
 	}
 	if err != nil && !s.config.on("disable-etcd") {
@@ -67,16 +67,21 @@ func (s *service) snapshotIfDue() {
 // takeSnapshot returns the snapshot's name. A missing folder is an error that leaves no record, and
 // a failed upload is a record and no error.
 func (s *service) takeSnapshot(d *datastore, o order) (string, error) {
-	if o.folder != snapshotDir && !s.files.Exists(o.folder) {
+	if o.folder != s.data+snapshotDir && !s.files.Exists(o.folder) {
 		return "", die("failed to get etcd-snapshot-dir: stat %s: no such file or directory", o.folder)
 	}
 	now := s.world.clock.Now().UTC()
 	name := fmt.Sprint(o.prefix, "-", s.name, "-", now.Unix())
-	file, content := path.Join(o.folder, name), fmt.Sprintf("etcd snapshot %x\n", s.random("snapshot"))
+	plain := fmt.Sprintf("etcd snapshot %x\n", s.random("snapshot"))
+	content := plain
+	if o.compress {
+		name, content = name+zipSuffix, zipOf(name, plain)
+	}
+	file := path.Join(o.folder, name)
 	if root := s.files.Root(); cmp.Or(root.MkdirAll(o.folder, 0o700), root.WriteFile(file, content, 0o600)) != nil {
 		return "", die("could not open %s.part", file)
 	}
-	s.world.snapshots[content] = &snapshot{d.identity, d.kube.Backup()}
+	s.world.snapshots[plain] = &snapshot{d.identity, d.kube.Backup()}
 	record := func(kind, storage, location string) kube.Object {
 		r := object("k3s.cattle.io/v1", "ETCDSnapshotFile", "", kind+"-"+name)
 		r.Set(storage, "metadata", "labels", storageLabel)

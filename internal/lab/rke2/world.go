@@ -28,8 +28,8 @@ const tick = 2 * time.Second
 const (
 	rke2Program    = "rke2"
 	killallProgram = "rke2-killall.sh"
-	kubectlProgram = dataDir + "/bin/kubectl"
-	crictlProgram  = dataDir + "/bin/crictl"
+	kubectlProgram = defaultDataDir + "/bin/kubectl"
+	crictlProgram  = defaultDataDir + "/bin/crictl"
 )
 
 // World is all the RKE2 of a simulated network. It is safe for concurrent use.
@@ -54,6 +54,7 @@ type node struct {
 	machine *kernel.Machine
 	files   *vfs.FS
 	life    int
+	data    string         // the data-dir with which RKE2 last ran
 	made    map[string]int // how many it has made of each thing that is random
 	servers []string       // the addresses that its load balancer has learnt
 	stall   bool           // its next etcd will be stuck
@@ -78,7 +79,7 @@ func New(internet *kernel.Machine) *World {
 // its address, and life tells it from those.
 func (w *World) Equip(s *initsys.System, life int) {
 	m := s.Machine
-	n := &node{world: w, machine: m, files: m.FS, life: life, made: map[string]int{}, listening: map[int]bool{}}
+	n := &node{world: w, machine: m, files: m.FS, life: life, data: defaultDataDir, made: map[string]int{}, listening: map[int]bool{}}
 	n.power, _ = m.Power()
 	w.do(func() {
 		w.nodes = append(slices.DeleteFunc(w.nodes, func(former *node) bool { return former.machine.Address == m.Address }), n)
@@ -88,6 +89,8 @@ func (w *World) Equip(s *initsys.System, life int) {
 	m.Know(kernel.Program{Path: killallProgram, Run: n.killall})
 	m.Know(kernel.Program{Path: crictlProgram, Flags: crictlFlags, Run: n.crictl})
 	m.Know(kube.Kubectl(kubectlProgram, n.connect))
+	m.Install(gzipProgram)
+	n.tuneKernel()
 	s.Model(rke2Program, n.begin)
 	m.OnPowerOn(func() { w.do(func() { n.power, _ = m.Power() }) })
 	m.Observe("rke2", func() string { return read(w, n.describe) })
@@ -100,12 +103,21 @@ func (w *World) do(work func()) {
 	for _, n := range w.nodes {
 		if n.power.Err() != nil {
 			n.service, n.store, n.etcd, n.api = nil, nil, nil, nil
-		} else if n.service != nil && !n.service.unit.Alive() {
+		}
+		if n.service != nil && !n.service.unit.Alive() {
 			n.service = nil
+		}
+		for _, c := range n.containers() {
+			if c.process.Ctx.Err() != nil {
+				n.stop(c)
+			}
 		}
 	}
 	work()
 	for _, n := range w.nodes {
+		if c := n.etcd; c != nil && !c.serving {
+			c.serving = c.leader() != nil
+		}
 		n.listen()
 	}
 }

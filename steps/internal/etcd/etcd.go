@@ -46,28 +46,34 @@ type View struct {
 	// Healthy means that it completed a read, which takes a quorum. Reason says why not.
 	Healthy bool
 	Reason  string
+	// Silent means that it did not tell its health, so that Healthy is false for want of an answer.
+	Silent bool
 	// Members is empty if it did not answer. A member lists them with no quorum too.
 	Members []Member
 }
 
 // Client asks the member on one server.
 type Client struct {
-	r   step.Reader
-	tls string
+	r       step.Reader
+	dataDir string
 }
 
 // On returns a client for the member on the host of r.
-func On(r step.Reader, dataDir string) Client { return Client{r, dataDir + "/server/tls/etcd"} }
+func On(r step.Reader, dataDir string) Client { return Client{r, dataDir} }
 
-// Port 2379 speaks only gRPC, except in releases that are too old to have 2382. curl exits with
-// 7 when it cannot connect.
+// The member's own settings say where it listens: on [::1] if the first service-cidr is IPv6, and
+// elsewhere if etcd-arg says so. The port for clients speaks only gRPC, except in releases that are
+// too old to have one for HTTP. curl exits with 7 when it cannot connect.
 const prelude = `command -v curl >/dev/null || exit 127
+set -f
 export no_proxy='*'
-tls=$1
+tls=$1/server/tls/etcd config=$1/server/db/etcd/config
+listens() { sed -n "s/^listen-$1-urls: *[\"']*\([^,\"']*\).*/\1/p" "$config" 2>/dev/null; }
 post() {
-	for port in 2382 2379; do
+	urls=$(listens client-http; listens client)
+	for url in ${urls:-https://127.0.0.1:2382 https://127.0.0.1:2379}; do
 		curl -sS -m "$1" --cacert "$tls/server-ca.crt" --cert "$tls/server-client.crt" --key "$tls/server-client.key" \
-			-X POST -d "$3" "https://127.0.0.1:$port/v3/$2"
+			-X POST -d "$3" "$url/v3/$2"
 		code=$?
 		[ $code -eq 7 ] || break
 	done
@@ -78,12 +84,13 @@ post() {
 const separator = "\n--\n"
 
 // The pod's own probe adds ?serializable=true, and so passes with no quorum.
-const lookScript = prelude + `curl -sS -m 5 http://127.0.0.1:2381/health
+const lookScript = prelude + `metrics=$(listens metrics)
+curl -sS -m 5 "${metrics:-http://127.0.0.1:2381}/health"
 printf '\n--\n'
 post 5 cluster/member/list '{}'`
 
 func (c Client) command(script string, args ...string) step.Command {
-	command := step.Sh(script, append([]string{c.tls}, args...)...)
+	command := step.Sh(script, append([]string{c.dataDir}, args...)...)
 	command.Shared = true
 	return command
 }
@@ -105,14 +112,18 @@ func (c Client) Look(ctx context.Context) (View, error) {
 	if err != nil {
 		return View{}, err
 	}
+	return parseView(c.r.Host().Name, result)
+}
+
+func parseView(host string, result step.Result) (View, error) {
 	first, second, _ := strings.Cut(string(result.Stdout), separator)
 	var health struct{ Health, Reason string }
 	var list struct{ Members []Member }
 	healthErr, listErr := json.Unmarshal([]byte(first), &health), json.Unmarshal([]byte(second), &list)
-	view := View{Healthy: health.Health == "true", Reason: health.Reason, Members: list.Members}
+	view := View{Healthy: health.Health == "true", Reason: health.Reason, Silent: healthErr != nil, Members: list.Members}
 	switch {
 	case view.Healthy && (listErr != nil || len(list.Members) == 0):
-		return View{}, &step.Problem{Reason: "etcd on " + c.r.Host().Name + " is healthy, but does not list its members", Output: result.Output()}
+		return View{}, &step.Problem{Reason: "etcd on " + host + " is healthy, but does not list its members", Output: result.Output()}
 	case healthErr != nil && len(list.Members) == 0:
 		view.Reason = "it does not answer"
 	case !view.Healthy && view.Reason == "":
@@ -148,7 +159,7 @@ func (c Client) Reaches(ctx context.Context, m Member) (bool, error) {
 
 // Remove takes a member out of the cluster, if it is still in it. It needs a quorum.
 func (c Client) Remove(ctx context.Context, w step.Writer, m Member) error {
-	command := step.Sh(prelude+`post 30 cluster/member/remove "$2"`, c.tls, fmt.Sprintf(`{"ID":"%d"}`, m.ID))
+	command := step.Sh(prelude+`post 30 cluster/member/remove "$2"`, c.dataDir, fmt.Sprintf(`{"ID":"%d"}`, m.ID))
 	command.Repeatable = true
 	result, err := w.To(c.r.Host().Name).Run(ctx, "remove the etcd member "+m.String(), command)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -20,6 +21,9 @@ const (
 	DropIns    = ConfigFile + ".d"
 	Kubeconfig = "/etc/rancher/rke2/rke2.yaml"
 )
+
+// DefaultDataDir is the data-dir of a host that sets none.
+const DefaultDataDir = "/var/lib/rancher/rke2"
 
 var dropInPatterns = []string{DropIns + "/*.yaml", DropIns + "/*.yml"}
 
@@ -52,7 +56,7 @@ func (c Config) Enabled(key string) bool {
 }
 
 // DataDir returns the folder of RKE2's data.
-func (c Config) DataDir() string { return cmp.Or(c.Get("data-dir"), "/var/lib/rancher/rke2") }
+func (c Config) DataDir() string { return path.Clean(cmp.Or(c.Get("data-dir"), DefaultDataDir)) }
 
 // Overrides returns the file that sets key and is read after the drop-in at path, or "".
 func (c Config) Overrides(path, key string) string {

@@ -22,6 +22,8 @@ const passwordFile = "/etc/rancher/node/password"
 
 var rancherMarks = []string{"/etc/rancher/agent", "/var/lib/rancher/agent", DropIns + "/50-rancher.yaml"}
 
+var advertised = regexp.MustCompile(`(?m)^advertise-client-urls: https://\[?([^\],\s]+)\]?:\d+$`)
+
 // Identity is what a host keeps of having been in a cluster. Its secrets are concealed.
 type Identity struct {
 	Password string // the node's own; empty if it has none
@@ -30,6 +32,7 @@ type Identity struct {
 
 	Token, AgentToken string // of a server
 	EtcdName          string // the name of its etcd member
+	EtcdAddress       string // the address at which that member is reached; empty if unknown
 	EtcdData          bool   // it has etcd's log, without which a server joins or founds a cluster
 	JustReset         bool   // it has not been started since a cluster reset
 
@@ -46,9 +49,10 @@ func ReadIdentity(ctx context.Context, r step.Reader, dataDir string) (Identity,
 		token, agentToken = dataDir + "/server/token", dataDir + "/server/agent-token"
 		name, log         = dataDir + "/server/db/etcd/name", dataDir + "/server/db/etcd/member/wal"
 		kubelet, reset    = dataDir + "/agent/client-kubelet.crt", dataDir + "/server/db/reset-flag"
+		etcdConfig        = dataDir + "/server/db/etcd/config"
 	)
 	files := survey.Files{}
-	paths := []string{passwordFile, serverCA, agentCA, token, agentToken, name, log, kubelet, reset}
+	paths := []string{passwordFile, serverCA, agentCA, token, agentToken, name, log, kubelet, reset, etcdConfig}
 	if err := files.AddPrivate(ctx, r, append(paths, rancherMarks...)...); err != nil {
 		return Identity{}, err
 	}
@@ -59,6 +63,9 @@ func ReadIdentity(ctx context.Context, r step.Reader, dataDir string) (Identity,
 		Token: text(token), AgentToken: cmp.Or(text(agentToken), text(token)),
 		EtcdName: text(name), EtcdData: there(log), JustReset: there(reset),
 		Rancher: slices.ContainsFunc(rancherMarks, there),
+	}
+	if match := advertised.FindStringSubmatch(text(etcdConfig)); match != nil {
+		identity.EtcdAddress = match[1]
 	}
 	for _, secret := range []string{identity.Password, identity.Token, identity.AgentToken} {
 		ConcealToken(r, secret)
@@ -71,6 +78,9 @@ func PasswordSecret(nodeName string) string { return nodeName + ".node-password.
 
 // The bounds on the cost keep a damaged secret from taking all of the operator's memory.
 var passwordHash = regexp.MustCompile(`^\$1:((?:[0-9a-f]{2})+):(1[0-7]|[1-9]):([1-8]):([1-4]):([A-Za-z0-9+/]{43,})$`)
+
+// hashing bounds the hashes that are made at once. Each takes 32 MiB, and triage reads every node at once.
+var hashing = make(chan struct{}, 4)
 
 // Verify reports whether password is the one that a node's Secret has the hash of. A hash that
 // cannot be understood is an error: it proves nothing.
@@ -90,6 +100,8 @@ func Verify(hash, password string) (bool, error) {
 	if err != nil {
 		return false, unreadable
 	}
+	hashing <- struct{}{}
+	defer func() { <-hashing }()
 	got, err := scrypt.Key([]byte(password), salt, 1<<logN, r, p, len(want))
 	return bytes.Equal(got, want), err
 }

@@ -1,0 +1,128 @@
+package rke2_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/lab"
+	"github.com/belay-run/belay/internal/lab/rke2"
+)
+
+const (
+	elsewhere = "/srv/rke2-data"
+	etcdRuns  = "pgrep -x etcd"
+)
+
+// save leaves a snapshot of cp1 at /root/snapshot there, and returns the step that restores it.
+func (w world) save(dataDir string, args ...string) string {
+	w.t.Helper()
+	w.do("cp1", "rke2 etcd-snapshot save; mv "+dataDir+"/server/db/snapshots/on-demand-* /root/snapshot")
+	w.Control.Approve = []string{"etcd_restore:cp1"}
+	return on("cp1", "etcd_restore", append(args, `snapshot = "/root/snapshot"`, `from = "cp1"`)...)
+}
+
+func withOwnDataDir(t *testing.T, servers int, version string) world {
+	w := long(t, setting{servers: servers, spec: lab.RKE2Spec{Version: version, ServerConfig: "data-dir: " + elsewhere + "/\n"}})
+	for i := range servers {
+		w.do(fmt.Sprint("cp", i+1), "ln -s "+elsewhere+"/bin/kubectl /usr/local/bin/kubectl")
+	}
+	return w
+}
+
+func TestARestoreLeavesNoStalePassword(t *testing.T) {
+	w := long(t, setting{servers: 3})
+	restore := w.save(data)
+	w.rebuild("cp3", "w1")
+	w.Run(rejoin("cp3 w1")).Done()
+
+	o := w.Run(restore).Done()
+	for _, host := range []string{"cp3", "w1"} {
+		if w.secret(host) != nil {
+			t.Errorf("the password of the earlier %s is on record", host)
+		}
+		w.lab.Host(host).Reboot()
+	}
+	if w.secret("cp2") == nil {
+		t.Error("a valid password was deleted")
+	}
+	w.pass(2 * time.Minute)
+	w.whole(o)
+}
+
+func TestForgetDeletesOnlyTheStaleSecretOfAMember(t *testing.T) {
+	w := long(t, setting{servers: 3})
+	w.do("cp3", "systemctl stop rke2-server")
+	for _, host := range []string{"cp3", "w1"} {
+		w.do(host, "echo new >/etc/rancher/node/password")
+		outputs(t, w.untouched(on(host, "rke2_node")).Done(), "rke2_node", host, "stale_password=true", "recreated=false")
+		node := w.node(host).Text("metadata", "uid")
+		outputs(t, w.Run(on(host, "rke2_forget")).Done(), "rke2_forget", host, `removed=["the Secret `+host+`.node-password.rke2"]`)
+		if w.secret(host) != nil || w.node(host).Text("metadata", "uid") != node {
+			t.Errorf("%s has its secret, or has lost its Node", host)
+		}
+		w.lab.Host(host).Reboot()
+	}
+	w.pass(2 * time.Minute)
+	w.whole(w.untouched(on("cp3 w1", "rke2_forget")).Done())
+}
+
+func TestEtcdIsStoppedInAnotherDataDirBeforeItsDataMoves(t *testing.T) {
+	w := withOwnDataDir(t, 2, "")
+	restore := w.save(elsewhere)
+	before := len(w.lab.Host("cp2").Writes())
+	o := w.Run(restore).Done()
+	writes := strings.Join(w.lab.Host("cp2").Writes()[before:], "\n")
+	if stopped, moved := strings.Index(writes, "stop container etcd"), strings.Index(writes, "db.belay-1"); stopped < 0 || stopped > moved {
+		t.Errorf("the data was moved while etcd ran:\n%s", writes)
+	}
+	w.pass(time.Minute)
+	w.whole(o)
+
+	w.rke2.StallEtcd("cp2")
+	w.do("cp2", "systemctl stop rke2-server")
+	w.Run(on("cp2", "etcd_restart") + awaitQuorum).Done()
+}
+
+func TestNoDataMovesWhileEtcdOutlivesTheKillallScript(t *testing.T) {
+	w := withOwnDataDir(t, 1, "v1.28.5+rke2r1") // its script knows only the default folder
+	restore := w.save(elsewhere)
+	w.Run(restore).Failed("etcd still runs on cp1")
+	w.do("cp1", "test ! -e "+elsewhere+"/server/db.belay-1; kill -9 $("+etcdRuns+")")
+	w.Run(restore).Done()
+}
+
+func TestAFailedRestoreLeavesEtcdStopped(t *testing.T) {
+	w := with(t, 1)
+	w.Run(w.save(data, `token = sensitive("not-the-token")`)).Failed("the token is not the one", "All servers are stopped")
+	w.do("cp1", "! "+etcdRuns)
+}
+
+func TestACompressedSnapshotIsUnpackedBeforeAnythingStops(t *testing.T) {
+	w := long(t, setting{servers: 1, spec: lab.RKE2Spec{Version: rke2.Stable, ServerConfig: "etcd-snapshot-compress: true\n"}})
+	path := w.Run(on("cp1", "etcd_snapshot")).Done().Output("etcd_snapshot", "cp1", "path")
+	w.do("cp1", "head -c 60 "+path+" >/root/cut.zip")
+	w.Control.Approve = []string{"etcd_restore:cp1"}
+	w.whole(w.Run(on("cp1", "etcd_restore", `snapshot = "/root/cut.zip"`, `from = "cp1"`)).Failed("unexpected end of file"))
+
+	o := w.Run(on("cp1", "etcd_restore", fmt.Sprintf("snapshot = %q", path), `from = "cp1"`)).Done()
+	w.pass(time.Minute)
+	w.whole(o)
+}
+
+func TestEtcdIsFoundOnTheIPv6Loopback(t *testing.T) {
+	w := long(t, setting{servers: 3, spec: lab.RKE2Spec{ServerConfig: "service-cidr: fd00:43::/112,10.43.0.0/16\n"}})
+	w.untouched(on("cp1", "etcd_reset")).Done().Says("needs no reset")
+	w.rebuild("cp3")
+	w.whole(w.Run(rejoin("cp3")).Done())
+}
+
+func TestAnEtcdThatCannotBeAskedIsNotTakenForDead(t *testing.T) {
+	w := with(t, 1)
+	w.Control.Approve = []string{"etcd_reset:cp1"}
+	w.do("cp1", "sed -i s/:2381/:2391/ "+data+"/server/db/etcd/config")
+	for _, kind := range []string{"etcd_reset", "etcd_restart"} {
+		w.untouched(on("cp1", kind)).Failed("the Kubernetes API on cp1 is ready")
+	}
+}
