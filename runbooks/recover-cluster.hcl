@@ -34,6 +34,7 @@ locals {
   nodes     = concat(groups.servers, try(groups.agents, []))
   seen      = { for name, node in step.survey.hosts : name => node if node.status == "ok" }
   recreated = [for name, node in local.seen : name if node.recreated || contains(var.rebuilt, name)]
+  stale     = [for name, node in local.seen : name if node.stale_password]
   silent    = distinct(flatten([for node in local.seen : node.unread]))
 }
 
@@ -61,6 +62,12 @@ step "assert" "survivor" {
 step "assert" "quorum" {
   condition = anytrue([for node in local.seen : node.quorum])
   message   = "etcd has no quorum, so nothing can join. If servers are only stopped: belay run recover-power-loss. If half of them are gone for good, see: belay describe restore-etcd, or to keep a survivor's data, belay describe etcd_reset"
+}
+
+# Of a node that is a member, this removes only the password that is not its own.
+step "rke2_forget" "passwords" {
+  on   = local.stale
+  when = length(local.stale) > 0
 }
 
 step "runbook" "rejoin" {

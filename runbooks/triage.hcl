@@ -91,8 +91,10 @@ locals {
   bare      = [for name, node in local.read : name if !node.installed && node.survivor == "" && !contains(local.destroyed, name)]
   built     = distinct([for name in local.nodes : hosts[name].cluster if !contains(local.bare, name)])
   empty     = [for name, node in local.read : name if node.recreated && contains(local.built, hosts[name].cluster)]
-  recreated = [for name in local.empty : name if local.read[name].known || !local.read[name].quorum]
+  removed   = [for name in local.empty : name if local.read[name].removed]
+  recreated = [for name in local.empty : name if local.read[name].known || local.read[name].removed || !local.read[name].quorum]
   rebuilt   = concat(local.rekeyed, local.recreated)
+  stale     = [for name, node in local.read : name if node.stale_password]
 
   # One node speaks for each cluster. It need not answer: its servers are asked.
   speakers = [for names in values({ for name in local.nodes : hosts[name].cluster => name... }) : names[0]]
@@ -110,7 +112,7 @@ locals {
   mates   = [for name in local.members : name if hosts[name].cluster == host.cluster]
   servers = [for name in local.mates : name if contains(hosts[name].groups, "servers")]
   seen    = [for name, node in local.read : node if contains(local.mates, name)]
-  its = { for fault, names in { rekeyed = local.rekeyed, rebuilt = local.rebuilt, stopped = local.stopped, down = local.down, nfs_fails = local.nfs_fails } :
+  its = { for fault, names in { rekeyed = local.rekeyed, rebuilt = local.rebuilt, stale = local.stale, stopped = local.stopped, down = local.down, nfs_fails = local.nfs_fails } :
     fault => [for name in local.mates : name if contains(names, name)]
   }
   quorum   = anytrue([for node in local.seen : node.quorum])
@@ -141,7 +143,7 @@ locals {
   ])
   revive = join("\n", compact([
     length(local.its.stopped) > 0 || !local.quorum ? "belay run recover-power-loss${local.flag.cluster}" : "",
-    length(local.its.rebuilt) > 0 ? "belay run recover-cluster${local.flag.cluster}${local.settings}" : "",
+    length(local.its.rebuilt) + length(local.its.stale) > 0 ? "belay run recover-cluster${local.flag.cluster}${local.settings}" : "",
   ]))
   remedy = (
     length(local.servers) == 0 ? "Put the cluster's servers in the inventory's group servers." :
@@ -213,7 +215,17 @@ check "assert" "rekeyed" {
 check "assert" "recreated" {
   on        = local.recreated
   condition = !check.rke2.hosts[host.name].recreated
-  message   = "it has lost its identity in the cluster, as a node that was rebuilt does"
+  message = (contains(local.removed, host.name)
+    ? "it has been removed from etcd, and still has its data; if it is retired, take it out of the inventory"
+    : "it has lost its identity in the cluster, as a node that was rebuilt does"
+  )
+  fix = local.remedy
+}
+
+check "assert" "password" {
+  on        = local.stale
+  condition = !check.rke2.hosts[host.name].stale_password
+  message   = "the cluster has another password on record for it, and will reject its own when it next starts"
   fix       = local.remedy
 }
 

@@ -74,6 +74,33 @@ func TestTriageNamesARecreatedNodeWhoseKeyIsTrusted(t *testing.T) {
 	})
 }
 
+func TestTriageNamesAStalePasswordWhileTheNodeIsStillWell(t *testing.T) {
+	t.Parallel()
+	site, cluster := smallSite(t)
+	must(t, cluster.Host("worker-1").Do("echo new >/etc/rancher/node/password"))
+	triage(t, site, cluster).is(want{faults: []string{"password worker-1"}, commands: []string{"belay run recover-cluster --cluster prod"}}).obey(site, nil)
+	cluster.Host("worker-1").Reboot()
+	settle(t, cluster)
+	triage(t, site, cluster).is(want{})
+}
+
+func TestTriageTellsARemovedServerFromOneThatNeverJoined(t *testing.T) {
+	t.Parallel()
+	options := lab.Options{RKE2: []lab.RKE2Spec{{Cluster: "prod"}}}
+	for _, name := range []string{"server-1", "server-2", "server-3", "server-4"} {
+		options.Hosts = append(options.Hosts, rke2Node(name, "prod"))
+	}
+	options.Hosts[3].RKE2.Absent = true
+	site, cluster := labsite.Start(t, options)
+	must(t, cluster.Host("server-1").Do("/var/lib/rancher/rke2/bin/kubectl --kubeconfig /etc/rancher/rke2/rke2.yaml delete node server-3"))
+	settle(t, cluster)
+	triage(t, site, cluster).is(want{
+		faults: []string{"recreated server-3", "nodes server-3"}, notes: []string{"joined server-4"},
+		commands: []string{"belay run recover-cluster --cluster prod", "belay run add-node --var node=server-4"},
+	}).obey(site, nil)
+	triage(t, site, cluster).is(want{})
+}
+
 func TestTriageNamesWhatAHalfRejoinedNodeStillLacks(t *testing.T) {
 	t.Parallel()
 	site, cluster := labsite.Start(t, lab.Options{
