@@ -20,7 +20,7 @@ const (
 	metricsPort    = 2381
 	gatewayPort    = 2382
 
-	etcdVersion = "3.5.21"
+	etcdVersion = "3.6.7"
 )
 
 // listen opens the ports of what runs on the node, and closes the others.
@@ -134,7 +134,7 @@ func (c *container) peer(r gatewayRequest) (int, string) {
 	if r.URL.Path != "/version" {
 		return http.StatusNotFound, notFound
 	}
-	return http.StatusOK, `{"etcdserver":"` + etcdVersion + `","etcdcluster":"3.5.0"}`
+	return http.StatusOK, `{"etcdserver":"` + etcdVersion + `","etcdcluster":"3.6.0","storage":"3.6.0"}`
 }
 
 type (

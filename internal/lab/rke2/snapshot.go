@@ -31,6 +31,8 @@ func snapshotFolder(c config, o kernel.Options) string {
 // snapshotServer returns the datastore of the server that takes and lists the node's snapshots.
 func (n *node) snapshotServer() (*datastore, error) {
 	switch d := n.supervised(); {
+	case !n.files.Exists(n.data + tokenFile):
+		return nil, die("Error: open %s: no such file or directory", n.data+tokenFile)
 	case d == nil:
 		return nil, die(`see server log for details: Get "https://127.0.0.1:9345/cacerts": dial tcp 127.0.0.1:9345: connect: connection refused`)
 	case n.service.config.on("disable-etcd"):
@@ -56,7 +58,9 @@ func (n *node) saveSnapshot(p *kernel.Proc, c config, o kernel.Options) error {
 			return err
 		}
 		if name, err = n.service.takeSnapshot(d, order); err != nil {
-			return die("see server log for details: %v", err)
+			const id = "etcd-snapshot error ID 54978"
+			n.service.log("error", "%s: %v", id, err)
+			return die("Error: see server log for details: Internal error occurred: " + id)
 		}
 		return nil
 	})
