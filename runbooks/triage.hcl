@@ -225,7 +225,7 @@ check "assert" "recreated" {
 check "assert" "password" {
   on        = local.stale
   condition = !check.rke2.hosts[host.name].stale_password
-  message   = "the cluster has another password on record for it, and will reject its own when it next starts"
+  message   = "the cluster has another password on record for it, with which an agent cannot start again"
   fix       = local.remedy
 }
 
