@@ -133,6 +133,9 @@ func (e restore) Inspect(ctx context.Context, r step.Reader) (step.Finding[resto
 		found.Warn("the token does not come from a sensitive variable, so the run's copy of its input holds it")
 	}
 	settings{"token": {token}}.refuseClashes(&found.Report, self)
+	if err := requireKubectl(ctx, &found.Report, self); err != nil {
+		return found, err
+	}
 	plan.revival = planRevival(&found.Report, self, c, e.Gone, fmt.Sprintf("keep the data of %s aside, and put the cluster back to %s from %s", self.name, from.Path, from.Host))
 	if len(found.Refusals) > 0 {
 		return found, nil
@@ -188,6 +191,21 @@ func (e restore) Apply(ctx context.Context, w step.Writer, plan restorePlan) (re
 		return out, problem
 	}
 	return out, err
+}
+
+// requireKubectl refuses if the passwords could not be checked after the restore. On a new machine
+// the link leads nowhere until RKE2 has started.
+func requireKubectl(ctx context.Context, report *step.Report, self *machine) error {
+	const link = "/usr/local/bin/kubectl"
+	if self.DataDir() == rke2.DefaultDataDir {
+		return nil
+	}
+	result, err := self.r.Query(ctx, step.Sh(`command -v kubectl || [ -L "$1" ]`, link))
+	if err == nil && result.ExitCode != 0 {
+		report.Refuse(self.name+" has a data-dir of its own, and no kubectl on its PATH",
+			"On "+self.name+", as root: "+step.Quote("ln", "-s", self.DataDir()+"/bin/kubectl", link))
+	}
+	return err
 }
 
 // unzipScript unpacks an archive of one file, as RKE2 makes them, and checks its CRC. gzip is on

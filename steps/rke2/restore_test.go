@@ -88,9 +88,17 @@ func TestEtcdIsStoppedInAnotherDataDirBeforeItsDataMoves(t *testing.T) {
 func TestNoDataMovesWhileEtcdOutlivesTheKillallScript(t *testing.T) {
 	w := withOwnDataDir(t, 1, "v1.28.5+rke2r1") // its script knows only the default folder
 	restore := w.save(elsewhere)
+	w.do("cp1", "mv /usr/local/bin/kubectl /root/")
+	w.untouched(restore).Failed("no kubectl on its PATH")
+	w.do("cp1", "mv /root/kubectl /usr/local/bin/")
 	w.Run(restore).Failed("etcd still runs on cp1")
 	w.do("cp1", "test ! -e "+elsewhere+"/server/db.belay-1; kill -9 $("+etcdRuns+")")
 	w.Run(restore).Done()
+}
+
+func TestAKillallScriptThatWouldUnmountTheDataIsNotRun(t *testing.T) {
+	w := long(t, setting{servers: 1, spec: lab.RKE2Spec{Version: "v1.30.3+rke2r1"}, nodes: map[string]rke2.NodeSpec{"cp1": {OwnDisk: true}}})
+	w.whole(w.Run(w.save(data)).Failed("would unmount RKE2's data", "/dev/sdc1"))
 }
 
 func TestAFailedRestoreLeavesEtcdStopped(t *testing.T) {

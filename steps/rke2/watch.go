@@ -159,6 +159,9 @@ func (v *watch) judgeAdmission(ctx context.Context, state progress, log unitLog)
 		return nil
 	}
 	now := v.w.Now()
+	if state.active == "inactive" { // it has yet to start
+		v.began = now
+	}
 	if now.Sub(v.began) < admissionEvery || now.Sub(v.asked) < admissionEvery {
 		return nil
 	}

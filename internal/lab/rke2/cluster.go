@@ -43,6 +43,8 @@ type NodeSpec struct {
 	FailSwapOn bool
 	// Labels ("KEY=VALUE") and Taints ("KEY=VALUE:EFFECT") are in its configuration.
 	Labels, Taints []string
+	// OwnDisk has its data-dir on a disk of its own.
+	OwnDisk bool
 	// Absent leaves the host without RKE2, as one that is yet to be added.
 	Absent bool
 }
@@ -151,6 +153,10 @@ func (c *Cluster) provision(h Host, join string) error {
 		n.data = settings.dataDir()
 		n.unpackRuntime(c.spec.Version)
 	})
+	if h.OwnDisk {
+		mounts := n.files.Text("/proc/mounts") + "/dev/sdc1 " + settings.dataDir() + " ext4 rw,relatime 0 0\n"
+		n.files.Generate("/proc/mounts", func() string { return mounts })
+	}
 	script := pick(h.FailSwapOn, "swapoff -a && ", "") + "systemctl enable --now --no-block " + units
 	if n.machine.System(func(p *kernel.Proc) int { return p.Run("sh", "-c", script) }) != 0 {
 		return fmt.Errorf("RKE2 cannot start on %s, which is off or has no systemd", n.machine.Name)

@@ -63,6 +63,8 @@ func (n *node) killall(p *kernel.Proc, _ kernel.Options) int {
 	dir := defaultDataDir
 	if killallTakesDataDir(p.Build) {
 		dir = cmp.Or(p.Env["RKE2_DATA_DIR"], dir)
+	} else if strings.Contains(n.files.Text("/proc/mounts"), " "+dir+" ") {
+		defer p.Run("rm", "-rf", dir) // it unmounts the disk, so the data is gone from there
 	}
 	n.world.do(func() {
 		if dir == n.data {
