@@ -46,7 +46,7 @@ func (c *Cluster) agentOf(g *guest) (*kernel.Machine, error) {
 		return nil, die("No QEMU guest agent configured")
 	}
 	if !g.running {
-		return nil, die("VM %d is not running", g.id)
+		return nil, dieWith(enoent, "VM %d is not running", g.id)
 	}
 	if b, ok := c.bodies[g.id]; ok && !g.paused {
 		if m := b.Machine(); slices.ContainsFunc(m.Procs(), func(p *kernel.Proc) bool { return p.Name() == AgentDaemon }) {
@@ -65,11 +65,15 @@ func (r request) agentInterfaces() (any, error) {
 	address := func(ip, family string, prefix int) object {
 		return object{"ip-address": ip, "ip-address-type": family, "prefix": prefix}
 	}
+	counters := object{}
+	for _, name := range []string{"bytes", "dropped", "errs", "packets"} {
+		counters["rx-"+name], counters["tx-"+name] = 0, 0
+	}
 	card, _, _ := strings.Cut(r.guest.config["net0"], ",")
 	_, mac, _ := strings.Cut(card, "=")
 	return object{"result": []object{
-		{"name": "lo", "hardware-address": "00:00:00:00:00:00", "ip-addresses": []object{address("127.0.0.1", "ipv4", 8), address("::1", "ipv6", 128)}},
-		{"name": "eth0", "hardware-address": strings.ToLower(mac), "ip-addresses": []object{address(m.Address, "ipv4", 24), address("fe80::1", "ipv6", 64)}},
+		{"name": "lo", "statistics": counters, "hardware-address": "00:00:00:00:00:00", "ip-addresses": []object{address("127.0.0.1", "ipv4", 8), address("::1", "ipv6", 128)}},
+		{"name": "eth0", "statistics": counters, "hardware-address": strings.ToLower(mac), "ip-addresses": []object{address(m.Address, "ipv4", 24), address("fe80::1", "ipv6", 64)}},
 	}}, nil
 }
 
@@ -176,9 +180,9 @@ func (e *execution) result() map[string]string {
 	} else {
 		fields["exitcode"] = strconv.Itoa(status)
 	}
-	for key, text := range map[string]string{"out-data": e.out.String(), "err-data": e.err.String()} {
+	for stream, text := range map[string]string{"out": e.out.String(), "err": e.err.String()} {
 		if text != "" {
-			fields[key] = jsonString(text)
+			fields[stream+"-data"] = jsonString(text)
 		}
 	}
 	return fields

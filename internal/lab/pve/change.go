@@ -11,7 +11,7 @@ import (
 // writable fails as a write to /etc/pve does without quorum.
 func (c *Cluster) writable(g *guest) error {
 	if !c.quorate(g.node) {
-		return exitError{die("unable to open file '/etc/pve/%s.tmp.4711' - Permission denied", configPath(g.node, g.container, g.id)), enoent}
+		return dieWith(enoent, "unable to open file '/etc/pve/%s.tmp.4711' - Permission denied", configPath(g.node, g.container, g.id))
 	}
 	return nil
 }
@@ -34,6 +34,7 @@ func (c *Cluster) configure(g *guest, changes config, skipLock bool) error {
 	}
 	c.changed(g.node, "configure guest %d", g.id)
 	for _, key := range keys {
+		g.noteOutdated(key, changes[key])
 		switch value := changes[key]; {
 		case driveKey.MatchString(key):
 			if err := c.attach(g, key, value); err != nil {
@@ -92,10 +93,23 @@ func (c *Cluster) attach(g *guest, key, value string) (err error) {
 	return nil
 }
 
+// noteOutdated keeps the value that a running guest's cloud-init drive has of a setting that is about to change.
+func (g *guest) noteOutdated(key, value string) {
+	if !g.running || g.outdated == nil || !cloudInitKey.MatchString(key) && !netKey.MatchString(key) && key != "name" {
+		return
+	}
+	if _, noted := g.outdated[key]; !noted {
+		g.outdated[key] = g.config[key]
+	}
+	if g.outdated[key] == value {
+		delete(g.outdated, key)
+	}
+}
+
 // regenerate rebuilds the cloud-init drive, if there is one.
 func (g *guest) regenerate() {
 	if slices.ContainsFunc(g.config.drives(), drive.cloudInit) {
-		g.generated = config{}
+		g.generated, g.outdated = config{}, config{}
 		for _, key := range g.config.keys(cloudInitKey) {
 			g.generated[key] = g.config[key]
 		}
@@ -185,6 +199,7 @@ func (c *Cluster) reassignDisk(g *guest, key string, to *guest, toKey, user stri
 		t.say("removing disk '%s' from VM '%d' config", key, g.id)
 		delete(g.config, key)
 		c.changed(g.node, "give %s to guest %d", v.ID, to.id)
+		t.say("update VM %d: -%s %s", to.id, toKey, d.on(id))
 		return c.attach(to, toKey, d.on(id).String())
 	}), nil
 }

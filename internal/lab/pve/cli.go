@@ -2,7 +2,6 @@ package pve
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -34,6 +33,8 @@ type call struct {
 	operands []string
 	options  config
 	out, err strings.Builder
+	// status is the exit status when there is no error to print.
+	status int
 	// delay is how long the answer takes.
 	delay time.Duration
 	// then is the part of the work that waits for something, and so has the cluster unlocked.
@@ -44,26 +45,6 @@ func (c *call) printf(format string, a ...any) { fmt.Fprintf(&c.out, format, a..
 func (c *call) flag(name string) bool          { return c.options[name] == "1" }
 
 var booleans = map[string]string{"1": "1", "true": "1", "yes": "1", "on": "1", "0": "0", "false": "0", "no": "0", "off": "0"}
-
-// usageError is a failure after which a program prints its usage.
-type usageError string
-
-func (e usageError) Error() string { return string(e) }
-
-// badParameter is a request that the API's schema refuses.
-func badParameter(name, problem string) error {
-	return usageError("400 Parameter verification failed.\n" + name + ": " + problem)
-}
-
-// errNoFileSystem is how every program fails while pmxcfs does not run.
-var errNoFileSystem = exitError{failure(`ipcc_send_rec[1] failed: Connection refused
-ipcc_send_rec[2] failed: Connection refused
-ipcc_send_rec[3] failed: Connection refused
-Unable to load access control list: Connection refused`), 111}
-
-func unmodelled(format string, a ...any) error {
-	return die(format+"\nThe practice cluster models only the common uses of Proxmox's programs.", a...)
-}
 
 // parse reads arguments as Perl's Getopt::Long does for Proxmox: one dash or two,
 // and a boolean may have a value.
@@ -84,7 +65,7 @@ func (c *call) parse(spec string, args []string) error {
 		flag, number := slices.Contains(known, name) || setting && booleanKey.MatchString(name), slices.Contains(known, name+"#")
 		switch {
 		case !flag && !number && !setting && !slices.Contains(known, name+"="):
-			return unmodelled("Unknown option: %s\n400 unable to parse option", name)
+			return unknownOption(name)
 		case given:
 		case len(args) > 0 && (!flag || !strings.HasPrefix(args[0], "-")):
 			value, args = args[0], args[1:]
@@ -118,7 +99,7 @@ func (c *call) prepare(cmd command, args []string) error {
 func parseVMID(text string) (int, error) {
 	id, err := strconv.Atoi(text)
 	if err != nil || id < 100 {
-		return 0, badParameter("vmid", "invalid format - value does not look like a valid VM ID")
+		return 0, badParameter("vmid", "invalid format - value does not look like a valid VM ID\n")
 	}
 	return id, nil
 }
@@ -162,21 +143,17 @@ func (c *Cluster) program(n *node, path string, commands map[string]command) ker
 		}
 		fmt.Fprint(p.Stderr(), this.err.String())
 		p.Print(this.out.String())
-		if e, ok := errors.AsType[exitError](err); ok && e.error == nil {
-			return e.status
-		} else if ok {
-			return p.Errorf(e.status, "%v", err)
-		} else if _, bad := errors.AsType[usageError](err); bad {
-			return p.Errorf(255, "%v\n%s %s %s [OPTIONS]", err, p.Name(), name, cmd.usage)
+		if isUsage(err) {
+			return p.Errorf(exitStatus(err), "%v\n%s %s %s [OPTIONS]%s", err, p.Name(), name, cmd.usage, pick(p.Name() == "pvesh", " [FORMAT_OPTIONS]", ""))
 		} else if err != nil {
-			return p.Errorf(255, "%v", err)
+			return p.Errorf(exitStatus(err), "%v", err)
 		}
 		if t != nil {
 			if err := t.follow(p); err != nil {
 				return p.Errorf(pick(cmd.lenient, 0, 255), "%v", err)
 			}
 		}
-		return 0
+		return this.status
 	}}
 }
 

@@ -32,7 +32,7 @@ func (c *Cluster) clonable(source *guest, target *node, o CloneOptions) error {
 	}
 	for _, d := range source.config.drives() {
 		if s, err := c.storage(d.storage()); err == nil && target != source.node && !s.shared() {
-			return die("can't clone VM to node '%s' (VM uses local storage)", target.name)
+			return dieWith(enoent, "can't clone VM to node '%s' (VM uses local storage)", target.name)
 		}
 	}
 	return cmp.Or(c.needQuorum(source.node), source.unlocked(), checkSetting("name", o.Name))
@@ -48,7 +48,7 @@ func (c *Cluster) clone(source *guest, user string, o CloneOptions) (*task, erro
 		return nil, err
 	}
 	if c.guests[o.VMID] != nil {
-		return nil, die("unable to create VM %d: config file already exists", o.VMID)
+		return nil, dieWith(enoent, "unable to create VM %d: config file already exists", o.VMID)
 	}
 	g, err := c.newGuest(o.VMID, source.node, source.container)
 	if err != nil {

@@ -78,21 +78,6 @@ type node struct {
 	files            atomic.Pointer[nodeFiles]
 }
 
-// failure is an error in Proxmox's own words.
-type failure string
-
-func (f failure) Error() string { return string(f) }
-
-// exitError is a failure with another exit status than 255. Perl's die exits with the last errno.
-type exitError struct {
-	error
-	status int
-}
-
-const enoent = 2
-
-func die(format string, a ...any) error { return failure(fmt.Sprintf(format, a...)) }
-
 // New returns a cluster with no nodes. Join and Embody come next, and then Populate.
 func New(clock *kernel.Clock) *Cluster {
 	return &Cluster{
@@ -291,7 +276,7 @@ func (c *Cluster) node(name string) (*node, error) {
 			return n, nil
 		}
 	}
-	return nil, die("no such cluster node '%s'", name)
+	return nil, dieWith(enoent, "no such cluster node '%s'", name)
 }
 
 func byVMID(guests map[int]*guest) []*guest {

@@ -165,4 +165,17 @@ func (c config) String() string {
 	return text.String()
 }
 
+// section writes changes under a title, if there are any. One line lists the keys that have no value.
+func (c config) section(title, listKey string) string {
+	lines := config{}
+	for _, key := range slices.Sorted(maps.Keys(c)) {
+		if c[key] != "" {
+			lines[key] = c[key]
+		} else {
+			lines[listKey] = strings.TrimPrefix(lines[listKey]+","+key, ",")
+		}
+	}
+	return pick(len(c) == 0, "", "\n["+title+"]\n"+lines.String())
+}
+
 func digest(text string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(text))) }

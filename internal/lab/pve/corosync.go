@@ -53,7 +53,7 @@ func (c *Cluster) quorate(n *node) bool {
 
 func (c *Cluster) needQuorum(n *node) error {
 	if !c.quorate(n) {
-		return exitError{die("cluster not ready - no quorum?"), enoent}
+		return dieWith(enoent, "cluster not ready - no quorum?")
 	}
 	return nil
 }

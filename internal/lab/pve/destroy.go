@@ -25,7 +25,7 @@ func (c *Cluster) destroy(g *guest, user string, o destroyOptions) (*task, error
 	case g.replica != "" && !o.purge:
 		return nil, die("There is a replication job '%d-0' for guest '%[1]d' - Please remove that first.", g.id)
 	case g.running:
-		return nil, die("VM %d is running - destroy failed", g.id)
+		return nil, dieWith(enotty, "VM %d is running - destroy failed", g.id)
 	}
 	return c.work(g, "qmdestroy", user, func(t *task) error {
 		if err := cmp.Or(pick(o.skipLock, nil, g.unlocked()), c.writable(g)); err != nil {

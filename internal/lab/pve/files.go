@@ -138,6 +138,9 @@ func (s *Storage) entry() config {
 			entry[key] = "1"
 		}
 	}
+	if s.ID == "local" {
+		entry["prune-backups"] = "keep-all=1"
+	}
 	if s.Nodes != nil {
 		entry["nodes"] = strings.Join(s.Nodes, ",")
 	}

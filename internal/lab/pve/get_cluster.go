@@ -1,6 +1,7 @@
 package pve
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strconv"
@@ -30,6 +31,7 @@ func (r request) clusterResources() (any, error) {
 		states := r.haView(r.here).nodes
 		for _, n := range r.nodesKnownTo(r.here) {
 			row := r.nodeResource(n)
+			row["cgroup-mode"] = 2
 			row.maybe("hastate", states[n.name])
 			rows = append(rows, row)
 		}
@@ -39,6 +41,11 @@ func (r request) clusterResources() (any, error) {
 			if (kind == "" || kind == "storage") && s.on(n) && !s.Disabled {
 				rows = append(rows, r.storageResource(s, n))
 			}
+		}
+	}
+	for _, n := range r.nodesKnownTo(r.here) {
+		if (kind == "" || kind == "sdn") && n.Version == 8 {
+			rows = append(rows, object{"id": "sdn/" + n.name + "/localnetwork", "type": "sdn", "node": n.name, "sdn": "localnetwork", "status": "ok"})
 		}
 	}
 	return rows, r.oneOf("type", "vm", "storage", "node", "sdn")
@@ -54,7 +61,7 @@ func (r request) guestResource(g *guest) object {
 		memory, on := int64(s.config.memoryMiB())*mib, s.status != "stopped"
 		row["name"], row["status"], row["template"], row["uptime"] = g.title(s.config), s.status, bit(s.config.template()), int(s.uptime.Seconds())
 		row["cpu"], row["maxcpu"], row["mem"], row["maxmem"] = pick(on, 0.03, 0), s.config.cpus(), pick(on, memory/4*3, 0), memory
-		row["disk"], row["maxdisk"] = 0, s.config.bootBytes()
+		row["disk"], row["maxdisk"], row["diskread"], row["diskwrite"], row["netin"], row["netout"] = 0, s.config.bootBytes(), 0, 0, 0, 0
 	}
 	return row
 }
@@ -74,7 +81,13 @@ func (r request) nodeResource(n *node) object {
 	return row
 }
 
-func (r request) nodeList() (any, error) { return objects(r.nodesKnownTo(r.here), r.nodeResource), nil }
+func (r request) nodeList() (any, error) {
+	return objects(r.nodesKnownTo(r.here), func(n *node) object {
+		row := r.nodeResource(n)
+		row["ssl_fingerprint"] = strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256([]byte(n.name))), " ", ":")
+		return row
+	}), nil
+}
 
 func (r request) storageResource(s *Storage, n *node) object {
 	row := object{
@@ -92,6 +105,9 @@ func (r request) storageEntries() (any, error) {
 		row := object{"storage": s.ID, "type": s.Type, "digest": digest(r.storageFile())}
 		for key, value := range s.entry() {
 			row[key] = value
+		}
+		if s.Type == RBD {
+			row["krbd"] = 0
 		}
 		row.flag("shared", s.shared())
 		row.flag("disable", s.Disabled)

@@ -2,6 +2,7 @@ package pve
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -27,6 +28,7 @@ func (r request) guestPending() (any, error) {
 	g := r.guest
 	current, keys := g.shown(true), maps.Clone(g.config)
 	maps.Copy(keys, g.pending)
+	current["digest"], keys["digest"] = digest(g.file()), ""
 	return objects(slices.Sorted(maps.Keys(keys)), func(key string) object {
 		row := object{"key": key}
 		if _, set := current[key]; set {
@@ -56,7 +58,10 @@ func (r request) guestSummary(g *guest) object {
 	memory := int64(g.config.memoryMiB()) * mib
 	row := object{
 		"vmid": g.id, "name": g.title(g.config), "status": g.status(), "cpus": g.config.cpus(), "cpu": 0, "disk": 0, "maxdisk": g.config.bootBytes(),
-		"mem": pick(g.running, memory/4*3, 0), "maxmem": memory, "uptime": int(g.uptime(r.clock.Now()).Seconds()),
+		"mem": pick(g.running, memory/4*3, 0), "maxmem": memory, "uptime": int(g.uptime(r.clock.Now()).Seconds()), "netin": 0, "netout": 0,
+	}
+	if g.container {
+		row["type"], row["diskread"], row["diskwrite"], row["swap"], row["maxswap"] = "lxc", 0, 0, 0, int64(g.config.number("swap", 0))*mib
 	}
 	row.maybe("lock", g.config["lock"])
 	row.maybe("tags", g.config["tags"])
@@ -84,6 +89,13 @@ func (r request) guestStatus() (any, error) {
 	}
 	if !g.container {
 		row["qmpstatus"] = g.qmpStatus()
+	}
+	if !g.container && g.running {
+		cards := object{}
+		for _, key := range g.config.keys(netKey) {
+			cards[fmt.Sprintf("tap%di%s", g.id, key[len("net"):])] = object{"netin": 0, "netout": 0}
+		}
+		row["nics"], row["clipboard"] = cards, nil
 	}
 	if booleans[mainProperty(g.config["agent"], "enabled")] == "1" {
 		row["agent"] = 1

@@ -63,7 +63,7 @@ func (c *Cluster) resource(n *node, sid string) (*guest, error) {
 			return g, nil
 		}
 	}
-	return nil, die("no such resource '%s'", sid)
+	return nil, dieWith(enoent, "no such resource '%s'", sid)
 }
 
 func (c *Cluster) haView(n *node) haView {

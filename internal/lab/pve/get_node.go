@@ -1,7 +1,6 @@
 package pve
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,7 +15,7 @@ const (
 )
 
 func (n *node) release() string {
-	return map[int]string{7: "7.4-20", 8: "8.4.14", 9: "9.2.2"}[n.Version]
+	return map[int]string{7: "7.4-20", 8: "8.4.21", 9: "9.2.2"}[n.Version]
 }
 func (n *node) manager() string { return "pve-manager/" + n.release() + "/" + repoID }
 func (n *node) uptime() int     { return 1 + int(n.machine.Uptime().Seconds()) }
@@ -37,9 +36,10 @@ func (r request) nodeStatus() (any, error) {
 	return object{
 		"memory": memory, "swap": object{"total": swapBytes, "used": swapped, "free": swapBytes - swapped},
 		"rootfs":  object{"total": rootBytes, "used": rootUsedBytes, "free": rootBytes - rootUsedBytes, "avail": rootBytes - rootUsedBytes - 4*gib},
-		"cpuinfo": object{"model": n.CPUModel, "flags": strings.Join(n.CPUFlags, " "), "cpus": n.CPUs, "cores": max(1, n.CPUs/2), "sockets": 1, "mhz": "2400.000"},
+		"cpuinfo": object{"model": n.CPUModel, "flags": strings.Join(n.CPUFlags, " "), "cpus": n.CPUs, "cores": max(1, n.CPUs/2), "sockets": 1, "mhz": "2400.000", "hvm": "1", "user_hz": 100},
 		"loadavg": []string{"0.42", "0.37", "0.31"}, "cpu": 0, "wait": 0, "uptime": n.uptime(),
-		"pveversion": n.manager(), "kversion": "Linux " + kernel.Release,
+		"pveversion": n.manager(), "kversion": "Linux " + kernel.Release, "idle": 0, "ksm": object{"shared": 0}, "boot-info": object{"mode": "legacy-bios"},
+		"current-kernel": object{"sysname": "Linux", "release": kernel.Release, "version": "#1 SMP PREEMPT_DYNAMIC", "machine": "x86_64"},
 	}, nil
 }
 
@@ -47,8 +47,10 @@ func (r request) network() (any, error) {
 	rows := []object{{"iface": "eno1", "type": "eth", "active": 1, "exists": 1, "method": "manual"}}
 	for i, name := range r.node.Bridges {
 		row := object{"iface": name, "type": "bridge", "active": 1, "autostart": 1, "method": "manual", "bridge_ports": ""}
+		row["bridge_fd"], row["bridge_stp"], row["families"], row["method6"], row["priority"] = "0", "off", []string{"inet"}, "manual", 4+i
 		if i == 0 {
 			row["method"], row["bridge_ports"], row["address"] = "static", "eno1", r.node.machine.Address
+			row["cidr"], row["netmask"] = r.node.machine.Address+"/24", "24"
 		}
 		rows = append(rows, row)
 	}
@@ -73,7 +75,9 @@ func (r request) storageList() (any, error) {
 	r.askEveryStorage(r.node)
 	return objects(r.storagesAsked(r.node), func(s *Storage) object {
 		row := r.storageUse(s)
-		row["storage"] = s.ID
+		if row["storage"] = s.ID; row["active"] == 1 {
+			row["used_fraction"] = float64(r.usedBytes(s, r.node)) / float64(s.bytes())
+		}
 		return row
 	}), nil
 }
@@ -82,7 +86,7 @@ func (r request) storageStatus() (any, error) {
 	r.askEveryStorage(r.node)
 	s, err := r.storage(r.item)
 	if err != nil {
-		return nil, badParameter("storage", "No such storage.")
+		return nil, exitError{badParameter("storage", "No such storage."), 255}
 	}
 	return r.storageUse(s), nil
 }
@@ -94,8 +98,11 @@ func (r request) storageContent() (any, error) {
 		if v.owner() != 0 {
 			row["vmid"] = v.owner()
 		}
-		if v.base() != "" {
-			row["parent"] = fmt.Sprint(v.base(), "@__base__")
+		switch s, _ := r.storage(v.storage()); { // it has the volume
+		case s.Type == RBD:
+			row["name"], row["parent"] = v.image(), pick[any](v.base() == "", nil, v.base()+"@"+baseSnapshot)
+		case s.holdsFiles() && v.owner() != 0:
+			row["ctime"], row["used"], row["parent"] = r.clock.Now().Unix(), v.Bytes, pick[any](v.base() == "", nil, "../"+v.base())
 		}
 		return row
 	}), err

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -25,6 +24,8 @@ type guest struct {
 	haTarget, haFallback *node
 	// generated holds the settings that the cloud-init drive was last built from.
 	generated config
+	// outdated holds what has changed since, while it ran, each with its former value.
+	outdated config
 
 	running, paused bool
 	deaf            bool // it ignores the power button
@@ -42,7 +43,7 @@ type snapshot struct {
 // copy returns the guest as it is now, which later changes leave alone.
 func (g *guest) copy() *guest {
 	kept := *g
-	kept.config, kept.pending, kept.snapshots = maps.Clone(g.config), maps.Clone(g.pending), nil
+	kept.config, kept.pending, kept.outdated, kept.snapshots = maps.Clone(g.config), maps.Clone(g.pending), maps.Clone(g.outdated), nil
 	for _, s := range g.snapshots {
 		kept.snapshots = append(kept.snapshots, snapshot{s.name, maps.Clone(s.config)})
 	}
@@ -64,7 +65,7 @@ func (c *Cluster) guestOn(n *node, container bool, vmid int) (*guest, error) {
 	if g := c.guestsKnownTo(n)[vmid]; g != nil && g.node == n && g.container == container {
 		return g, nil
 	}
-	return nil, exitError{die("Configuration file '%s' does not exist", configPath(n, container, vmid)), enoent}
+	return nil, dieWith(enoent, "Configuration file '%s' does not exist", configPath(n, container, vmid))
 }
 
 func (g *guest) kind() string   { return pick(g.container, "lxc", "qemu") }
@@ -97,18 +98,7 @@ func (g *guest) wanted() config {
 
 // file is the text of the guest's configuration file.
 func (g *guest) file() string {
-	text := g.config.String()
-	if len(g.pending) > 0 {
-		section := config{}
-		for _, key := range slices.Sorted(maps.Keys(g.pending)) {
-			if value := g.pending[key]; value != "" {
-				section[key] = value
-			} else {
-				section["delete"] = strings.TrimPrefix(section["delete"]+","+key, ",")
-			}
-		}
-		text += "\n[PENDING]\n" + section.String()
-	}
+	text := g.config.String() + g.pending.section("PENDING", "delete") + g.outdated.section("special:cloudinit", "added")
 	for _, s := range g.snapshots {
 		text += "\n[" + s.name + "]\n" + s.config.String()
 	}
@@ -169,7 +159,7 @@ func (c *Cluster) newGuest(vmid int, n *node, container bool) (*guest, error) {
 		return nil, err
 	}
 	if vmid < 100 {
-		return nil, badParameter("vmid", "invalid format - value does not look like a valid VM ID")
+		return nil, badParameter("vmid", "invalid format - value does not look like a valid VM ID\n")
 	}
 	c.lives[vmid]++
 	g := &guest{id: vmid, node: n, container: container, config: config{}, pending: config{}}

@@ -59,8 +59,8 @@ func TestSettings(t *testing.T) {
 func TestCloneAndDestroy(t *testing.T) {
 	w := newWorld(t, pve.GuestSpec{}, pve.GuestSpec{VMID: 9000, Node: "pve1", Template: true, Disks: on("ceph"), CloudInit: "ceph"})
 	w.run("qm clone 9000 101 --storage files", 255, "not allowed for linked clones")
-	w.run("qm clone 201 101 --target pve2", 255, "VM uses local storage")
-	w.run("qm clone 9000 201", 255, "config file already exists")
+	w.run("qm clone 201 101 --target pve2", 2, "VM uses local storage")
+	w.run("qm clone 9000 201", 2, "config file already exists")
 	w.run("qm clone 9000 101 --name a --target pve2 && qm clone 9000 102 --full 1 --storage files", 0)
 	linked, template := w.guest(101), w.guest(9000)
 	w.equal([]string{linked.Node, linked.Disks[0].Volume, w.guest(102).Disks[0].Volume}, []string{"pve2", "ceph:base-9000-disk-0/vm-101-disk-0", "files:102/vm-102-disk-0.qcow2"})
@@ -70,7 +70,7 @@ func TestCloneAndDestroy(t *testing.T) {
 	w.equal(len(w.Guests()), 4)
 
 	w.run("qm destroy 9000", 255, "base volume 'ceph:base-9000-disk-0' is still in use by linked cloned")
-	w.run("qm destroy 201", 255, "VM 201 is running - destroy failed")
+	w.run("qm destroy 201", 25, "VM 201 is running - destroy failed")
 	w.run("qm set 102 --protection 1; qm destroy 102", 255, "protection mode enabled")
 	w.run("qm set 102 --protection 0; qm destroy 102", 0)
 	w.equal(w.volumes("pve1"), []string{"local-lvm:vm-201-disk-0"})

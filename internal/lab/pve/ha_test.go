@@ -77,5 +77,5 @@ func TestRulesOfVersion9(t *testing.T) {
 	w.has(get[object](w, "/nodes/pve1/qemu/201/migrate"), object{"has-dbus-vmstate": 1.0, "allowed_nodes": []any{"pve3"}})
 	w.run("qm migrate 201 pve2 --online --with-conntrack-state", 255, "negative affinity")
 
-	newWorld(t, pve.GuestSpec{}).run("qm migrate 201 pve2 --online --with-conntrack-state", 255, "Unknown option: with-conntrack-state")
+	newWorld(t, pve.GuestSpec{}).run("qm migrate 201 pve2 --online --with-conntrack-state", 2, "Unknown option: with-conntrack-state")
 }

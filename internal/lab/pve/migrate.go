@@ -51,7 +51,7 @@ func (c *Cluster) planMigration(g *guest, o MigrateOptions) (*migration, error) 
 	case g.running && g.container:
 		return nil, die("lxc live migration is currently not implemented")
 	case g.running && !o.Online:
-		return nil, die("can't migrate running VM without --online")
+		return nil, dieWith(enotty, "can't migrate running VM without --online")
 	case g.running && g.replica != "" && g.replica != o.Target && !o.Force:
 		return nil, die("Cannot live-migrate replicated VM to node '%s' - not a replication target. Use 'force' to override.", o.Target)
 	}

@@ -73,7 +73,7 @@ func TestMigrationIsRefused(t *testing.T) {
 		t.Run(c.want, func(t *testing.T) {
 			w := newWorld(t, c.guest)
 			before := w.where()
-			w.run(c.command, 255, c.want)
+			w.run(c.command, failure, c.want)
 			w.equal(w.where(), before)
 		})
 	}

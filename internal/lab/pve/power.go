@@ -125,7 +125,7 @@ func (c *Cluster) shutdown(g *guest, user string, o shutdownOptions) (*task, err
 	case g.paused && !o.force:
 		return nil, die("VM is paused - cannot shutdown")
 	case o.reboot && !g.running:
-		return nil, die("VM %d not running", g.id)
+		return nil, dieWith(enoent, "VM %d not running\n\nVM %[1]d not running", g.id)
 	}
 	return c.work(g, pick(o.reboot, "qmreboot", "qmshutdown"), user, func(t *task) error {
 		if !g.running {

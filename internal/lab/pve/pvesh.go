@@ -3,7 +3,6 @@ package pve
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -130,11 +129,11 @@ func (c *call) pvesh(verb string, routes []route) error {
 		out.SetIndent("", pick(format == "json", "", "   "))
 		return out.Encode(answer)
 	}
-	return unmodelled("%v", c.noHandler(verb))
+	return dieWith(1, "%v\n%s", c.noHandler(verb), limits)
 }
 
 func (c *call) noHandler(verb string) error {
-	return die("No '%s' handler defined for '%s'", verb, c.operands[0])
+	return dieWith(1, "No '%s' handler defined for '%s'", verb, c.operands[0])
 }
 
 // setConfig prints nothing when it is passed on to another node.
@@ -151,23 +150,26 @@ func (c *call) serve(r route, gaps map[string]string) (answer any, err error) {
 	allowed := strings.Fields(strings.NewReplacer("=", "", "#", "").Replace(r.options + " output-format"))
 	for _, name := range slices.Sorted(maps.Keys(c.options)) {
 		if !slices.Contains(allowed, name) && allowed[0] != "*" {
-			return nil, unmodelled("Unknown option: %s\n400 unable to parse option", name)
+			return nil, unknownOption(name)
 		}
 	}
 	req := request{call: c, item: gaps["{item}"]}
 	if req.node, err = c.node(strings.Replace(cmp.Or(gaps["{node}"], "localhost"), "localhost", c.here.name, 1)); err != nil {
-		return nil, err
+		return nil, dieWith(eagain, "hostname lookup '%s' failed - failed to get address info for: %[1]s: Temporary failure in name resolution", gaps["{node}"])
 	}
 	if !req.node.up() {
 		return nil, die("proxy handler failed: ssh: connect to host %s port 22: No route to host", req.node.machine.Address)
 	}
+	if req.node != c.here { // the other node's pvesh runs under LC_ALL=C
+		for name, value := range c.options {
+			c.options[name] = decodeArgs([]string{value}, nil)[0]
+		}
+	}
 	if err = errNoFileSystem; req.node.pmxcfs {
 		answer, err = req.answer(r, gaps)
 	}
-	if e, ok := errors.AsType[exitError](err); ok && req.node != c.here {
-		return nil, exitError{die("proxy handler failed: %v", err), e.status}
-	} else if err != nil && req.node != c.here {
-		return nil, die("proxy handler failed: %v", err)
+	if err != nil && req.node != c.here {
+		return nil, dieWith(exitStatus(err), "proxy handler failed: %v", err)
 	}
 	return answer, err
 }

@@ -122,17 +122,17 @@ func TestStorageListings(t *testing.T) {
 	w := newWorld(t, pve.GuestSpec{Disks: on("ceph")}, pve.GuestSpec{VMID: 300, Node: "pve2", Container: true, Disks: on("ceph")})
 	w.ok(w.AddVolume(pve.Volume{ID: "ceph:csi-vol-1", Bytes: gib}))
 	w.equal(get[[]object](w, "/nodes/pve3/storage/ceph/content"), []object{
-		{"volid": "ceph:vm-201-disk-0", "format": "raw", "content": "images", "size": 32.0 * gib, "vmid": 201.0},
-		{"volid": "ceph:vm-300-disk-0", "format": "raw", "content": "rootdir", "size": 32.0 * gib, "vmid": 300.0},
+		{"volid": "ceph:vm-201-disk-0", "name": "vm-201-disk-0", "parent": nil, "format": "raw", "content": "images", "size": 32.0 * gib, "vmid": 201.0},
+		{"volid": "ceph:vm-300-disk-0", "name": "vm-300-disk-0", "parent": nil, "format": "raw", "content": "rootdir", "size": 32.0 * gib, "vmid": 300.0},
 	})
 	w.equal(w.run("pvesm list ceph --vmid 201", 0), "Volid              Format Type          Size VMID\nceph:vm-201-disk-0 raw    images 34359738368 201\n")
 	w.has(w.row("/nodes/pve2/storage", "storage", "fast"), object{"enabled": 0.0, "active": 0.0})
 	w.has(w.row("/nodes/pve2/storage", "storage", "ceph"), object{"active": 1.0, "used": 65.0 * gib})
-	w.run("cat /etc/pve/storage.cfg", 0, "rbd: ceph\n\tcontent images,rootdir\n\tpool vms\n\n", "lvmthin: off\n\tdisable\n", "\tnodes pve1\n")
+	w.run("cat /etc/pve/storage.cfg", 0, "rbd: ceph\n\tcontent images,rootdir\n\tkrbd 0\n\tpool vms\n\n", "lvmthin: off\n\tdisable\n", "\tnodes pve1\n")
 
 	w.run("pvesm free ceph:vm-201-disk-0", 0, "image still has watchers")
 	w.run("qm stop 201; pvesm free ceph:vm-201-disk-0", 0, "Removed volume 'ceph:vm-201-disk-0'")
-	w.run("pvesm free ceph:vm-201-disk-0", 0, "no such volume")
+	w.run("pvesm free ceph:vm-201-disk-0", 0, "No such file or directory")
 	w.ok(w.SetStorageOnline("pve1", "ceph", false))
 	w.run("pvesm list ceph", 255, "not online")
 	w.run("pvesm status --storage ceph", 0, "inactive")
@@ -152,7 +152,7 @@ func TestWhatIsNotModelledFails(t *testing.T) {
 		"pvesh get /cluster/status --vmid 201 --output-format json":   "Unknown option: vmid",
 		"pvesh get /cluster/resources --type ct --output-format json": "enumeration",
 	} {
-		w.run(command, 255, want)
+		w.run(command, failure, want)
 	}
 	w.run("rm /etc/pve/qemu-server/201.conf", 1)
 }

@@ -102,12 +102,14 @@ func (c *call) qmSet(g *guest) (*task, error) {
 	maps.DeleteFunc(changes, func(key, _ string) bool { return !knownKey(key) })
 	for _, key := range splitList(c.options["delete"]) {
 		if _, both := changes[key]; both {
-			return nil, badParameter("delete", fmt.Sprintf("you can't use '-%s' and -delete %[1]s' at the same time", key))
+			return nil, exitError{badParameter("delete", fmt.Sprintf("you can't use '-%s' and -delete %[1]s' at the same time", key)), 255}
+		} else if !knownKey(key) {
+			return nil, exitError{badParameter("delete", "unknown option '"+key+"'"), 255}
 		}
 		changes[key] = ""
 	}
 	if len(changes) == 0 {
-		return nil, die("no options specified")
+		return nil, dieWith(enoent, "no options specified")
 	}
 	if want := c.options["digest"]; want != "" && want != digest(g.file()) {
 		return nil, die("checksum mismatch (file change by other user?)")

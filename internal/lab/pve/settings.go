@@ -38,7 +38,7 @@ func checkSetting(key, value string) error {
 	case numberKey.MatchString(key) && notNumber != nil:
 		return badParameter(key, fmt.Sprintf("type check ('integer') failed - got '%s'", value))
 	case key == "memory" && (config{key: value}).memoryMiB() < 16:
-		return badParameter(key, "value must have a minimum value of 16")
+		return badParameter(key, "invalid format - format error\nmemory.current: value must have a minimum value of 16\n")
 	case key == "name" && !dnsName.MatchString(value):
 		return badParameter(key, "invalid format - value does not look like a valid DNS name\n")
 	case key == "tags" && slices.ContainsFunc(splitList(value), func(tag string) bool { return !tagName.MatchString(tag) }):
@@ -84,7 +84,7 @@ func normalizeCard(key, value, newMAC string) (string, error) {
 		case netModel.MatchString(name):
 			card["model"], card["macaddr"] = name, text
 		case !netOption.MatchString(name):
-			return "", badParameter(key, fmt.Sprintf("invalid format - format error\n%s.%s: property is not defined in schema and the schema does not allow additional properties", key, name))
+			return "", badParameter(key, fmt.Sprintf("invalid format - format error\n%s.%s: property is not defined in schema and the schema does not allow additional properties\n", key, name))
 		case (name == "firewall" || name == "link_down") && boolean(text) != "":
 			card[name] = boolean(text)
 		default:
@@ -92,7 +92,7 @@ func normalizeCard(key, value, newMAC string) (string, error) {
 		}
 	}
 	if card["model"] == "" {
-		return "", badParameter(key, fmt.Sprintf("invalid format - format error\n%s.model: property is missing and it is not optional", key))
+		return "", badParameter(key, fmt.Sprintf("invalid format - format error\n%s.model: property is missing and it is not optional\n", key))
 	}
 	items := []string{card["model"] + "=" + card["macaddr"]}
 	for _, name := range slices.Sorted(maps.Keys(card)) {

@@ -12,7 +12,6 @@ const (
 	statusPatience = 5 * time.Second
 	// rbdPatience is how long the rbd program tries to reach them. Proxmox sets no limit of its own.
 	rbdPatience = 300 * time.Second
-	etimedout   = 110
 )
 
 // HangStorage has each listing of a storage's volumes wait, on every node, until release is called. That is
@@ -47,7 +46,7 @@ func (c *call) askForVolumes(s *Storage) error {
 	}
 	if s.Type == RBD && !c.ceph.Reachable() {
 		c.delay += rbdPatience
-		return exitError{die("rbd error: rbd: listing images failed: (110) Connection timed out"), etimedout}
+		return dieWith(etimedout, "rbd error: rbd: listing images failed: (110) Connection timed out")
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func (s *Storage) settings() config {
 		LVM:     {"vgname": s.ID},
 		LVMThin: {"thinpool": "data", "vgname": "pve"},
 		ZFS:     {"pool": s.Pool},
-		RBD:     {"pool": s.Pool},
+		RBD:     {"pool": s.Pool, "krbd": "0"},
 		LINSTOR: {"controller": "192.0.2.41", "resourcegroup": s.Pool},
 		NFS:     {"export": "/export/" + s.ID, "path": s.path(), "server": "192.0.2.40"},
 	}[s.Type]

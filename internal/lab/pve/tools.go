@@ -114,7 +114,7 @@ func (c *call) pvecmStatus() (*task, error) {
 	}
 	section("Cluster information", "Name", c.name, "Config Version", len(c.nodes), "Transport", "knet", "Secure auth", "on")
 	if !c.here.corosync {
-		return nil, exitError{die("Cannot initialize CMAP service"), 1}
+		return nil, dieWith(1, "Cannot initialize CMAP service")
 	}
 	voters, quorate := c.voters(c.here), c.quorate(c.here)
 	section("Quorum information", "Date", c.clock.Now().Format(time.ANSIC), "Quorum provider", "corosync_votequorum", "Nodes", len(voters),
@@ -126,9 +126,7 @@ func (c *call) pvecmStatus() (*task, error) {
 	for _, n := range voters {
 		c.printf("0x%08x %10d %s%s\n", n.number, 1, n.machine.Address, pick(n == c.here, " (local)", ""))
 	}
-	if !quorate {
-		return nil, exitError{status: 2}
-	}
+	c.status = pick(quorate, 0, 2)
 	return nil, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/belay-run/belay/internal/lab/ceph"
 )
 
 var (
@@ -192,6 +194,8 @@ func (c *Cluster) free(id string, n *node) error {
 	switch {
 	case err != nil:
 		return err
+	case !exists && s.Type == RBD:
+		return die("rbd error: rbd: error opening image %s: %v", v.image(), ceph.ENOENT)
 	case !exists:
 		return die("no such volume '%s'", id)
 	case c.hasClones(v):

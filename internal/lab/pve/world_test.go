@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	gib      = 1 << 30
+	gib = 1 << 30
+	// failure stands for any exit status but 0.
+	failure  = -1
 	liveMove = "qm migrate 201 pve2 --online --with-local-disks"
 )
 
@@ -71,7 +73,7 @@ func (w world) on(node, script string, status int, texts ...string) string {
 	w.Helper()
 	r := w.lab.Host(node).Run(script)
 	output := r.Stdout + r.Stderr
-	if r.ExitCode != status {
+	if r.ExitCode != status && (status != failure || r.ExitCode == 0) {
 		w.Fatalf("%s: exit %d, want %d\n%s", script, r.ExitCode, status, output)
 	}
 	for _, text := range texts {
