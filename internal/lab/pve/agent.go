@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/belay-run/belay/internal/lab/kernel"
 )
@@ -110,6 +111,9 @@ func (c *call) qmGuestExec(g *guest) (*task, error) {
 	args := c.operands[1:]
 	if len(args) == 0 {
 		return nil, die("missing command")
+	}
+	if strings.ContainsRune(strings.Join(args, ""), utf8.RuneError) { // text that the locale garbled gets no answer
+		return nil, die("VM %d qmp command 'guest-exec' failed - got timeout", g.id)
 	}
 	c.then = func(p *kernel.Proc) error {
 		e, err := execute(m, args)

@@ -2,6 +2,7 @@ package pve_test
 
 import (
 	"maps"
+	"regexp"
 	"testing"
 
 	"github.com/belay-run/belay/internal/lab"
@@ -49,6 +50,18 @@ var transcripts = map[string]func(*testing.T) world{
 		return withGuests(t, func(s *pve.Spec) { s.Guests[1].Config["agent"] = "1" })
 	},
 	"answers": func(t *testing.T) world { return withGuests(t, nil) },
+	"killed-migration": func(t *testing.T) world {
+		w := withGuests(t, nil)
+		w.KillAt(pve.DiskCopy)
+		w.run("qm migrate 750 pve2 --online --with-local-disks --bwlimit 600", 255)
+		return w
+	},
+	"ha": func(t *testing.T) world {
+		return withGuests(t, func(s *pve.Spec) {
+			s.HAGroups = []pve.HAGroup{{Name: "home", Nodes: []string{"pve2:2", "pve1:1"}, Restricted: true}}
+			s.Guests[2].HAGroup, s.Guests[2].Stopped = "home", false
+		})
+	},
 	"agent": func(t *testing.T) world {
 		o := recordedCluster(pve.GuestSpec{VMID: 100, Node: "pve1", Config: map[string]string{"agent": "1"}})
 		o.Hosts = append(o.Hosts, lab.HostSpec{Name: "web", VMID: 100})
@@ -75,4 +88,16 @@ func TestSimulatedProxmoxConforms(t *testing.T) {
 			begin(t).play(name)
 		})
 	}
+}
+
+func TestEveryPathIsInATranscript(t *testing.T) {
+	var paths []string
+	for name := range transcripts {
+		for _, e := range readTranscript(t, name) {
+			if match := regexp.MustCompile(`pvesh get (\S+)`).FindStringSubmatch(e.command); match != nil && e.status == 0 {
+				paths = append(paths, match[1])
+			}
+		}
+	}
+	world{T: t}.equal(pve.Unrecorded(paths), []string{"cluster/ha/rules"}) // 8.4 does not have it
 }

@@ -78,7 +78,7 @@ func (c *Cluster) haView(n *node) haView {
 		}
 	}
 	for _, group := range known.groups {
-		settings := object{"nodes": strings.Join(group.Nodes, ",")}
+		settings := object{"nodes": strings.Join(slices.Sorted(slices.Values(group.Nodes)), ",")}
 		settings.flag("restricted", group.Restricted)
 		settings.flag("nofailback", group.NoFailback)
 		v.groups = append(v.groups, section{"group", group.Name, settings})
@@ -92,11 +92,17 @@ func (c *Cluster) haView(n *node) haView {
 	master, requests := "", object{}
 	for _, other := range c.nodes {
 		v.nodes[other.name] = pick(known.maintenance[other], "maintenance", pick(c.sees(n, other), "online", "unknown"))
-		if requests[other.name] = pick(known.maintenance[other], object{"maintenance": 1}, object{}); c.sees(n, other) {
+		if known.maintenance[other] {
+			requests[other.name] = object{"maintenance": 1}
+		}
+		if c.sees(n, other) {
 			master = cmp.Or(master, other.name)
 		}
 	}
-	v.manager = object{"master_node": master, "node_status": v.nodes, "service_status": v.services, "node_request": requests}
+	v.manager = object{"master_node": master, "node_status": v.nodes, "service_status": v.services}
+	if len(requests) > 0 {
+		v.manager["node_request"] = requests
+	}
 	return v
 }
 
@@ -185,14 +191,14 @@ func (r request) haRules() (any, error) {
 
 // lrm is the status of a node's local resource manager.
 func (v haView) lrm(node string, now time.Time) object {
-	state := "wait_for_agent_lock"
-	for _, service := range v.services {
+	state, results := "wait_for_agent_lock", object{}
+	for sid, service := range v.services {
 		if service["node"] == node {
-			state = "active"
+			state, results[fmt.Sprint(service["uid"])] = "active", object{"sid": sid, "state": service["state"], "exit_code": 0}
 		}
 	}
 	maintenance := v.nodes[node] == "maintenance"
-	return object{"mode": pick(maintenance, "maintenance", "active"), "state": pick(maintenance, "maintenance", state), "results": object{}, "timestamp": now.Unix()}
+	return object{"mode": pick(maintenance, "maintenance", "active"), "state": pick(maintenance, "maintenance", state), "results": results, "timestamp": now.Unix()}
 }
 
 func (r request) haManagerStatus() (any, error) {

@@ -33,7 +33,8 @@ func (c *Cluster) monitor(g *guest, command string) string {
 	case len(words) > 1 && words[0] == "block_job_cancel":
 		return c.cancelJob(g, words[len(words)-1])
 	}
-	return fmt.Sprintf("unknown command: '%s'\r\n", command)
+	name, _, _ := strings.Cut(command, " ")
+	return fmt.Sprintf("unknown command: '%s'\r\n", name)
 }
 
 func (c *Cluster) cancelJob(g *guest, id string) string {

@@ -14,7 +14,7 @@ const (
 	// errVanished is the status of a task whose log has no last line.
 	errVanished = failure("unexpected status")
 	// errWorkerKilled is what the program that follows a task writes when the worker dies.
-	errWorkerKilled = failure("got unexpected control message: ")
+	errWorkerKilled = failure("got unexpected control message:  ")
 )
 
 // task is a worker on a node. It works in steps, each with the cluster locked, so

@@ -51,14 +51,15 @@ var masks = []struct {
 	name    string
 }{
 	{regexp.MustCompile(`(?m)^The practice cluster models .*\n`), ""},
+	{regexp.MustCompile(`(?m)^   "(out|err)-truncated" : 0,?\n|,$`), ""}, // the simulated guest agent does not send these
 	{regexp.MustCompile(`BC:24:11(:[0-9A-F]{2}){3}`), "MAC"},
 	{regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}|\d\d:\d\d:\d\d|\b1\d{9}\b`), "TIME"},
 	{regexp.MustCompile(`\b(10\.77\.0\.1|192\.0\.2\.10)(\d)\b`), "ADDRESS$2"},
 	{regexp.MustCompile(`\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`), "UUID"},
-	{regexp.MustCompile(`\b[0-9A-F]{8}\b`), "HEX"},
 	{regexp.MustCompile(`(\.tmp\.|"version": |Ring ID: +|Completed |downtime )[\d.a-f]+`), "${1}N"},
 	{regexp.MustCompile(`[\d.]+ ([KMG]i)?B\b|size=\w+|\d+ bytes`), "SIZE"},
 	{regexp.MustCompile(`\([\d.]+%\) in \d+s`), "(PROGRESS)"},
+	{regexp.MustCompile(`\b[0-9A-F]{8}\b`), "HEX"},
 }
 
 func mask(text string) string {
@@ -81,6 +82,9 @@ func shape(text string) (fields []string, isJSON bool) {
 		switch value := value.(type) {
 		case object:
 			for key, field := range value {
+				if strings.HasSuffix(path, ".results") {
+					key = "UID"
+				}
 				walk(path+"."+key, field)
 			}
 		case []any:
