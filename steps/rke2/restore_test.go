@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/lab"
 	"github.com/belay-run/belay/internal/lab/rke2"
 )
@@ -105,6 +106,17 @@ func TestAFailedRestoreLeavesEtcdStopped(t *testing.T) {
 	w := with(t, 1)
 	w.Run(w.save(data, `token = sensitive("not-the-token")`)).Failed("the token is not the one", "All servers are stopped")
 	w.do("cp1", "! "+etcdRuns)
+}
+
+func TestARestoreThatHangsSaysHowThingsStand(t *testing.T) {
+	w := with(t, 1)
+	restore := w.save(data, `within = "2m"`)
+	w.Observe = func(e journal.Event) {
+		if write, ok := e.Body.(*journal.WriteStarted); ok && write.Name == "reset the cluster" {
+			w.do("cp1", "echo node-label: node-role.kubernetes.io/fails=the-kubelet >>"+config)
+		}
+	}
+	w.Run(restore).Failed("did not reset the cluster within 2m", "Kubelet exited", "All servers are stopped", "db.belay-1", "cluster-reset.log")
 }
 
 func TestACompressedSnapshotIsUnpackedBeforeAnythingStops(t *testing.T) {

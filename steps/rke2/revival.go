@@ -2,6 +2,7 @@ package rke2
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -120,22 +121,19 @@ func (plan revival) reset(ctx context.Context, w step.Writer, patience time.Dura
 	command := step.Sh(resetScript, append([]string{resetFile, log, plan.Binary, "server", "--cluster-reset"}, flags...)...)
 	command.Timeout = patience
 	result, err := w.Run(ctx, "reset the cluster", command)
-	if err != nil {
+	switch {
+	case errors.Is(err, step.ErrTimeout) && ctx.Err() == nil:
+		tail, _ := w.Query(ctx, step.Exec("tail", "-n", "15", log)) // it only explains
+		return out, failedReset(ctx, w, fmt.Sprintf("RKE2 did not reset the cluster within %s", patience), tail.Output(),
+			"The whole log is "+log+", and that of the kubelet, which starts etcd, is in "+plan.DataDir+"/agent/logs.", kept)
+	case err != nil:
 		return out, err
-	} else if result.ExitCode != 0 {
-		problem := &step.Problem{Reason: "RKE2 did not reset the cluster", Output: result.Output(), Fix: "All servers are stopped, and the others have their data."}
-		// A reset that fails leaves the etcd that it started.
-		if err := stopAll(ctx, w, "stop what the reset left running"); err != nil {
-			problem.Fix = "The other servers are stopped, and have their data. This one could not be stopped again: " + fault.FirstLine(err) + "."
+	case result.ExitCode != 0:
+		reason := "RKE2 did not reset the cluster"
+		if strings.Contains(result.Output(), "different token") {
+			reason = "the token is not the one that was in force when the snapshot was taken"
 		}
-		problem.Fix += " The whole log is " + log + "."
-		if strings.Contains(problem.Output, "different token") {
-			problem.Reason = "the token is not the one that was in force when the snapshot was taken"
-		}
-		if kept != "" {
-			problem.Fix += " What this server had is in " + kept + "."
-		}
-		return out, problem
+		return out, failedReset(ctx, w, reason, result.Output(), "The whole log is "+log+".", kept)
 	}
 
 	v, err := launch(ctx, w, server, false)
@@ -154,6 +152,18 @@ func (plan revival) reset(ctx context.Context, w step.Writer, patience time.Dura
 		}
 	}
 	return out, nil
+}
+
+// failedReset stops the etcd that a reset leaves running when it fails, and says how things stand.
+func failedReset(ctx context.Context, w step.Writer, reason, output, logs, kept string) *step.Problem {
+	state := "All servers are stopped, and the others have their data."
+	if err := stopAll(ctx, w, "stop what the reset left running"); err != nil {
+		state = "The other servers are stopped, and have their data. This one could not be stopped again: " + fault.FirstLine(err) + "."
+	}
+	if kept != "" {
+		state += " What this server had is in " + kept + "."
+	}
+	return &step.Problem{Reason: reason, Output: output, Fix: state + " " + logs}
 }
 
 // rejoin has a server join the member first on source. One that is of another cluster stays stopped.
