@@ -42,6 +42,11 @@ type Command struct {
 	// the answer of an earlier one, unless the run has waited since.
 	Shared bool `json:"-"`
 
+	// MaxAge is for a query that is slow to answer. In any run, it may get the answer of a like one
+	// that was begun up to so long ago, unless the run has since written, waited, or run a command
+	// with Show. Leave it zero in a check before something is destroyed.
+	MaxAge time.Duration `json:"-"`
+
 	// Repeatable marks a write that does no harm when it is made twice, as with daemon-reload.
 	// If its outcome is lost it is run again, and the operator is not asked what happened.
 	Repeatable bool `json:"repeatable,omitempty"`

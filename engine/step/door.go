@@ -26,8 +26,8 @@ type Reader interface {
 	// Query runs a command that, the kind promises, changes nothing. It may be run more
 	// than once. An exit status other than 0 is a result, not an error.
 	Query(ctx context.Context, c Command) (Result, error)
-	// Expect says that these queries come next. A run that changes nothing then begins them side by
-	// side; any other does nothing. Either way the kind must still make each [Reader.Query].
+	// Expect says that these queries come next, and begins them side by side. The kind must still
+	// make each [Reader.Query]. After a write or a wait, that asks afresh.
 	Expect(ctx context.Context, queries ...Command)
 	// Stat describes a path, following symbolic links. That nothing is there is a result;
 	// that it cannot be told, as in a folder that may not be searched, is an error.

@@ -15,6 +15,7 @@ func (w *World) Ask(ctx context.Context, key journal.Key, q prompt.Question) (st
 	if w.Tape != nil {
 		return w.Tape.Answer(key, q)
 	}
+	defer w.Shared.Forget()
 	return w.Person.Ask(ctx, q)
 }
 
@@ -28,6 +29,7 @@ func (d *Door) Ask(_ context.Context, name, text string) (bool, error) {
 	if last := strings.LastIndexByte(q.Context, '\n'); strings.HasSuffix(text, "?") {
 		q.Context, q.Text = q.Context[:last], q.Context[last+1:]
 	}
+	clear(d.expected)
 	answer, err := d.world.Ask(d.opts.Asking, d.lane.Key, q)
 	if err != nil {
 		d.halt = &UnansweredError{Text: text, err: err}

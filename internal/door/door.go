@@ -38,7 +38,7 @@ type World struct {
 	Person   prompt.Person
 	Operator string // who that is, for the record
 
-	// Shared is set in a run that changes nothing.
+	// Shared is nil in a replay.
 	Shared *SharedAnswers
 
 	// Tape is set in a replay, and then answers every call and question.

@@ -63,13 +63,21 @@ func (l liveOutput) end(stream remote.Stream, output remote.Output) {
 
 func (l liveOutput) record(stream remote.Stream, text string) {
 	if text != "" {
-		l.door.world.Record(l.door.lane, &journal.Output{Stream: string(stream), Text: journal.Text(text)})
+		l.door.world.Record(l.door.lane, &journal.Output{On: l.door.otherHost(), Stream: string(stream), Text: journal.Text(text)})
 	}
+}
+
+// otherHost returns the door's host, unless that is the step's own.
+func (d *Door) otherHost() string {
+	if d.host == d.lane.Host {
+		return ""
+	}
+	return d.host
 }
 
 // Progress implements [step.Reader].
 func (d *Door) Progress(what string, done float64) {
-	now := journal.Progress{What: journal.Text(what), Percent: int(math.Floor(100 * min(max(done, 0), 1)))}
+	now := journal.Progress{On: d.otherHost(), What: journal.Text(what), Percent: int(math.Floor(100 * min(max(done, 0), 1)))}
 	if math.IsNaN(done) || now == d.progress {
 		return
 	}

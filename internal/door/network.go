@@ -150,6 +150,6 @@ func (d *Door) ping(ctx context.Context) error {
 		_, err := machine.Query(ctx, remote.Exec{Script: ":"})
 		return step.Result{}, err
 	}
-	_, err = d.world.Shared.get(ctx, question{host: d.host, script: ":"}, ask)
+	_, err = d.world.Shared.get(ctx, question{host: d.host, script: ":"}, step.Command{Shared: true}, ask)
 	return err
 }

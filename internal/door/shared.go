@@ -4,12 +4,18 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/belay-run/belay/engine/step"
 )
 
-// SharedAnswers holds the answers to queries that are marked [step.Command.Shared]. The zero value is empty.
+// SharedAnswers holds the answers that [step.Command.Shared] and [step.Command.MaxAge] allow to be
+// used again. A nil SharedAnswers holds none.
 type SharedAnswers struct {
+	Now func() time.Time
+	// ReadOnly says that the run changes nothing.
+	ReadOnly bool
+
 	mu      sync.Mutex
 	answers map[question]*answer
 }
@@ -20,6 +26,7 @@ type question struct {
 }
 
 type answer struct {
+	asked  time.Time
 	done   chan struct{}
 	result step.Result
 	err    error
@@ -44,23 +51,29 @@ func (a *answer) await(ctx context.Context) (usable bool) {
 
 // Forget has every question asked afresh.
 func (s *SharedAnswers) Forget() {
+	if s == nil {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.answers = nil
 }
 
-// get returns the answer that another caller has got or is waiting for, or else that of ask.
-// A nil SharedAnswers shares nothing.
-func (s *SharedAnswers) get(ctx context.Context, q question, ask func() (step.Result, error)) (step.Result, error) {
-	if s == nil {
+// get returns the answer that another caller has got or is waiting for, if c allows that, or else that of ask.
+func (s *SharedAnswers) get(ctx context.Context, q question, c step.Command, ask func() (step.Result, error)) (step.Result, error) {
+	lasting := s != nil && s.ReadOnly && c.Shared
+	if !lasting && (s == nil || c.MaxAge == 0) {
 		return ask()
 	}
+	now := s.Now()
 	s.mu.Lock()
-	a, asked := s.answers[q]
+	a := s.answers[q]
+	asked := a != nil && (lasting || now.Sub(a.asked) <= c.MaxAge)
 	if !asked {
-		if a = (&answer{done: make(chan struct{})}); s.answers == nil {
+		if s.answers == nil {
 			s.answers = map[question]*answer{}
 		}
+		a = &answer{asked: now, done: make(chan struct{})}
 		s.answers[q] = a
 	}
 	s.mu.Unlock()
@@ -90,10 +103,18 @@ func (d *Door) look(ctx context.Context, c step.Command) (step.Result, error) {
 
 func (d *Door) share(ctx context.Context, c step.Command) (step.Result, error) {
 	ask := func() (step.Result, error) { return d.execute(ctx, c, query) }
-	if q, plain := d.question(c); plain && c.Shared {
-		return d.world.Shared.get(ctx, q, ask)
+	if q, plain := d.question(c); plain {
+		return d.world.Shared.get(ctx, q, c, ask)
+	} else if c.Show { // a user's own script may wait for something to change
+		defer d.forget()
 	}
 	return ask()
+}
+
+// forget drops every answer from before now.
+func (d *Door) forget() {
+	clear(d.expected)
+	d.world.Shared.Forget()
 }
 
 // Expect implements [step.Reader]. A query is recorded when the kind makes it, so in the kind's order.
@@ -102,7 +123,7 @@ func (d *Door) Expect(ctx context.Context, queries ...step.Command) {
 		d.expected = map[question]*answer{}
 	}
 	for _, c := range queries {
-		if q, plain := d.question(c); plain && d.world.Shared != nil {
+		if q, plain := d.question(c); plain && d.world.Shared != nil && d.expected[q] == nil {
 			a := &answer{done: make(chan struct{})}
 			d.expected[q] = a
 			go a.obtain(ctx, func() (step.Result, error) { return d.share(ctx, c) })

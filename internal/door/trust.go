@@ -30,7 +30,7 @@ func (d *Door) Trust(ctx context.Context, name, key string) error {
 		send: func(remote.Ticket) (step.Result, error) {
 			backups, err := machine.Trust(ctx, key)
 			for _, backup := range backups {
-				d.world.Record(d.lane, &journal.Output{Stream: string(remote.Stdout), Text: journal.Text("known_hosts is backed up in " + backup + "\n")})
+				d.world.Record(d.lane, &journal.Output{On: step.Local, Stream: string(remote.Stdout), Text: journal.Text("known_hosts is backed up in " + backup + "\n")})
 			}
 			return step.Result{}, err
 		},

@@ -80,6 +80,7 @@ func (d *Door) past(name string) (journal.Write, bool, error) {
 // write makes w once: it returns the recorded result of a write that finished, picks up one
 // that is under way, and otherwise puts the ticket on disk and sends it.
 func (d *Door) write(ctx context.Context, w write) error {
+	defer d.forget()
 	w.call.Name = journal.Text(w.name)
 	past, known, err := d.past(w.name)
 	switch {

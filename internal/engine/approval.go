@@ -63,8 +63,11 @@ func (w *work) approve(ctx context.Context, report step.Report, again bool) (ask
 		return true, &halt{status: journal.Paused, summary: "stopped by the operator"}
 	case prompt.No:
 		*w.batch.consent = answer
-		where := map[string]string{journal.HowEarlierPrompt: " on another host"}[how]
-		return true, &halt{status: journal.Failed, cause: journal.CauseDeclined, summary: "the operator said no" + where + "; nothing was changed"}
+		summary := "the operator said no" + map[string]string{journal.HowEarlierPrompt: " on another host"}[how]
+		if !r.history.Wrote(w.key) {
+			summary += "; nothing was changed"
+		}
+		return true, &halt{status: journal.Failed, cause: journal.CauseDeclined, summary: summary}
 	case prompt.All:
 		*w.batch.consent = answer
 	}

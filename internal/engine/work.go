@@ -149,7 +149,7 @@ func (w *work) finish(status journal.Status, retry bool) {
 	if h := w.end; h != nil {
 		end.Status, end.Summary, end.Cause, end.Problems = h.status, journal.Text(h.summary), h.cause, h.problems
 		end.Open = h.open && attempt.Open() && attempt.Number == w.lane.Attempt
-		end.Outputs = nil
+		end.Outputs, end.Wrote = nil, h.status == journal.Failed && r.history.Wrote(w.key)
 		if retry {
 			end.Summary = journal.Text(fmt.Sprintf("attempt %d failed; trying again", w.lane.Attempt))
 		} else {

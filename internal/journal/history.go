@@ -213,6 +213,13 @@ func (h *History) Changes() []Attempt {
 	return snapshots(h.changes)
 }
 
+// Wrote reports whether any attempt of a step on a host may have changed something.
+func (h *History) Wrote(key Key) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.ContainsFunc(h.changes, func(a *Attempt) bool { return a.Key == key })
+}
+
 func snapshots(attempts []*Attempt) []Attempt {
 	copies := make([]Attempt, len(attempts))
 	for i, a := range attempts {

@@ -150,14 +150,16 @@ type Ticket struct {
 
 // Output is a piece of a command's output, as it arrived.
 type Output struct {
+	On     string `json:"on,omitempty"` // where the command ran, if not on the step's host
 	Stream string `json:"stream"`
 	Text   Text   `json:"text"`
 }
 
 // Progress is how far something slow has come.
 type Progress struct {
-	What    Text `json:"what"`
-	Percent int  `json:"percent"`
+	On      string `json:"on,omitempty"` // as of [Output]
+	What    Text   `json:"what"`
+	Percent int    `json:"percent"`
 }
 
 // Applied says that Apply returned without an error. The change is yet to be verified.
@@ -181,6 +183,8 @@ type StepFinished struct {
 	Again bool `json:"again,omitempty"`
 	// Retry says that another attempt follows at once.
 	Retry bool `json:"retry,omitempty"`
+	// Wrote says of a failure that the step had begun a change, in this attempt or an earlier one.
+	Wrote bool `json:"wrote,omitempty"`
 }
 
 func (*StepStarted) eventType() string   { return "step_started" }

@@ -39,7 +39,7 @@ func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file jou
 	}
 	p := &process{prepared: prepared, env: e, started: started}
 	p.world = &door.World{
-		Inventory: prepared.world.Inventory, Clock: e.Clock, Secrets: e.Secrets, History: history,
+		Inventory: prepared.world.Inventory, Clock: forgetfulClock{e.Clock, p}, Secrets: e.Secrets, History: history,
 		Journal: journal.NewWriter(disk, seq, journal.Options{Now: e.Clock.Now, Mask: e.Secrets.Mask, Observe: e.Observe}),
 		Person:  e.Person, Operator: e.Operator, RunID: started.ID,
 		Machine: func(host string) remote.Machine { return p.pool.Machine(p.target(host)) },
@@ -48,22 +48,26 @@ func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file jou
 		p.world.Home = e.Store.Home()
 	}
 	p.pool = p.newPool(started)
-	if prepared.onlyLooks() {
-		p.pool.RememberFailures()
-		p.world.Shared, p.world.Clock = new(door.SharedAnswers), forgetfulClock{e.Clock, p}
-	}
+	p.world.Shared = &door.SharedAnswers{Now: e.Clock.Now, ReadOnly: prepared.onlyLooks()}
+	p.forgetFailures()
 	return p
 }
 
-// forgetfulClock is that of a run which only looks, and so asks nothing twice and dials no dead
-// host twice. Whenever the run has waited, all that may have changed.
+// forgetFailures has a run that only looks dial each dead host once more, and then not again.
+func (p *process) forgetFailures() {
+	if p.world.Shared.ReadOnly {
+		p.pool.RememberFailures()
+	}
+}
+
+// forgetfulClock is that of a run which keeps answers. Whenever it has waited, they may all have changed.
 type forgetfulClock struct {
 	door.Clock
 	run *process
 }
 
 func (c forgetfulClock) Sleep(ctx context.Context, d time.Duration) error {
-	defer c.run.pool.RememberFailures()
+	defer c.run.forgetFailures()
 	defer c.run.world.Shared.Forget()
 	return c.Clock.Sleep(ctx, d)
 }

@@ -14,6 +14,7 @@ func (p *Printer) output(a *activity, body *journal.Output) string {
 	if a.partial == nil {
 		a.partial = map[string]string{}
 	}
+	a.outputOn = body.On
 	lines := strings.Split(a.partial[body.Stream]+string(body.Text), "\n")
 	rest := lines[len(lines)-1]
 	// A progress bar redraws its line, and only the last drawing counts.
@@ -31,7 +32,7 @@ func (p *Printer) output(a *activity, body *journal.Output) string {
 }
 
 func (p *Printer) outputLine(a *activity, line string) string {
-	lead := p.indent() + p.style.Paint(Dim, oneLine(a.key.Host)+" | ")
+	lead := p.indent() + p.style.Paint(Dim, oneLine(cmp.Or(a.outputOn, a.key.Host))+" | ")
 	switch a.lines++; {
 	case p.MaxLines == 0 || a.lines <= p.MaxLines:
 		return lead + Visible(line) + "\n"

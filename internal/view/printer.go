@@ -46,17 +46,18 @@ type Printer struct {
 
 // activity is a step or a check that is under way on a host.
 type activity struct {
-	key     journal.Key
-	check   string // if it is a check's and not a step's
-	since   time.Time
-	doing   string
-	found   *journal.Found
-	intent  bool // its changes have been printed
-	asked   bool // and a question has just shown them
-	wrote   bool
-	partial map[string]string // by stream, a line whose end has not come
-	lines   int
-	quarter journal.Progress // the last progress that got a line
+	key      journal.Key
+	check    string // if it is a check's and not a step's
+	since    time.Time
+	doing    string
+	found    *journal.Found
+	intent   bool // its changes have been printed
+	asked    bool // and a question has just shown them
+	wrote    bool
+	partial  map[string]string // by stream, a line whose end has not come
+	lines    int
+	outputOn string           // the host that the output comes from, if not the step's
+	quarter  journal.Progress // the last progress that got a line
 }
 
 // NewPrinter returns a printer that writes whole lines to out.

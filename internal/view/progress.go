@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,7 +29,7 @@ func (p *Printer) advance(e journal.Event, body *journal.Progress) string {
 		return ""
 	}
 	a.quarter = quarter
-	return p.indent() + p.style.Paint(Dim, oneLine(e.Host)+" | ") + oneLine(a.doing) + "\n"
+	return p.indent() + p.style.Paint(Dim, oneLine(cmp.Or(body.On, e.Host))+" | ") + oneLine(a.doing) + "\n"
 }
 
 // waiting shows in the status why a check does not hold yet, and on a line the first such reason.

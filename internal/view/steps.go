@@ -72,6 +72,8 @@ func (p *Printer) stepFinished(e journal.Event, body *journal.StepFinished) stri
 		summary = "cannot know yet: " + summary
 	case body.Status == journal.Failed && body.Cause == journal.CauseCheck && (a.wrote || body.Open):
 		summary += ", after the change was made"
+	case body.Wrote && !a.intent:
+		summary = strings.TrimPrefix(summary+"; it had begun its change before it was resumed or retried", "; ")
 	case body.Status == journal.Failed && !a.intent && !body.Open && body.Cause != journal.CauseDeclined && !a.since.IsZero():
 		summary = strings.TrimPrefix(summary+"; nothing was changed", "; ")
 	}
