@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -135,6 +136,7 @@ const (
 // diagnoses has, for each drill, what triage says each time until it finds no fault.
 var diagnoses = map[string]struct {
 	rounds []want
+	after  time.Duration // since the incident
 	// site is the inventory's vars, and known is what only the operator can tell a command.
 	site  map[string][]string
 	known []string
@@ -183,7 +185,7 @@ var diagnoses = map[string]struct {
 		{faults: []string{"capacity"}, notes: []string{"built server-1"}, commands: []string{"belay run spread-vms"}},
 		{notes: []string{"built server-1"}},
 	}, rest: []string{"evacuate-host"}},
-	"interrupted-apply": {rounds: []want{{
+	"interrupted-apply": {after: 3 * time.Minute, rounds: []want{{
 		faults: []string{"locks", "orphans", "drift"}, notes: []string{"tasks"},
 		commands: []string{"belay run clear-stale-lock --var storage=vmdisks", "belay run reconcile"},
 	}, {notes: []string{"tasks"}}}},
@@ -201,6 +203,7 @@ func TestTriageNamesEachDrillsFaultsAndItsCommandsMendThem(t *testing.T) {
 				t.Fatal("the drill has no line in diagnoses")
 			}
 			site, cluster := labsite.Break(t, drill)
+			must(t, cluster.Clock().Sleep(t.Context(), expected.after))
 			if expected.site != nil {
 				vars, _ := json.Marshal(expected.site)
 				editInventory(t, site, func(text string) string { return text + "\nvars = " + string(vars) })

@@ -117,9 +117,9 @@ func TestSimulatedProgramsConform(t *testing.T) {
 // which the real tier lacks; they are installed outside /usr/bin and /usr/sbin.
 var untranscribed = []string{
 	"poweroff", "shutdown", // they end the machine
-	"dhclient-script",                                           // only dhclient does
-	"update-rc.d",                                               // it is modelled for hosts without systemd, and the real tier has none
-	"qm", "pvesh", "pvesm", "pvecm", "pveversion", "ha-manager", // the real tier has no Proxmox
+	"dhclient-script",                                                    // only dhclient does
+	"update-rc.d",                                                        // it is modelled for hosts without systemd, and the real tier has none
+	"qm", "pvesh", "pvesm", "pvecm", "pveversion", "ha-manager", "socat", // the real tier has no Proxmox
 	"rbd", "ceph", // their transcript is in their own package
 }
 

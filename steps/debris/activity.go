@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/pve"
@@ -21,6 +19,7 @@ var idleTasks = []string{"vncproxy", "spiceproxy", "termproxy", "vncshell", "spi
 // activityTasks returns the tasks that are at work on the nodes that are online.
 func activityTasks(ctx context.Context, api pve.Client, cluster pve.Cluster) ([]pve.Task, error) {
 	var all []pve.Task
+	api.ExpectTasks(ctx, cluster.Names(true), pve.TaskFilter{Active: true})
 	for _, node := range cluster.Names(true) {
 		tasks, err := api.Tasks(ctx, node, pve.TaskFilter{Active: true})
 		if err != nil {
@@ -33,19 +32,13 @@ func activityTasks(ctx context.Context, api pve.Client, cluster pve.Cluster) ([]
 
 // activityNow returns the cluster and its tasks, and adds a refusal for each node whose tasks are unknown.
 func activityNow(ctx context.Context, api pve.Client, report *step.Report) (pve.Cluster, []pve.Task, error) {
-	cluster, err := api.Quorate(ctx)
+	cluster, err := api.Confirmed(ctx)
 	if err != nil {
 		return cluster, nil, err
 	}
 	refuseUnseenActivity(report, cluster)
 	tasks, err := activityTasks(ctx, api, cluster)
 	return cluster, tasks, err
-}
-
-// activityNames reports whether a task's id names a guest, as "101", "101@ceph" and
-// "100-scsi0>101-scsi1" all name 101.
-func activityNames(task pve.Task, vmid int) bool {
-	return slices.Contains(strings.FieldsFunc(string(task.ID), func(c rune) bool { return !unicode.IsDigit(c) }), strconv.Itoa(vmid))
 }
 
 // activityText is such as "the task qmclone 9000, of root@pam, runs on pve1".

@@ -28,6 +28,8 @@ type deed struct {
 	made int
 	// unread marks a clone whose log was not looked at.
 	unread bool
+	// blank marks a creation whose log shows that it only made empty disks.
+	blank bool
 }
 
 func (d deed) String() string {
@@ -70,12 +72,20 @@ func (h history) readClones(ctx context.Context, api pve.Client, ended int) erro
 	return nil
 }
 
+// readCreation reads the log of the task that created a guest, if one did.
+func (h history) readCreation(ctx context.Context, api pve.Client, vmid int) (err error) {
+	if i := slices.IndexFunc(h, func(d deed) bool { return d.Type == createTask && d.Names(vmid) }); i >= 0 {
+		h[i].blank, err = api.CreatedBlank(ctx, h[i].Task)
+	}
+	return err
+}
+
 // about returns the tasks that concern an id. For a guest that is locked by a clone, those
 // include the clones that do not say what they make, unless they succeeded.
 func (h history) about(vmid int, lock string) history {
 	var found history
 	for _, d := range h {
-		if d.Guest() == vmid || d.made == vmid || lock == "clone" && d.Type == pve.CloneTask && d.made == 0 && !d.Succeeded() {
+		if d.Names(vmid) || d.made == vmid || lock == "clone" && d.Type == pve.CloneTask && d.made == 0 && !d.Succeeded() {
 			found = append(found, d)
 		}
 	}
@@ -94,7 +104,7 @@ func (h history) running() (deed, bool) { return h.find(deed.Running) }
 // birth returns the latest task that made a guest. h is about that guest.
 func (h history) birth(vmid int) (deed, bool) {
 	return h.find(func(d deed) bool {
-		return d.Type == createTask || d.Type == "qmrestore" || d.Type == pve.CloneTask && d.Guest() != vmid && !d.unread
+		return d.Type == createTask || d.Type == "qmrestore" || d.Type == pve.CloneTask && !d.Names(vmid) && !d.unread
 	})
 }
 

@@ -13,13 +13,8 @@ import (
 
 // cannedPvesh and cannedRBD print prepared answers, so that nearly all of the time is belay's.
 const (
-	cannedPvesh = `#!/bin/sh
-case $2 in
-/cluster/replication) echo '[]' ;;
-*) cat "/answers/${2##*/}" ;;
-esac
-`
-	cannedRBD = "#!/bin/sh\ncat /answers/images\n"
+	cannedPvesh = "#!/bin/sh\ncat \"/answers/${2##*/}\"\n"
+	cannedRBD   = "#!/bin/sh\ncat /answers/images\n"
 )
 
 func joined(n int, item func(i int) string) string {
@@ -44,13 +39,9 @@ func largeSite(t testing.TB, guests int) *belaytest.Site {
 	host := c.Host("pve0")
 	must(host.Do(`mkdir -p /answers /usr/local/bin; for n in 0 1 2 3 4 5 6 7 8 9; do mkdir -p /etc/pve/nodes/pve$n/qemu-server /etc/pve/nodes/pve$n/lxc; done`))
 	files := map[string]string{
-		"/usr/local/bin/pvesh": cannedPvesh, "/usr/local/bin/rbd": cannedRBD, "/etc/pve/storage.cfg": "rbd: vmdisks\n\tcontent images\n",
-		"/answers/status": joined(nodes+1, func(i int) string {
-			if i == nodes {
-				return `{"type":"cluster","name":"large","quorate":1}`
-			}
-			return fmt.Sprintf(`{"type":"node","name":"pve%d","online":1}`, i)
-		}),
+		"/usr/local/bin/pvesh": cannedPvesh, "/usr/local/bin/rbd": cannedRBD, "/etc/pve/storage.cfg": "rbd: vmdisks\n\tcontent images\n\ndir: local\n\tcontent iso\n",
+		"/etc/pve/.members": `{"nodename":"pve0","cluster":{"name":"large","quorate":1},"nodelist":{` +
+			strings.Trim(joined(nodes, func(i int) string { return fmt.Sprintf(`"pve%d":{"online":1}`, i) }), "[]") + "}}",
 		"/answers/resources": joined(guests, func(i int) string {
 			return fmt.Sprintf(`{"type":"qemu","vmid":%d,"node":"pve%d","name":"w%[1]d","status":"running","maxmem":8589934592}`, first+i, i%nodes)
 		}),

@@ -21,7 +21,7 @@ func orphansKind() step.Kind {
 		Summary: "Show Terraform, Proxmox and the storages side by side, and find what is debris",
 		Details: `It reads the state of every terraform block of the inventory, in every workspace; every node's configurations, with containers, snapshots, pending and unused disks; the task lists; and each storage. Each id gets a verdict, with its evidence: managed, unmanaged, kept, busy, debris, dead (a state entry whose guest is gone) or unknown.
 
-That no state has a guest proves nothing. It is debris only if the tasks show that its making broke off, or that it was made for the configuration and never recorded, and it was never started. A node that is down, a listing that fails or a state that is empty leaves nothing proven.`,
+That no state has a guest proves nothing. It is debris only if the tasks show that its making broke off, or that Terraform's login made it for the configuration, as a clone or with empty disks, and it was never recorded; and in either case that it was never started. A node that is down, a listing that fails or a state that is empty leaves nothing proven.`,
 		Example: `check "proxmox_orphans" "orphans" {
   severity = "warning"
 }`,

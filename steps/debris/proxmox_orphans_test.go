@@ -105,6 +105,23 @@ func TestOrphansNeedsProofAgainstAGuest(t *testing.T) {
 	e.survey(map[int]string{304: "unmanaged: it is protected", 307: "busy", 308: "busy", 309: "busy"}, "", "", "")
 }
 
+func TestOrphansKeepsAGuestThatWasGivenData(t *testing.T) {
+	t.Parallel()
+	e := newEstate(t, pve.Spec{Guests: []pve.GuestSpec{{VMID: 100, Stopped: true, Disks: append(onVMDisks, onVMDisks...)}}}, 201)
+	e.declare(201, 203, 204)
+	e.create(203, "w203")
+	e.must(e.pve.As("root@pam").ReassignDisk(100, "scsi1", 203, "scsi1"))
+	e.must(e.pve.As("root@pam").Create(pve.GuestSpec{VMID: 204, Name: "w204", Node: "pve2", Disks: onVMDisks, Stopped: true}))
+	e.wait(time.Hour)
+	e.survey(map[int]string{203: "unmanaged: has been used (qmmove", 204: "unmanaged: nothing shows that Terraform"}, "", "", "")
+}
+
+func TestOrphansNamesACopyThatHasALiveDisksID(t *testing.T) {
+	t.Parallel()
+	e := newEstate(t, pve.Spec{Guests: []pve.GuestSpec{{VMID: 100}}, Volumes: []pve.Volume{{ID: "local-lvm:vm-100-disk-0", Node: "pve3"}}}, 201)
+	e.survey(map[int]string{100: "unmanaged: local-lvm:vm-100-disk-0 on pve3 is a copy that nothing uses"}, "", "", "")
+}
+
 func TestOrphansCallsAnEntryDeadOnlyIfItsGuestIsGone(t *testing.T) {
 	t.Parallel()
 	e := newEstate(t, pve.Spec{}, 201, 202, 203)

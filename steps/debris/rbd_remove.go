@@ -170,12 +170,12 @@ func (m rbdRemove) refuseUseInProxmox(ctx context.Context, r step.Reader, name s
 		return err
 	}
 	for _, task := range tasks {
-		if activityNames(task, volume.Owner()) {
+		if task.Names(volume.Owner()) {
 			refuseActivity(report, task, "may be using "+name)
 		}
 	}
 
-	guests, _, err := takeCensus(ctx, r)
+	guests, _, err := census.TakeAll(ctx, r)
 	if err != nil {
 		return err
 	}

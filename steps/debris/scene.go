@@ -41,6 +41,7 @@ type scene struct {
 // stored is a volume that a storage lists.
 type stored struct {
 	volume pve.Volume
+	owner  int    // 0 for no guest
 	node   string // empty on shared storage
 	rbd    bool
 }
@@ -63,7 +64,7 @@ func (s *scene) miss(err error) {
 func gather(ctx context.Context, r step.Reader, report *step.Report) (*scene, error) {
 	api, s := pve.On(r), &scene{opened: map[pve.Volume]opened{}}
 	var err error
-	if s.cluster, err = api.Quorate(ctx); err != nil {
+	if s.cluster, err = api.Confirmed(ctx); err != nil {
 		return nil, err
 	} else if s.storages, err = pve.ReadStorages(ctx, r); err != nil {
 		return nil, err
@@ -105,6 +106,11 @@ func gather(ctx context.Context, r step.Reader, report *step.Report) (*scene, er
 	if s.miss(err); len(s.gaps) == 0 && s.mayHaveFailedClones() {
 		s.miss(s.history.readClones(ctx, api, cloneLogsRead))
 	}
+	for _, wanted := range s.declared {
+		if _, exists := s.census.Guest(wanted.vmid); exists {
+			s.miss(s.history.readCreation(ctx, api, wanted.vmid))
+		}
+	}
 	s.now = r.Now()
 	return s, ctx.Err()
 }
@@ -129,21 +135,21 @@ func (s *scene) listVolumes(ctx context.Context, r step.Reader) {
 		} else if storage.Shared {
 			nodes = nodes[:1]
 		}
-		if storage.Type != pve.RBD {
-			pve.On(r).ExpectVolumes(ctx, nodes, storage.ID)
+		for _, node := range nodes {
+			if storage.Type != pve.RBD {
+				pve.On(r).Expect(ctx, pve.VolumesOf(node, storage.ID))
+			}
 		}
 		for _, node := range nodes {
 			volumes, err := volumesOn(ctx, r, storage, node)
-			if err != nil {
-				s.miss(fmt.Errorf("the storage %s cannot be listed: %w", storage.ID, err))
-			}
+			s.miss(err)
 			if storage.Shared {
 				node = ""
 			}
 			for _, volume := range volumes {
-				key, isRBD := image{storage.Pool, storage.Namespace, census.Name(volume)}, storage.Type == pve.RBD
+				key, isRBD := image{storage.Pool, storage.Namespace, census.Name(volume.ID)}, storage.Type == pve.RBD
 				if !isRBD || !seen[key] {
-					s.volumes = append(s.volumes, stored{volume, node, isRBD})
+					s.volumes = append(s.volumes, stored{volume.ID, int(volume.Owner), node, isRBD})
 				}
 				seen[key] = seen[key] || isRBD
 			}
@@ -152,20 +158,24 @@ func (s *scene) listVolumes(ctx context.Context, r step.Reader) {
 }
 
 // volumesOn asks Ceph itself about an RBD storage, since Proxmox hides images with other names than its own.
-func volumesOn(ctx context.Context, r step.Reader, storage pve.StorageConfig, node string) ([]pve.Volume, error) {
+func volumesOn(ctx context.Context, r step.Reader, storage pve.StorageConfig, node string) ([]pve.StoredVolume, error) {
 	if storage.Type != pve.RBD {
-		return pve.On(r).GuestVolumes(ctx, node, storage.ID)
+		return pve.On(r).Volumes(ctx, node, storage.ID)
 	}
+	var names []string
 	client, err := rbd.Open(ctx, r, storage)
+	if err == nil {
+		names, err = client.Names(ctx)
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("the storage %s cannot be listed: %w", storage.ID, err)
 	}
-	names, err := client.Names(ctx)
-	volumes := make([]pve.Volume, len(names))
+	volumes := make([]pve.StoredVolume, len(names))
 	for i, name := range names {
-		volumes[i] = pve.Volume(storage.ID + ":" + name)
+		id := pve.Volume(storage.ID + ":" + name)
+		volumes[i] = pve.StoredVolume{ID: id, Owner: pve.Int(id.Owner())}
 	}
-	return volumes, err
+	return volumes, nil
 }
 
 // lockedStorages returns the ids of the storages that have a cluster lock.
@@ -188,13 +198,4 @@ func (s *scene) open(ctx context.Context, r step.Reader, volume pve.Volume) (ima
 	}
 	watchers, err := client.Watchers(ctx, census.Name(volume))
 	return opened{err, info.SnapshotCount, watchers}
-}
-
-func takeCensus(ctx context.Context, r step.Reader) (*census.Census, pve.StorageConfigs, error) {
-	storages, err := pve.ReadStorages(ctx, r)
-	if err != nil {
-		return nil, nil, err
-	}
-	all, err := census.Take(ctx, r, storages)
-	return all, storages, err
 }

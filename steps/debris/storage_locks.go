@@ -3,7 +3,6 @@ package debris
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/pve"
@@ -13,7 +12,7 @@ func storageLocksKind() step.Kind {
 	return step.Check(step.Spec{
 		Name:    "storage_locks",
 		Summary: "Check that no Proxmox storage has a cluster lock that is stuck",
-		Details: `A lock is stuck if it is over five seconds old and no node has a task or process that could hold it, if it is over two minutes old whatever runs, or if it is no directory. Any other lock is a warning. This kind never waits, so it proves nothing: storage_unlock watches a lock before it releases it.`,
+		Details: `A lock is stuck if it has not changed for over two minutes, after which Proxmox itself counts it as expired, or if it is no directory. A younger lock is a warning, since its holder need not show as a task or a process. This kind never waits, so it proves nothing: storage_unlock watches a lock before it releases it.`,
 		Example: `check "storage_locks" "locks" {}`,
 		Group:   pve.Group, Serves: pve.Serves,
 	}, storageLocks{})
@@ -52,9 +51,6 @@ func (storageLocks) Inspect(ctx context.Context, r step.Reader) (found step.Find
 	return found, nil
 }
 
-// lockGrace is for requests that take the lock for a moment, and have no task or process of their own.
-const lockGrace = 5 * time.Second
-
 // judgeLock refuses a lock that is stuck, and reports whether nothing could be holding it.
 func judgeLock(ctx context.Context, r step.Reader, u storageUnlock, report *step.Report) (stale bool, _ error) {
 	lock, err := u.read(ctx, r)
@@ -62,6 +58,10 @@ func judgeLock(ctx context.Context, r step.Reader, u storageUnlock, report *step
 		return false, err
 	} else if lock.fileType != "directory" {
 		u.refuseFile(report)
+		return false, nil
+	}
+	if lock.age <= lockLife { // its holder need have no task or process of its own
+		report.Warn("the storage %s has been locked for %s", u.Storage, max(lock.age, 0))
 		return false, nil
 	}
 	var holders step.Report
@@ -73,16 +73,11 @@ func judgeLock(ctx context.Context, r step.Reader, u storageUnlock, report *step
 	if err != nil || !later.same(lock) {
 		return false, err
 	}
-	state := fmt.Sprintf("the storage %s has been locked for %s", u.Storage, max(later.age, 0))
-	switch {
-	case holders.Satisfied() && later.age > lockGrace:
-		report.Refuse(state+", and nothing runs that could hold the lock", "")
-		return true, nil
-	case later.age > lockLife:
-		report.Refuse(state, "")
-		report.Refusals = append(report.Refusals, holders.Refusals...)
-	default:
-		report.Warn("%s", state)
+	state := fmt.Sprintf("the storage %s has been locked for %s", u.Storage, later.age)
+	if holders.Satisfied() {
+		state += ", and nothing runs that could hold the lock"
 	}
-	return false, nil
+	report.Refuse(state, "")
+	report.Refusals = append(report.Refusals, holders.Refusals...)
+	return holders.Satisfied(), nil
 }

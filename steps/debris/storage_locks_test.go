@@ -9,11 +9,11 @@ func TestStorageLocksNamesOnlyALockThatIsStuck(t *testing.T) {
 	t.Parallel()
 	const check = `check "storage_locks" "locks" { fix = "stale: ${length(self.stale)}" }`
 	y := lockedYard(t, 0)
-	end, err := y.pve.Hang("pve2", "rbd", "rm", "vm-101-disk-0")
-	y.must(err)
-	y.must(y.lab.Clock().Sleep(t.Context(), 10*time.Second))
+	y.must(y.lab.Clock().Sleep(t.Context(), 25*time.Second))
 	y.Run(check).Done().Says("vmdisks has been locked for")
 
+	end, err := y.pve.Hang("pve2", "rbd", "rm", "vm-101-disk-0")
+	y.must(err)
 	y.must(y.lab.Clock().Sleep(t.Context(), time.Hour))
 	y.Run(check).Failed("may hold the lock", "stale: 0")
 	end()

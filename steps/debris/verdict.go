@@ -83,7 +83,7 @@ func (s *scene) judge() []*dossier {
 		at(int(guest.VMID)).listed = &s.listed[i]
 	}
 	for _, v := range s.volumes {
-		d := at(v.volume.Owner())
+		d := at(v.owner)
 		d.volumes = append(d.volumes, v)
 	}
 	for _, wanted := range s.declared {
@@ -151,8 +151,14 @@ func (s *scene) decideManaged(d *dossier) {
 
 func (s *scene) noteUnreferenced(d *dossier) {
 	for _, v := range d.volumes {
-		if len(s.census.Users(v.volume)) == 0 {
+		users := s.census.Users(v.volume)
+		usedThere := slices.ContainsFunc(users, func(r census.Reference) bool { return r.Node == v.node }) ||
+			slices.Contains(s.replicated, pve.Replication{Guest: d.vmid, Target: v.node})
+		switch {
+		case len(users) == 0:
 			d.note("nothing refers to %s; it stays while its guest does", v.volume)
+		case v.node != "" && !usedThere:
+			d.note("%s on %s is a copy that nothing uses, as an interrupted migration leaves; the disk with that id is on %s", v.volume, v.node, users[0].Node)
 		}
 	}
 }
@@ -200,10 +206,23 @@ func (s *scene) unfinished(d *dossier, past history) (evidence string, proven bo
 		return fmt.Sprintf(adopt, "no task list shows that it is unused"), false
 	case used:
 		return fmt.Sprintf(adopt, "it has been used ("+use.String()+")"), false
+	case !s.isTerraforms(birth.Who()):
+		return fmt.Sprintf(adopt, "nothing shows that Terraform, and not a person, made it ("+birth.String()+")"), false
+	case birth.Type == createTask && len(d.guest.Volumes()) > 0 && !birth.blank:
+		return fmt.Sprintf(adopt, "its disks may have been imported ("+birth.String()+")"), false
 	case s.now.Sub(time.Unix(int64(max(birth.Start, birth.End)), 0)) < recordingTime:
 		return "it was made minutes ago, and an apply may be about to record it", false
 	}
 	return fmt.Sprintf("it was made for the configuration (%s), and never recorded or started", birth), true
+}
+
+// isTerraforms reports whether a login has made a guest that a state has. root@pam does not count,
+// since it is also everybody who uses qm.
+func (s *scene) isTerraforms(login string) bool {
+	return login != "root@pam" && slices.ContainsFunc(s.entries, func(entry claim) bool {
+		birth, born := s.history.about(entry.vmid, "").birth(entry.vmid)
+		return born && birth.Who() == login
+	})
 }
 
 // reasonToKeep returns what speaks for a guest whatever its past, or "".
@@ -231,22 +250,13 @@ func cherished(guest census.Guest, listed pve.Guest, all *census.Census, replica
 		{guest.Config.Is("template"), "it is a template"},
 		{guest.Config.Is("protection"), "it is protected"},
 		{listed.HAState != "", "it is an HA resource"},
-		{slices.ContainsFunc(replicated, func(job pve.Replication) bool { return int(job.Guest) == guest.VMID }), "it is replicated"},
+		{slices.ContainsFunc(replicated, func(job pve.Replication) bool { return job.Guest == guest.VMID }), "it is replicated"},
 	} {
 		if sign.holds {
 			reasons = append(reasons, sign.reason)
 		}
 	}
-	for _, volume := range guest.Volumes() {
-		if others := usersBesides(all, volume, guest.VMID); len(others) > 0 {
-			reasons = append(reasons, fmt.Sprintf("its disk %s is used by %s", volume, phrase.List(others)))
-		}
-	}
-	return reasons
-}
-
-func usersBesides(all *census.Census, volume pve.Volume, vmid int) []census.Reference {
-	return slices.DeleteFunc(all.Users(volume), func(r census.Reference) bool { return r.VMID == vmid })
+	return append(reasons, all.SharedDisks(guest)...)
 }
 
 // decideEntries judges the state entries of an id that no guest has.
@@ -316,7 +326,7 @@ var plainImage = regexp.MustCompile(`^vm-\d+-(?:disk-\d+|cloudinit|state-[\w-]+)
 // overturns the verdict.
 func (s *scene) sift(d *dossier) {
 	for _, v := range d.volumes {
-		others := usersBesides(s.census, v.volume, d.vmid)
+		others := s.census.OtherUsers(v.volume, d.vmid)
 		attached := len(s.census.Users(v.volume)) > len(others)
 		image, wasOpened := s.opened[v.volume]
 		switch {

@@ -44,8 +44,8 @@ func randomScene(t *rapid.T) (*scene, truth) {
 	}
 	is := truth{needed: map[string]bool{}, shared: map[int]bool{}, exists: map[int]bool{}, managed: map[int]bool{}, wanted: map[int]bool{}}
 	record := func(vmid int, kind, status string) {
-		task := pve.Task{UPID: fmt.Sprint(len(s.history)), Node: "pve1", Type: kind, ID: pve.Text(fmt.Sprint(vmid)), Start: pve.Int(len(s.history) + 1), Status: status}
-		s.history = slices.Insert(s.history, 0, deed{Task: task})
+		task := pve.Task{UPID: fmt.Sprint(len(s.history)), Node: "pve1", User: "tofu@pve!apply", Type: kind, ID: pve.Text(fmt.Sprint(vmid)), Start: pve.Int(len(s.history) + 1), Status: status}
+		s.history = slices.Insert(s.history, 0, deed{Task: task, blank: true})
 	}
 	var guests []census.Guest
 	for vmid := 100; vmid < 100+ids; vmid++ {
@@ -64,7 +64,7 @@ func randomScene(t *rapid.T) (*scene, truth) {
 		case 6:
 			look.watchers = []rbd.Watcher{{Address: "elsewhere"}}
 		}
-		s.volumes, s.opened[volume] = append(s.volumes, stored{volume: volume, rbd: true}), look
+		s.volumes, s.opened[volume] = append(s.volumes, stored{volume: volume, owner: vmid, rbd: true}), look
 		if look.err != nil || look.snapshots+len(look.watchers) > 0 {
 			is.needed[image(vmid)] = true
 		}
@@ -169,6 +169,36 @@ func TestAnEntryThatMayBeAboutAnotherGuestOrClusterIsNotDead(t *testing.T) {
 		s := scene{cluster: pve.Cluster{Nodes: []pve.Node{{Name: "pve1", Online: true}}}, census: here, listed: pve.Guests{{VMID: 100}}, entries: c.entries}
 		if all := s.judge(); all[len(all)-1].verdict != c.want {
 			t.Errorf("%s: %+v, want %s", name, all[len(all)-1], c.want)
+		}
+	}
+}
+
+func TestOnlyWhatTerraformsLoginMadeWithNoDataIsDebris(t *testing.T) {
+	for name, c := range map[string]struct {
+		user, terraform string
+		blank           bool
+		want            verdict
+	}{
+		"by Terraform":             {"tofu@pve!apply", "tofu@pve!apply", true, isDebris},
+		"by another":               {"ops@pve", "tofu@pve!apply", true, isUnmanaged},
+		"by root, as Terraform is": {"root@pam", "root@pam", true, isUnmanaged},
+		"imported":                 {"tofu@pve!apply", "tofu@pve!apply", false, isUnmanaged},
+	} {
+		here, err := census.New([]census.Guest{census.NewGuest(100, "pve1", false, "name: w\nscsi0: a:vm-100-disk-0")}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := scene{
+			now: time.Unix(3600, 0), cluster: pve.Cluster{Nodes: []pve.Node{{Name: "pve1", Online: true}}},
+			census: here, listed: pve.Guests{{VMID: 100, Status: pve.Stopped}}, declared: []claim{{vmid: 100, name: "w"}},
+			entries: []claim{{vmid: 101}},
+			history: history{
+				{Task: pve.Task{Node: "pve1", Type: createTask, ID: "100", User: c.user, Status: "OK", Start: 2, End: 2}, blank: c.blank},
+				{Task: pve.Task{Node: "pve1", Type: createTask, ID: "101", User: c.terraform, Status: "OK", Start: 1, End: 1}},
+			},
+		}
+		if d := s.judge()[0]; d.verdict != c.want {
+			t.Errorf("%s: %s, %q; want %s", name, d.verdict, d.evidence, c.want)
 		}
 	}
 }

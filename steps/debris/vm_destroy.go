@@ -71,11 +71,11 @@ func (d destroy) Validate() []step.Mistake {
 func (d destroy) Inspect(ctx context.Context, r step.Reader) (destroyFinding, error) {
 	var found destroyFinding
 	api := pve.On(r)
-	cluster, err := api.Quorate(ctx)
+	cluster, err := api.Confirmed(ctx)
 	if err != nil {
 		return found, err
 	}
-	all, storages, err := takeCensus(ctx, r)
+	all, storages, err := census.TakeAll(ctx, r)
 	if err != nil {
 		return found, err
 	}
@@ -230,8 +230,13 @@ func (d destroy) warnOfImages(ctx context.Context, r step.Reader, report *step.R
 		if storage.Type != pve.RBD || storage.Disabled {
 			continue
 		}
-		images, err := volumesOn(ctx, r, storage, "")
-		images = slices.DeleteFunc(images, func(v pve.Volume) bool { return v.Owner() != d.VMID })
+		listed, err := volumesOn(ctx, r, storage, "")
+		var images []pve.Volume
+		for _, image := range listed {
+			if int(image.Owner) == d.VMID {
+				images = append(images, image.ID)
+			}
+		}
 		if err != nil {
 			report.Warn("whether %s has images of VM %d is unknown: %s", id, d.VMID, fault.FirstLine(err))
 		} else if len(images) > 0 {
@@ -243,7 +248,7 @@ func (d destroy) warnOfImages(ctx context.Context, r step.Reader, report *step.R
 // remaining returns those of a node's volumes that their storages list.
 func remaining(ctx context.Context, r step.Reader, storages pve.StorageConfigs, node string, volumes []pve.Volume) ([]pve.Volume, error) {
 	var present []pve.Volume
-	listings := map[string][]pve.Volume{}
+	listings := map[string][]pve.StoredVolume{}
 	for _, volume := range volumes {
 		storage, declared := storages.Find(volume.Storage())
 		if !declared {
@@ -256,7 +261,7 @@ func remaining(ctx context.Context, r step.Reader, storages pve.StorageConfigs, 
 			}
 			listings[storage.ID] = listing
 		}
-		if slices.ContainsFunc(listings[storage.ID], func(v pve.Volume) bool { return census.Name(v) == census.Name(volume) }) {
+		if slices.ContainsFunc(listings[storage.ID], func(v pve.StoredVolume) bool { return census.Name(v.ID) == census.Name(volume) }) {
 			present = append(present, volume)
 		}
 	}
@@ -274,10 +279,8 @@ func (d destroy) confirm(all *census.Census, plan destroyPlan) error {
 	if exists && fingerprint(guest) != plan.Fingerprint {
 		return &step.Problem{Reason: guest.String() + " is no longer the VM that was approved, and stays", Fix: lookAgain}
 	}
-	for _, volume := range guest.Volumes() {
-		if others := usersBesides(all, volume, d.VMID); len(others) > 0 {
-			return &step.Problem{Reason: fmt.Sprintf("%s stays: its disk %s is now used by %s", guest, volume, phrase.List(others))}
-		}
+	if shared := all.SharedDisks(guest); len(shared) > 0 {
+		return &step.Problem{Reason: fmt.Sprintf("%s stays, since now %s", guest, shared[0])}
 	}
 	return nil
 }
@@ -293,7 +296,10 @@ func (d destroy) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (de
 		return out, err
 	}
 
-	all, storages, err := takeCensus(ctx, node)
+	if _, err := pve.On(node).Confirmed(ctx); err != nil {
+		return out, err
+	}
+	all, storages, err := census.TakeAll(ctx, node)
 	if err != nil {
 		return out, err
 	}

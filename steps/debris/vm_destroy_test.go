@@ -92,7 +92,7 @@ func TestVMDestroySparesADiskThatWasAttachedElsewhereMeanwhile(t *testing.T) {
 	onEvent[journal.Intent](y, func() {
 		y.must(y.pve.As("root@pam").Create(pve.GuestSpec{VMID: 102, Node: "pve3", Stopped: true, Config: map[string]string{"scsi1": "vmdisks:vm-101-disk-0"}}))
 	})
-	y.says(y.Run(destroy101).Failed(), "is now used by scsi1 of VM 102")
+	y.says(y.Run(destroy101).Failed(), "is used by scsi1 of VM 102")
 	if _, exists := y.pve.Guest(101); !exists {
 		t.Error("the VM is gone")
 	}
@@ -140,4 +140,15 @@ func TestVMDestroyWaitsForTheStorageLock(t *testing.T) {
 	if len(y.pve.Guests()) != 1 {
 		t.Error("the VM is gone")
 	}
+}
+
+func TestVMDestroyCountsADiskWhoseNameTellsNoOwner(t *testing.T) {
+	t.Parallel()
+	y := newYard(t, pve.Spec{
+		Storages: []pve.Storage{{ID: "drbd", Type: pve.LINSTOR}},
+		Guests:   []pve.GuestSpec{{VMID: 101, Stopped: true, Disks: []pve.Disk{{Storage: "drbd"}}}},
+	}, "vm_destroy:101")
+	guest, _ := y.pve.Guest(101)
+	y.must(y.pve.As("root@pam").Create(pve.GuestSpec{VMID: 102, Node: "pve3", Stopped: true, Config: map[string]string{"scsi1": guest.Config["scsi0"]}}))
+	y.untouched(y.Run(destroy101).Failed(), "its disk drbd:pm-", "is used by scsi1 of VM 102")
 }

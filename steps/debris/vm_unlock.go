@@ -54,7 +54,7 @@ var lockLeftovers = map[string]string{
 	"clone":           "disks that are half copied, or that the configuration does not name yet",
 	"create":          "a configuration without its options, and disks that are half written or that it does not name",
 	"destroyed":       "a configuration whose disks are gone, wholly or in part",
-	"migrate":         "copies of its disks, and a paused QEMU process, on the node that it was going to",
+	"migrate":         "copies of its disks, which can have the ids of the live ones, and a paused QEMU process on the node that it was going to; `belay plan migrate-vm` to that node names them",
 	"rollback":        "some disks rolled back and others not; roll back again before starting it",
 	"snapshot":        "a snapshot that only some of its disks have",
 	"snapshot-delete": "a snapshot that only some of its disks still have",
@@ -71,11 +71,11 @@ func (u vmUnlock) Validate() []step.Mistake {
 
 func (u vmUnlock) Inspect(ctx context.Context, r step.Reader) (found step.Finding[vmUnlockPlan, vmUnlockOutputs], err error) {
 	api := pve.On(r)
-	cluster, err := api.Quorate(ctx)
+	cluster, err := api.Confirmed(ctx)
 	if err != nil {
 		return found, err
 	}
-	guests, err := api.Guests(ctx, cluster)
+	guests, err := api.Locations(ctx, cluster)
 	if err != nil {
 		return found, err
 	}
@@ -87,7 +87,7 @@ func (u vmUnlock) Inspect(ctx context.Context, r step.Reader) (found step.Findin
 	if err != nil {
 		return found, err
 	}
-	guest.Name = file.Config["name"] // the listing lags behind
+	guest.Name = file.Config["name"]
 	found.Outputs.Snapshots = u.warnOfSnapshots(&found.Report, guest.Node, file)
 
 	lock := string(file.Config["lock"])
@@ -120,7 +120,7 @@ func (u vmUnlock) Inspect(ctx context.Context, r step.Reader) (found step.Findin
 }
 
 func (u vmUnlock) mayHold(task pve.Task, lock string) bool {
-	return activityNames(task, u.VMID) ||
+	return task.Names(u.VMID) ||
 		lock == "clone" && task.Type == pve.CloneTask ||
 		lock == "backup" && task.Type == "vzdump" && task.ID == ""
 }
@@ -154,7 +154,7 @@ func (u vmUnlock) Apply(ctx context.Context, w step.Writer, plan vmUnlockPlan) (
 			Expected: plan.String(), Seen: found.Plan.String(),
 		}
 	}
-	_, err = must.Run(ctx, w.To(plan.Host), fmt.Sprint("unlock VM ", u.VMID), step.Exec("qm", "unlock", strconv.Itoa(u.VMID)))
+	_, err = must.Run(ctx, w.To(plan.Host), fmt.Sprint("unlock VM ", u.VMID), pve.QM("unlock", strconv.Itoa(u.VMID)))
 	return outputs, err
 }
 

@@ -72,7 +72,7 @@ func (h hostKey) findGuest(ctx context.Context, r step.Reader) (g guest, err err
 
 // hostKeys asks the guest agent. qm exits with 0 whatever the command in the guest did.
 func (g guest) hostKeys(ctx context.Context, node step.Reader) ([]string, error) {
-	result, err := node.Query(ctx, step.Exec("qm", "guest", "exec", strconv.Itoa(int(g.VMID)), "--timeout", "30", "--",
+	result, err := node.Query(ctx, pve.QM("guest", "exec", strconv.Itoa(int(g.VMID)), "--timeout", "30", "--",
 		"sh", "-c", "cat /etc/ssh/ssh_host_*_key.pub"))
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -21,7 +22,7 @@ type arrival struct {
 	ignore ignored
 
 	target    string
-	to        pve.NodeStatus
+	from, to  pve.NodeStatus
 	available map[string]pve.Storage
 
 	mapping storageMap       // for each local storage that the VM uses
@@ -33,29 +34,33 @@ type arrival struct {
 func (s *survey) arrive(ctx context.Context, report *step.Report, t *traveller, target string, asked storageMap, ignore ignored) (*arrival, error) {
 	a := &arrival{traveller: t, report: report, ignore: ignore, target: target, mapping: storageMap{}, space: map[string]int64{}}
 	var err error
-	if a.to, err = s.statuses(ctx, target); err != nil {
+	if a.from, err = s.api.NodeStatus(ctx, t.Node); err != nil {
 		return nil, err
 	}
-	if a.available, err = s.storages(ctx, target); err != nil {
+	if a.to, err = s.api.NodeStatus(ctx, target); err != nil {
 		return nil, err
 	}
-	bridges, err := s.bridges(ctx, target)
+	if len(t.local)+len(t.shared) > 0 {
+		if a.available, err = s.api.Storages(ctx, target); err != nil {
+			return nil, err
+		}
+	}
+	if len(t.file.Bridges()) > 0 {
+		bridges, err := s.api.Bridges(ctx, target)
+		if err != nil {
+			return nil, err
+		}
+		a.checkBridges(bridges)
+	}
+	nodes, err := s.api.HANodes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	a.checkBridges(bridges)
 	a.checkCPU()
 	a.checkStorages(asked)
 	a.checkSnapshots()
 	a.checkRules()
-	for _, storage := range slices.Sorted(maps.Keys(a.space)) {
-		volumes, err := s.volumesOf(ctx, t.id, place{target, storage})
-		if err != nil {
-			return nil, err
-		}
-		a.present = append(a.present, volumes...)
-	}
-	a.checkLeftovers()
+	a.checkHA(nodes)
 	return a, nil
 }
 
@@ -140,9 +145,8 @@ func (a *arrival) checkStorages(asked storageMap) {
 			refused[from] = true
 			a.report.Refuse(fmt.Sprintf("%s, for %s of %s", why, disk.Key, a), a.mappingAdvice(from))
 		case !a.replicated(disk, a.target):
-			a.space[to] += disk.Size
-			if source, target := a.storages[from].Type, a.available[to].Type; !a.mirrored(disk) && !streams(disk.Volume, source, target) {
-				a.report.Warn("%s is not copied live, and Proxmox may refuse to copy it from %s to %s", disk.Volume, source, target)
+			if a.space[to] += disk.Size; !a.mirrored(disk) {
+				a.checkOfflineCopy(disk, a.available[to])
 			}
 		}
 	}
@@ -152,12 +156,36 @@ func (a *arrival) checkStorages(asked storageMap) {
 	}
 }
 
-// streams reports whether two types of storage are known to share a format in which to send a volume.
-func streams(volume pve.Volume, from, to string) bool {
-	if strings.HasSuffix(string(volume), ".qcow2") {
-		return !slices.Contains([]string{"lvm", "lvmthin", "rbd", "zfspool"}, to)
+var (
+	fileStorages  = []string{"dir", "nfs", "cifs", "glusterfs", "cephfs", "btrfs"}
+	blockStorages = []string{"lvm", "lvmthin", pve.RBD, "zfspool"}
+)
+
+// checkOfflineCopy judges a volume that goes from storage to storage, which converts nothing:
+// ZFS sends to and takes from only ZFS, and an image file other than raw must stay a file.
+func (a *arrival) checkOfflineCopy(disk pve.Disk, to pve.Storage) {
+	from := a.storageOf(disk).Type
+	known := func(kind string) bool {
+		return slices.Contains(fileStorages, kind) || slices.Contains(blockStorages, kind)
 	}
-	return (from == "zfspool") == (to == "zfspool")
+	format := strings.TrimPrefix(path.Ext(string(disk.Volume)), ".")
+	isImage := format == "qcow2" || format == "vmdk"
+	fix := fmt.Sprintf("Give target_storage a storage of the type %s, or first move the volume: qm disk move %d %s STORAGE", from, a.id, disk.Key)
+	if disk.Volume.CloudInit() {
+		fix = fmt.Sprintf("Give target_storage a storage of the type %s. Or make the drive again, raw and on shared storage, on %s: qm set %d --delete %s && qm set %[3]d --%[4]s STORAGE:cloudinit",
+			from, a.Node, a.id, disk.Key)
+	}
+	what := fmt.Sprintf("%s of %s, %s, is not copied live", disk.Key, a, disk.Volume)
+	switch {
+	case !known(from) || !known(to.Type):
+		if from != to.Type {
+			a.report.Warn("%s, and Proxmox may refuse to copy it from %s to %s", what, from, to.Type)
+		}
+	case isImage && (slices.Contains(blockStorages, from) || slices.Contains(blockStorages, to.Type)):
+		a.report.Refuse(fmt.Sprintf("%s, and Proxmox cannot then copy %s from %s to %s", what, format, from, to.Type), fix)
+	case (from == "zfspool") != (to.Type == "zfspool"):
+		a.report.Refuse(fmt.Sprintf("%s, and Proxmox cannot then copy it from %s to %s", what, from, to.Type), fix)
+	}
 }
 
 func (a *arrival) mappingAdvice(from string) string {
@@ -174,9 +202,9 @@ func (a *arrival) checkSnapshots() {
 		if len(snapshots) == 0 || disk.CDROM || disk.Key == "vmstate" || a.replicated(disk, a.target) {
 			continue
 		}
-		storage := a.storages[disk.Volume.Storage()].Type
+		storage, isQcow2 := a.storageOf(disk), strings.HasSuffix(string(disk.Volume), ".qcow2")
 		fix := fmt.Sprintf("Delete them, on %s: qm delsnapshot %d %s", a.Node, a.id, step.Quote(snapshots[0]))
-		if storage == "zfspool" || storage == "btrfs" || strings.HasSuffix(string(disk.Volume), ".qcow2") {
+		if storage.Type == "zfspool" || storage.Type == "btrfs" && strings.HasSuffix(string(disk.Volume), ".raw") || isQcow2 && !storage.VolumeChain {
 			if !a.status.Live() {
 				continue
 			}
@@ -199,22 +227,23 @@ func (a *arrival) checkRules() {
 	}
 }
 
-// checkLeftovers looks for what an earlier attempt left. A disk gets the next free name, but a
-// cloud-init drive has only one.
-func (a *arrival) checkLeftovers() {
-	for _, volume := range a.present {
-		own := slices.ContainsFunc(a.file.AllDisks(), func(d pve.Disk) bool {
-			return d.Volume == volume && (bool(a.available[volume.Storage()].Shared) || a.replicated(d, a.target))
-		})
-		clashes := volume.CloudInit() && slices.ContainsFunc(a.local, func(d pve.Disk) bool {
-			return d.Volume.CloudInit() && a.mapping.of(d.Volume.Storage()) == volume.Storage()
-		})
-		if clashes {
-			a.report.Refuse(fmt.Sprintf("%s already has %s, and the VM's cloud-init drive needs that name", a.target, volume),
-				fmt.Sprintf("It is left over, and holds nothing that Proxmox cannot generate. On %s: pvesm free %s", a.target, step.Quote(string(volume))))
-		} else if !own {
-			a.report.Warn("%s already has %s, which the VM does not use; it stays as it is", a.target, volume)
-		}
+// checkHA refuses a move that the HA manager would ignore or take back.
+func (a *arrival) checkHA(nodes pve.HANodes) {
+	preferred := a.policy.Preferred(a.target, nodes)
+	switch {
+	case nodes[a.target] == pve.Maintenance:
+		a.report.Refuse(a.target+" is in HA maintenance mode", "Choose another node, or end that: ha-manager crm-command node-maintenance disable "+a.target)
+	case !a.status.Managed():
+	case !nodes.Available(a.target):
+		a.report.Refuse(fmt.Sprintf("the HA manager does not count %s as online, and would not move %s there", a.target, a), "Look: ha-manager status")
+	case !a.policy.Allows(a.target):
+		a.report.Refuse(fmt.Sprintf("the HA %s restricts %s to %s, and not %s", a.policy.Rule, a, phrase.List(slices.Sorted(maps.Keys(a.policy.Priorities))), a.target),
+			fmt.Sprintf("Choose one of those, or add %s to the %s.", a.target, a.policy.Rule))
+	case len(preferred) > 0 && a.status.Live():
+		a.report.Refuse(fmt.Sprintf("the HA %s prefers %s for %s, so the HA manager would move it off %s at once", a.policy.Rule, phrase.List(preferred), a, a.target),
+			fmt.Sprintf("Change its priorities, or turn its failback off. To empty a node for a while: ha-manager crm-command node-maintenance enable %s", a.Node))
+	case len(preferred) > 0:
+		a.report.Warn("the HA %s prefers %s, and will move %s there when it is started", a.policy.Rule, phrase.List(preferred), a)
 	}
 }
 

@@ -33,17 +33,13 @@ type trail struct {
 
 func (s *survey) trail(ctx context.Context, v *vm, taskType string) (trail, error) {
 	t := trail{Node: v.Node, VMID: v.id, Type: taskType}
-	tasks, err := t.tasks(ctx, s.api)
+	tasks, err := s.tasksOf(ctx, v)
 	for _, task := range tasks {
-		t.Earlier = append(t.Earlier, task.UPID)
+		if task.Type == taskType {
+			t.Earlier = append(t.Earlier, task.UPID)
+		}
 	}
 	return t, err
-}
-
-// tasks returns those that are new, the latest first.
-func (t trail) tasks(ctx context.Context, api pve.Client) ([]pve.Task, error) {
-	tasks, err := api.Tasks(ctx, t.Node, pve.TaskFilter{VMID: t.VMID, Type: t.Type})
-	return slices.DeleteFunc(tasks, func(task pve.Task) bool { return slices.Contains(t.Earlier, task.UPID) }), err
 }
 
 // ending is how a command or a task ended.
@@ -65,28 +61,30 @@ func (e ending) lastWords() string {
 	return strings.Join(lines[max(0, len(lines)-20):], "\n")
 }
 
-// follow waits for a task to begin, within a time, and then for it to end.
+// follow waits for a task to begin, within a time, and then for it to end. r is on the task's node.
 func (t trail) follow(ctx context.Context, r step.Reader, within time.Duration) (ending, error) {
 	api := pve.On(r)
-	var tasks []pve.Task
+	var upids []string
 	began, err := r.Poll(ctx, pollEvery, within, func() (began bool, err error) {
-		tasks, err = t.tasks(ctx, api)
-		return len(tasks) > 0, err
+		upids, err = api.OwnTasks(ctx, t.Type, t.VMID)
+		upids = slices.DeleteFunc(upids, func(upid string) bool { return slices.Contains(t.Earlier, upid) })
+		return len(upids) > 0, err
 	})
 	if !began {
 		return ending{}, err
 	}
-	task, end := tasks[len(tasks)-1], ending{began: true}
+	var task pve.Task
+	end := ending{began: true}
 	_, err = r.Poll(ctx, pollEvery, taskPatience, func() (bool, error) {
-		tasks, err := t.tasks(ctx, api)
+		tasks, err := api.Tasks(ctx, t.Node, pve.TaskFilter{VMID: t.VMID, Type: t.Type})
 		if err != nil {
 			return false, err
 		}
-		i := slices.IndexFunc(tasks, func(now pve.Task) bool { return now.UPID == task.UPID })
-		if i < 0 {
-			return false, &step.Problem{Reason: t.Node + " no longer lists the task " + task.UPID}
+		tasks = slices.DeleteFunc(tasks, func(now pve.Task) bool { return !slices.Contains(upids, now.UPID) })
+		if len(tasks) == 0 {
+			return false, &step.Problem{Reason: t.Node + " no longer lists the task " + upids[0]}
 		}
-		task = tasks[i]
+		task = tasks[len(tasks)-1] // the earliest
 		lines, err := api.Log(ctx, task, len(end.log))
 		for _, line := range lines {
 			showProgress(r, line)
@@ -131,8 +129,7 @@ func showProgress(r step.Reader, line string) bool {
 }
 
 // withProgress returns a command whose output is shown, with a bar in place of its counting.
-func withProgress(r step.Reader, argv ...string) step.Command {
-	c := step.Exec(argv...)
+func withProgress(r step.Reader, c step.Command) step.Command {
 	c.Show, c.OnLine = true, func(line string) bool { return !showProgress(r, line) }
 	return c
 }

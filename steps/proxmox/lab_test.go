@@ -21,6 +21,8 @@ type setting struct {
 	storages []pve.Storage           // besides local, local-lvm and the shared ceph
 	guests   []pve.GuestSpec         // by default on pve1, and named vmID
 	volumes  []pve.Volume
+	groups   []pve.HAGroup
+	rules    []pve.HARule
 	hosts    []lab.HostSpec
 }
 
@@ -33,7 +35,7 @@ type world struct {
 
 func (s setting) start(t *testing.T) world {
 	t.Helper()
-	options := lab.Options{Proxmox: pve.Spec{Volumes: s.volumes, Guests: slices.Clone(s.guests), Storages: append([]pve.Storage{
+	options := lab.Options{Proxmox: pve.Spec{Volumes: s.volumes, HAGroups: s.groups, HARules: s.rules, Guests: slices.Clone(s.guests), Storages: append([]pve.Storage{
 		{ID: "local", Type: pve.Dir, Content: []string{"iso", "snippets"}}, {ID: "local-lvm"}, {ID: "ceph", Type: pve.RBD},
 	}, s.storages...)}}
 	for _, name := range []string{"pve1", "pve2", "pve3"} {

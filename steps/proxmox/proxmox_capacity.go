@@ -62,6 +62,9 @@ func (c capacity) Validate() []step.Mistake {
 func (c capacity) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.None, capacityOutputs], error) {
 	var found step.Finding[step.None, capacityOutputs]
 	s, err := look(ctx, r)
+	if err == nil {
+		err = s.measure(ctx)
+	}
 	if err != nil {
 		return found, err
 	}
@@ -105,16 +108,19 @@ func (l load) percent() int64 { return 100 * max(l.used, l.committed) / l.total 
 // excess is negative while the node is below the limit.
 func (l load) excess(percent int) int64 { return max(l.used, l.committed) - l.total*int64(percent)/100 }
 
-// loads measures the nodes that are online, and warns of the rest.
+// loads is for a measured survey. It warns of the nodes that are offline.
 func (s *survey) loads(ctx context.Context, report *step.Report) (map[string]load, error) {
 	loads := map[string]load{}
-	s.api.ExpectNodeStatus(ctx, s.cluster.Names(true))
 	for _, node := range s.cluster.Names(true) {
-		status, err := s.statuses(ctx, node)
-		if err != nil {
-			return nil, err
+		memory, sent := s.memory[node]
+		if !sent {
+			status, err := s.api.NodeStatus(ctx, node)
+			if err != nil {
+				return nil, err
+			}
+			memory = status.Memory
 		}
-		l := load{total: int64(status.Memory.Total), used: int64(status.Memory.Used)}
+		l := load{total: int64(memory.Total), used: int64(memory.Used)}
 		for _, guest := range s.guests {
 			if guest.Node != node || guest.Status == pve.Stopped {
 				continue

@@ -78,6 +78,9 @@ func (m moves) Inspect(ctx context.Context, r step.Reader) (movesFinding, error)
 	if err != nil || m.Evacuate != "" && !s.requireOnline(&found.Report, m.Evacuate) {
 		return found, err
 	}
+	if err := s.measure(ctx); err != nil {
+		return found, err
+	}
 	b := &board{moves: m, survey: s, obstacles: map[int][]string{}}
 	if b.family, err = s.servers(ctx, &found.Report, r.Site()); err != nil {
 		return found, err
@@ -151,18 +154,23 @@ func (b *board) findTargets(ctx context.Context, guest *placement.Guest, listed 
 		return err
 	}
 	var leaving step.Report
-	t, err := b.depart(ctx, &leaving, v)
-	if err != nil || b.blocked(guest.ID, leaving) {
+	t, err := b.prepare(ctx, &leaving, v)
+	if err != nil {
+		return err
+	}
+	targets := slices.DeleteFunc(b.cluster.Names(true), func(node string) bool { return node == v.Node })
+	b.expect(ctx, t, targets...)
+	if err := b.depart(ctx, &leaving, t); err != nil || b.blocked(guest.ID, leaving) {
 		return err
 	}
 	asked, _ := parseStorageMap(b.TargetStorage)
 	guest.Targets = map[string]map[string]int64{}
-	for _, target := range b.cluster.Names(true) {
-		if target == v.Node {
-			continue
-		}
+	for _, target := range targets {
 		var arriving step.Report
 		a, err := b.arrive(ctx, &arriving, t, target, asked, nil)
+		if err == nil && slices.ContainsFunc(t.local, func(d pve.Disk) bool { return d.Volume.CloudInit() }) {
+			err = b.checkCopies(ctx, a) // of the other disks it only warns
+		}
 		if err != nil {
 			return err
 		} else if b.blocked(guest.ID, arriving) {

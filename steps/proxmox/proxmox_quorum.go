@@ -3,6 +3,7 @@ package proxmox
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/phrase"
@@ -13,7 +14,7 @@ func quorumKind() step.Kind {
 	return step.Check(step.Spec{
 		Name:    "proxmox_quorum",
 		Summary: "Check that a Proxmox cluster has quorum",
-		Details: `It gives the view of one node: by default the first that answers, with quorum or without. With on = "proxmox" it asks each, which shows a split. A node that is in no cluster has quorum.`,
+		Details: `It gives the view of one node: by default the first that answers, with quorum or without. With on = "proxmox" it asks each, which shows a split. A node that is in no cluster has quorum; one that has a corosync.conf and no running corosync has none.`,
 		Example: `check "proxmox_quorum" "cluster" {
   all_online = true
 }`,
@@ -35,7 +36,8 @@ type quorumOutputs struct {
 
 func (q quorum) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.None, quorumOutputs], error) {
 	var found step.Finding[step.None, quorumOutputs]
-	cluster, err := pve.On(r).Cluster(ctx)
+	api := pve.On(r)
+	cluster, err := api.Cluster(ctx)
 	if err != nil {
 		return found, err
 	}
@@ -47,10 +49,30 @@ func (q quorum) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.N
 		found.Refusals = append(found.Refusals, cluster.NoQuorum())
 	case cluster.Name == "":
 		found.Summary = cluster.Local() + " stands alone"
-	case len(offline) > 0 && q.AllOnline:
-		found.Refuse("offline: "+phrase.List(offline), "Look at the cluster's links: corosync-cfgtool -s")
 	case len(offline) > 0:
-		found.Warn("offline: %s", phrase.List(offline))
+		q.explain(ctx, api, cluster, &found.Report)
 	}
-	return found, nil
+	return found, ctx.Err()
+}
+
+// explain reports the nodes that are offline, each with its own reason if it can be asked for one.
+func (q quorum) explain(ctx context.Context, api pve.Client, cluster pve.Cluster, report *step.Report) {
+	var problems []step.Problem
+	unexplained := slices.DeleteFunc(cluster.Names(false), func(node string) bool {
+		problem, known := api.WhyOffline(ctx, cluster, node)
+		if known {
+			problems = append(problems, problem)
+		}
+		return known
+	})
+	if len(unexplained) > 0 {
+		problems = append(problems, step.Problem{Reason: "offline: " + phrase.List(unexplained), Fix: "Look at the cluster's links: corosync-cfgtool -s"})
+	}
+	if q.AllOnline {
+		report.Refusals = problems
+		return
+	}
+	for _, problem := range problems {
+		report.Warn("%s", problem.Reason)
+	}
 }

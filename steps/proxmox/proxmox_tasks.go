@@ -143,7 +143,7 @@ func (t tasks) wants(ctx context.Context, api pve.Client, task pve.Task) (bool, 
 	switch {
 	case len(t.Types) > 0 && !slices.Contains(t.Types, task.Type):
 		return false, nil
-	case t.VMID == 0 || task.Guest() == t.VMID:
+	case t.VMID == 0 || task.Names(t.VMID):
 		return true, nil
 	case task.Type != pve.CloneTask:
 		return false, nil

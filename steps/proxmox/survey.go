@@ -4,69 +4,46 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
-// survey is one look at a cluster that has quorum. Each question costs pvesh a second or two,
-// so it keeps the answers about nodes. To see a change, take another survey.
+// survey is one look at a cluster that has quorum. To see a change, take another survey.
 type survey struct {
+	r       step.Reader
 	api     pve.Client
 	cluster pve.Cluster
-	guests  pve.Guests
-
-	statuses memo[string, pve.NodeStatus]
-	storages memo[string, map[string]pve.Storage]
-	bridges  memo[string, []string]
-	running  memo[string, []pve.Task]
-	volumes  memo[place, []pve.Volume]
-	replicas memo[step.None, []pve.Replication]
+	guests  pve.Guests // with no more than their places, until the survey is measured
+	memory  map[string]pve.Memory
 }
 
 // place is a storage on a node.
 type place struct{ node, storage string }
 
-type memo[K comparable, V any] func(context.Context, K) (V, error)
-
-func remember[K comparable, V any](ask memo[K, V]) memo[K, V] {
-	answers := map[K]V{}
-	return func(ctx context.Context, key K) (V, error) {
-		answer, known := answers[key]
-		if known {
-			return answer, nil
-		}
-		answer, err := ask(ctx, key)
-		if err == nil {
-			answers[key] = answer
-		}
-		return answer, err
+func look(ctx context.Context, r step.Reader) (s *survey, err error) {
+	s = &survey{r: r, api: pve.Cached(r)}
+	if s.cluster, err = s.api.Quorate(ctx); err == nil {
+		s.guests, err = s.api.Locations(ctx, s.cluster)
 	}
+	return s, err
 }
 
-func look(ctx context.Context, r step.Reader) (*survey, error) {
-	api := pve.On(r)
-	cluster, err := api.Quorate(ctx)
-	if err != nil {
-		return nil, err
+// lookConfirmed is look for a step that destroys something: nothing is cached, and the other nodes must agree.
+func lookConfirmed(ctx context.Context, r step.Reader) (s *survey, err error) {
+	s = &survey{r: r, api: pve.On(r)}
+	if s.cluster, err = s.api.Confirmed(ctx); err == nil {
+		s.guests, err = s.api.Locations(ctx, s.cluster)
 	}
-	guests, err := api.Guests(ctx, cluster)
-	if err != nil {
-		return nil, err
-	}
-	return &survey{
-		api: api, cluster: cluster, guests: guests,
-		statuses: remember(api.NodeStatus), storages: remember(api.Storages), bridges: remember(api.Bridges),
-		running: remember(func(ctx context.Context, node string) ([]pve.Task, error) {
-			return api.Tasks(ctx, node, pve.TaskFilter{Active: true})
-		}),
-		volumes: remember(func(ctx context.Context, at place) ([]pve.Volume, error) {
-			return api.Volumes(ctx, at.node, at.storage)
-		}),
-		replicas: remember(func(ctx context.Context, _ step.None) ([]pve.Replication, error) { return api.Replications(ctx) }),
-	}, nil
+	return s, err
+}
+
+// measure adds the statistics of every guest and node, which are up to ten seconds old.
+func (s *survey) measure(ctx context.Context) error {
+	all, err := s.api.Resources(ctx, s.cluster)
+	s.guests, s.memory = all.Guests, all.Memory
+	return err
 }
 
 // lookAgain takes a survey after a write, which the step's own host may not have survived. Any
@@ -87,10 +64,22 @@ func lookAgain(ctx context.Context, r step.Reader, cluster pve.Cluster) (*survey
 	return nil, err
 }
 
-// volumesOf returns the volumes at a place that are named for a VM.
+// volumesOf returns the volumes at a place that belong to a VM.
 func (s *survey) volumesOf(ctx context.Context, vmid int, at place) ([]pve.Volume, error) {
-	all, err := s.volumes(ctx, at)
-	return slices.DeleteFunc(slices.Clone(all), func(v pve.Volume) bool { return v.Owner() != vmid }), err
+	all, err := s.api.Volumes(ctx, at.node, at.storage)
+	var own []pve.Volume
+	for _, volume := range all {
+		if int(volume.Owner) == vmid {
+			own = append(own, volume.ID)
+		}
+	}
+	return own, err
+}
+
+// tasksOf returns a VM's tasks on its node, running and ended, the latest first.
+func (s *survey) tasksOf(ctx context.Context, v *vm) ([]pve.Task, error) {
+	tasks, err := s.api.Tasks(ctx, v.Node, pve.TaskFilter{})
+	return slices.DeleteFunc(tasks, func(task pve.Task) bool { return !task.Names(v.id) }), err
 }
 
 // requireOnline adds a refusal unless a node can take a VM.
@@ -156,12 +145,13 @@ func (s *survey) read(ctx context.Context, guest pve.Guest) (*vm, error) {
 	if v.file, err = s.api.ConfigFile(ctx, guest.Node, v.id); err != nil {
 		return nil, err
 	}
-	if v.status, err = s.api.Status(ctx, guest.Node, v.id); err != nil {
+	if guest.Status == pve.Running { // by a measured survey; too late a word of a stop only makes a plan more careful
+		v.status.Process, v.status.HA.Managed, v.status.HA.State = pve.Running, guest.HAState != "", guest.HAState
+	} else if v.status, err = s.api.Status(ctx, guest.Node, v.id); err != nil {
 		return nil, err
 	}
-	// The cluster's listing lags behind.
 	v.Name, v.Lock, v.Template = v.file.Config["name"], string(v.file.Config["lock"]), pve.Bool(v.file.Is("template"))
-	v.Status = v.status.State()
+	v.Status, v.HAState = v.status.State(), v.status.HA.State
 	return v, nil
 }
 
@@ -179,9 +169,9 @@ var watchers = []string{"vncproxy", "spiceproxy", "termproxy"}
 
 // requireIdle adds a refusal for a lock, and one for each task that works on the VM.
 func (s *survey) requireIdle(ctx context.Context, report *step.Report, v *vm) error {
-	tasks, err := s.running(ctx, v.Node)
+	tasks, err := s.tasksOf(ctx, v)
 	for _, task := range tasks {
-		if string(task.ID) == strconv.Itoa(v.id) && !slices.Contains(watchers, task.Type) {
+		if task.Running() && !slices.Contains(watchers, task.Type) {
 			report.Refuse(fmt.Sprintf("the task %s, of %s, is working on %s", task.Type, task.Who(), v),
 				task.Advice())
 		}
@@ -220,7 +210,7 @@ func (s *survey) requireMemory(ctx context.Context, report *step.Report, v *vm, 
 	if err != nil {
 		return err
 	}
-	status, err := s.statuses(ctx, node)
+	status, err := s.api.NodeStatus(ctx, node)
 	if err == nil && need > spare(status) {
 		ignore.refuse(report, memoryLimit,
 			fmt.Sprintf("%s has %s of memory to spare, and %s needs %s", node, phrase.Size(spare(status)), v, phrase.Size(need)), "Make room there.")

@@ -136,7 +136,7 @@ func (c clone) refuse(ctx context.Context, report *step.Report, s *survey, sourc
 		report.Refuse(source.String()+" is no template, so it can have no linked clone", "Set full = true.")
 	}
 	elsewhere := c.Target != "" && c.Target != source.Node && s.requireOnline(report, c.Target)
-	storages, err := s.storages(ctx, source.Node)
+	storages, err := s.api.Storages(ctx, source.Node)
 	if err != nil {
 		return err
 	}
@@ -183,7 +183,7 @@ func (c clone) checkLeftovers(ctx context.Context, report *step.Report, s *surve
 }
 
 func (c clone) Apply(ctx context.Context, w step.Writer, plan clonePlan) (cloneOutputs, error) {
-	argv := []string{"qm", "clone", strconv.Itoa(c.Source), strconv.Itoa(c.VMID), "--name", c.Name, "--description", plan.Mark}
+	argv := []string{"clone", strconv.Itoa(c.Source), strconv.Itoa(c.VMID), "--name", c.Name, "--description", plan.Mark}
 	if c.Full {
 		argv = append(argv, "--full", "1")
 	}
@@ -194,7 +194,7 @@ func (c clone) Apply(ctx context.Context, w step.Writer, plan clonePlan) (cloneO
 		argv = append(argv, "--target", c.Target)
 	}
 	node := w.To(plan.Host)
-	result, err := node.Run(ctx, fmt.Sprintf("clone VM %d to %d", c.Source, c.VMID), withProgress(w, argv...))
+	result, err := node.Run(ctx, fmt.Sprintf("clone VM %d to %d", c.Source, c.VMID), withProgress(node, pve.QM(argv...)))
 	end := endingOf(result)
 	if lost := err; errors.Is(lost, step.ErrOutcomeUnknown) {
 		if end, err = plan.Trail.follow(ctx, node, qmPatience); err == nil && !end.began {

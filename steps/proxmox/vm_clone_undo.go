@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/census"
 	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
@@ -32,7 +33,7 @@ type destroyPlan struct {
 
 func (u cloneUndo) Inspect(ctx context.Context, r step.Reader) (step.Finding[destroyPlan, step.None], error) {
 	var found step.Finding[destroyPlan, step.None]
-	s, err := look(ctx, r)
+	s, err := lookConfirmed(ctx, r)
 	if err != nil {
 		return found, err
 	}
@@ -56,16 +57,19 @@ func (u cloneUndo) Inspect(ctx context.Context, r step.Reader) (step.Finding[des
 	case v.file.Is("protection"), v.status.Managed(), bool(v.Template):
 		found.Refuse(v.String()+" is protected, under HA or a template", "Somebody means to keep it. If not, destroy it by hand.")
 	}
+	all, _, err := census.TakeAll(ctx, r)
+	if err != nil {
+		return found, err
+	}
+	guest, _ := all.Guest(u.vmid)
+	for _, reason := range all.SharedDisks(guest) {
+		found.Refuse(fmt.Sprintf("%s stays: %s", v, reason), "Detach the disk from one of them first.")
+	}
 	if err := s.requireIdle(ctx, &found.Report, v); err != nil || len(found.Refusals) > 0 {
 		return found, err
 	}
 
-	found.Plan = destroyPlan{Cluster: s.cluster, Node: v.Node}
-	for _, disk := range v.file.AllDisks() {
-		if disk.Volume.Storage() != "" && disk.Volume.Owner() == v.id {
-			found.Plan.Volumes = append(found.Plan.Volumes, disk.Volume)
-		}
-	}
+	found.Plan = destroyPlan{Cluster: s.cluster, Node: v.Node, Volumes: guest.Volumes()}
 	found.Change("destroy %s on %s, with %s", v, v.Node, phrase.List(found.Plan.Volumes))
 	found.Risk, found.Target = step.DataLoss, strconv.Itoa(v.id)
 	found.Plan.Host, err = s.api.HostOf(ctx, s.cluster, v.Node)
@@ -73,7 +77,7 @@ func (u cloneUndo) Inspect(ctx context.Context, r step.Reader) (step.Finding[des
 }
 
 func (u cloneUndo) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (step.None, error) {
-	result, err := must.Run(ctx, w.To(plan.Host), fmt.Sprint("destroy VM ", u.vmid), step.Exec("qm", "destroy", strconv.Itoa(u.vmid)))
+	result, err := must.Run(ctx, w.To(plan.Host), fmt.Sprint("destroy VM ", u.vmid), pve.QM("destroy", strconv.Itoa(u.vmid)))
 	if err != nil {
 		return step.None{}, err
 	}
@@ -85,7 +89,7 @@ func (u cloneUndo) Apply(ctx context.Context, w step.Writer, plan destroyPlan) (
 	}
 	var left []pve.Volume
 	for _, volume := range plan.Volumes {
-		present, err := s.volumes(ctx, place{plan.Node, volume.Storage()})
+		present, err := s.volumesOf(ctx, u.vmid, place{plan.Node, volume.Storage()})
 		if err != nil {
 			return step.None{}, err
 		} else if slices.Contains(present, volume) {

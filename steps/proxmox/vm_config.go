@@ -134,30 +134,6 @@ func (c config) wanted() options {
 	return want
 }
 
-// canonical evens out the ways in which Proxmox rewrites a value that it is given.
-func canonical(option, value string) string {
-	switch option {
-	case "description", "name", "args":
-		return strings.TrimSpace(value)
-	case "nameserver", "searchdomain", "tags":
-		words := strings.FieldsFunc(strings.ToLower(value), func(r rune) bool { return strings.ContainsRune(" ,;", r) })
-		if option == "tags" {
-			slices.Sort(words)
-		}
-		return strings.Join(words, " ")
-	case "memory":
-		return pve.Text(value).Main("current")
-	}
-	if number, is := map[string]string{"true": "1", "false": "0"}[value]; is {
-		return number
-	}
-	parts := strings.Split(macAddress.ReplaceAllStringFunc(value, strings.ToUpper), ",")
-	slices.Sort(parts)
-	return strings.Join(parts, ",")
-}
-
-func sameValue(option, a, b string) bool { return canonical(option, a) == canonical(option, b) }
-
 func (c config) Inspect(ctx context.Context, r step.Reader) (configFinding, error) {
 	var found configFinding
 	if len(c.wanted()) == 0 { // not for Validate, which cannot tell an empty list from one that is not known yet
@@ -243,7 +219,7 @@ func planCloudInit(found *configFinding, v *vm, now pve.Config) {
 
 func (c config) Apply(ctx context.Context, w step.Writer, plan configPlan) (configOutputs, error) {
 	id := strconv.Itoa(c.VMID)
-	argv := []string{"qm", "set", id}
+	argv := []string{"set", id}
 	if plan.Digest != "" { // so that it fails if anybody has changed the VM since
 		argv = append(argv, "--digest", plan.Digest)
 	}
@@ -262,12 +238,12 @@ func (c config) Apply(ctx context.Context, w step.Writer, plan configPlan) (conf
 		argv = append(argv, "--delete", strings.Join(defaults, ","))
 	}
 	node := w.To(plan.Host)
-	result, err := node.Run(ctx, "set the options of VM "+id, step.Exec(argv...))
+	result, err := node.Run(ctx, "set the options of VM "+id, pve.QM(argv...))
 	if err == nil {
 		err = result.Err("qm set")
 	}
 	if err == nil && plan.CloudInit {
-		update := step.Exec("qm", "cloudinit", "update", id)
+		update := pve.QM("cloudinit", "update", id)
 		update.Repeatable = true
 		if result, err = node.Run(ctx, "generate the cloud-init drive of VM "+id, update); err == nil && result.ExitCode != 0 {
 			err = &step.Problem{

@@ -100,3 +100,26 @@ func TestAVMThatTerraformManagesIsNotMadeToDrift(t *testing.T) {
 		w.Run(it("vm_config", "vmid = 201; set = { kvm = 0 }; allow_drift = true")).Steps("it pve1 changed")
 	}
 }
+
+func TestTextThatIsNotASCIIIsStoredAndPutBackWhole(t *testing.T) {
+	t.Parallel()
+	w := with(t, pve.GuestSpec{VMID: 201, Node: "pve2"})
+	w.Run(it("vm_config", `vmid = 201; set = { description = "Café Müller" }`)).Done()
+	run := w.Run(it("vm_config", `vmid = 201; set = { description = "保守中" }`)).Done()
+	equal(t, "the description", w.guest(201).Config["description"], "保守中")
+	w.Rollback(run).Done()
+	equal(t, "the description after the undo", w.guest(201).Config["description"], "Café Müller")
+}
+
+func TestValuesThatProxmoxRewritesAreSetOnce(t *testing.T) {
+	t.Parallel()
+	w := with(t, pve.GuestSpec{VMID: 201, Stopped: true})
+	for _, set := range []string{
+		`onboot = "yes"`, `onboot = "Off"`, `cores = "04"`, `tags = "b,A,b"`,
+		`net0 = "model=virtio,macaddr=bc:24:11:00:00:03,bridge=vmbr0,firewall=no"`, `net0 = "e1000,macaddr=BC:24:11:00:00:03,bridge=vmbr0"`,
+	} {
+		runbook := it("vm_config", "vmid = 201; set = { "+set+" }")
+		w.Run(runbook).Steps("it pve1 changed")
+		w.Run(runbook).Steps("it pve1 ok")
+	}
+}

@@ -56,6 +56,12 @@ func (i info) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.Non
 		return found, err
 	}
 	guest, exists := s.guests.Find(i.VMID)
+	if exists && (guest.Type != pve.VM || guest.NodeDown) { // only the statistics tell of those
+		if err := s.measure(ctx); err != nil {
+			return found, err
+		}
+		guest, exists = s.guests.Find(i.VMID)
+	}
 	if !exists {
 		found.Summary = fmt.Sprintf("the cluster has no guest %d", i.VMID)
 		return found, nil

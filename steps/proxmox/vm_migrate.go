@@ -16,9 +16,9 @@ func migrateKind() step.Kind {
 	return step.Action(step.Spec{
 		Name:    "vm_migrate",
 		Summary: "Move a VM to another Proxmox node, live if it runs, with its local disks",
-		Details: `It finds the VM's node, which must be in the inventory, and runs qm migrate there. First it names every obstacle: an offline target, too little memory or space, a missing storage or bridge, an unlike processor, snapshots, local ISO images, passthrough, a leftover cloud-init volume, a lock or a running task. Of a VM under HA it waits for the move itself, not just for the request.
+		Details: `It finds the VM's node, which must be in the inventory, and runs qm migrate there. First it names every obstacle: an offline target, too little memory or space, a missing storage or bridge, an unlike processor, snapshots, local ISO images, passthrough, a leftover cloud-init volume, a lock or a running task, HA maintenance mode, an HA group or rule that would move it back. Of a VM under HA it waits for the move itself, not just for the request.
 
-Afterwards the VM must be on the target, unlocked, running if it ran, and with no disk left behind. After a failure the step says where the VM is, and what is left on the other node. It removes nothing.
+Afterwards the VM must be on the target, unlocked, running if it ran, and with no disk left behind. After a failure the step says where the VM is, and what is left on the other node. It removes no volume.
 
 As a check with expect = "possible", its outputs say how things will be after the move, but for the volumes that have no name yet.
 
@@ -55,6 +55,9 @@ type migratePlan struct {
 	State   string      `json:"state"`
 	HA      bool        `json:"ha,omitempty"`
 	Trail   trail       `json:"trail"`
+
+	Jobs      []string `json:"jobs,omitempty"`      // mirror jobs that are left over in the VM's QEMU
+	Conntrack bool     `json:"conntrack,omitempty"` // both nodes can hand over the firewall's connections
 
 	Was     map[string]string `json:"was"`               // the storage of each disk
 	Mapping storageMap        `json:"mapping"`           // for each local storage in use
@@ -100,14 +103,27 @@ func (m migrate) plan(ctx context.Context, found *migrateFinding, s *survey, v *
 	}
 
 	online := s.requireOnline(&found.Report, m.Target)
-	t, err := s.depart(ctx, &found.Report, v)
+	t, err := s.prepare(ctx, &found.Report, v)
 	if err != nil {
+		return err
+	}
+	if online {
+		s.expect(ctx, t, m.Target)
+	}
+	if err := s.depart(ctx, &found.Report, t); err != nil {
 		return err
 	}
 	if found.Outputs = m.forecast(t, asked); !online {
 		return nil
 	}
 	a, err := s.arrive(ctx, &found.Report, t, m.Target, asked, m.Ignore)
+	if err != nil {
+		return err
+	}
+	if err := s.checkCopies(ctx, a); err != nil {
+		return err
+	}
+	jobs, err := s.checkQEMU(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -123,7 +139,8 @@ func (m migrate) plan(ctx context.Context, found *migrateFinding, s *survey, v *
 
 	found.Plan = migratePlan{
 		Cluster: s.cluster, Source: v.Node, UUID: v.file.UUID(), State: v.Status, HA: v.status.Managed(),
-		Was: disksOf(v.file.Config).Disks, Mapping: a.mapping, Present: a.present,
+		Was: disksOf(v.file.Config).Disks, Mapping: a.mapping, Present: a.present, Jobs: jobs,
+		Conntrack: min(a.from.Major(), a.to.Major()) >= 9,
 	}
 	m.describe(found, a)
 	if found.Plan.Host, err = s.api.HostOf(ctx, s.cluster, v.Node); err != nil {
@@ -154,6 +171,9 @@ func (m migrate) describe(found *migrateFinding, a *arrival) {
 		how += ", through the HA manager"
 	}
 	found.Risk = step.Outage
+	for _, job := range found.Plan.Jobs {
+		found.Change("dismiss the mirror job %s, which an interrupted task left in the QEMU of %s", job, a)
+	}
 	found.Change("move %s from %s to %s, %s", a, a.Node, m.Target, how)
 	for _, disk := range a.local {
 		if !a.replicated(disk, m.Target) {

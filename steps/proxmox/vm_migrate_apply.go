@@ -27,6 +27,9 @@ type migration struct {
 
 func (m migrate) Apply(ctx context.Context, w step.Writer, plan migratePlan) (migrateOutputs, error) {
 	run := migration{m, plan, w}
+	if err := run.dismissJobs(ctx); err != nil {
+		return migrateOutputs{}, err
+	}
 	name := fmt.Sprintf("migrate VM %d to %s", m.VMID, m.Target)
 	end, lost, err := run.attempt(ctx, name)
 	if err == nil && lost && !end.began && run.untouched(ctx) {
@@ -39,9 +42,12 @@ func (m migrate) Apply(ctx context.Context, w step.Writer, plan migratePlan) (mi
 }
 
 func (m migration) command() step.Command {
-	argv := []string{"qm", "migrate", strconv.Itoa(m.VMID), m.Target}
+	argv := []string{"migrate", strconv.Itoa(m.VMID), m.Target}
 	if m.State != pve.Stopped {
 		argv = append(argv, "--online", "--with-local-disks")
+	}
+	if m.State != pve.Stopped && m.Conntrack { // without it, a guest behind Proxmox's firewall loses its connections
+		argv = append(argv, "--with-conntrack-state")
 	}
 	if pairs := m.Mapping.String(); pairs != "" {
 		argv = append(argv, "--targetstorage", pairs)
@@ -49,7 +55,7 @@ func (m migration) command() step.Command {
 	if m.BWLimit > 0 {
 		argv = append(argv, "--bwlimit", strconv.Itoa(m.BWLimit))
 	}
-	return withProgress(m.w, argv...)
+	return withProgress(m.w.On(m.Host), pve.QM(argv...))
 }
 
 // attempt runs qm and sees the migration to its end. lost says that qm's own end was not seen.
@@ -78,15 +84,22 @@ func (m migration) untouched(ctx context.Context) bool {
 // settled finds the VM once the HA manager, which learns of the end a round later, has let go of it.
 func (m migration) settled(ctx context.Context) (s *survey, v *vm, err error) {
 	_, err = m.w.Poll(ctx, pollEvery, haPatience, func() (bool, error) {
+		// That file is quick to read. If this node cannot, findAgain asks another.
+		if state, err := pve.On(m.w).HAState(ctx, m.VMID); err == nil && haMoves(state) {
+			return false, nil
+		}
 		s, v, err = findAgain(ctx, m.w, m.Cluster, m.VMID)
 		return err == nil && !v.movedByHA(), err
 	})
+	if v == nil && err == nil {
+		return findAgain(ctx, m.w, m.Cluster, m.VMID)
+	}
 	return s, v, err
 }
 
-func (v *vm) movedByHA() bool {
-	return v.status.Managed() && (v.status.HA.State == "migrate" || v.status.HA.State == "relocate")
-}
+func haMoves(state string) bool { return state == "migrate" || state == "relocate" }
+
+func (v *vm) movedByHA() bool { return v.status.Managed() && haMoves(v.status.HA.State) }
 
 var downtime = regexp.MustCompile(`average migration speed: .* - downtime (\d+) ms`)
 
@@ -120,7 +133,7 @@ func (m migration) judge(ctx context.Context, end ending) (migrateOutputs, error
 		}
 		return outputs, nil
 	}
-	problem := &step.Problem{Reason: what + ": " + v.whereabouts(), Output: end.lastWords(), Fix: m.advice(v, end, left)}
+	problem := &step.Problem{Reason: what + ": " + v.whereabouts(), Output: end.lastWords(), Fix: m.advice(ctx, s, v, left)}
 	if len(left) > 0 {
 		problem.Reason += fmt.Sprintf("; left on %s: %s", m.other(v), phrase.List(left))
 	} else if unread != nil {
@@ -161,15 +174,16 @@ func (m migration) leftovers(ctx context.Context, s *survey, v *vm) ([]pve.Volum
 	return left, nil
 }
 
-func (m migration) advice(v *vm, end ending, left []pve.Volume) string {
+func (m migration) advice(ctx context.Context, s *survey, v *vm, left []pve.Volume) string {
 	var lines []string
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	if v.status.Managed() {
 		add("The HA manager has it in the state %q. See its reasons: journalctl -u pve-ha-crm -u pve-ha-lrm", v.status.HA.State)
 	}
-	// What is "aborted" has ended before a second QEMU was started.
-	if end.failed && !strings.Contains(end.lastWords(), "migration aborted") {
+	if stray, err := s.strayQEMU(ctx, m.VMID, m.other(v)); err != nil {
 		add("Make sure that no QEMU of this VM is left on %s: pgrep -af 'kvm -id %d '", m.other(v), m.VMID)
+	} else if stray != "" {
+		add("A QEMU of this VM is left on %s. Once the VM is seen to work, there and nowhere else: kill %s", m.other(v), stray)
 	}
 	if v.Lock != "" {
 		add("%s", v.unlockAdvice())

@@ -1,6 +1,7 @@
 package proxmox_test
 
 import (
+	"regexp"
 	"sync"
 	"testing"
 
@@ -27,7 +28,7 @@ func TestAfterAFailureItSaysWhereTheVMIs(t *testing.T) {
 			{pve.DiskCopy, "pve1", []string{stayed, "Input/output error", "!pvesm free", "!Terraform"}},
 			{pve.MemoryCopy, "pve1", []string{stayed, "!pvesm free"}},
 			{pve.Resume, "pve2", []string{moved + "paused", "on pve2: qm resume 201", "Terraform"}},
-			{pve.StopSource, "pve2", []string{moved + "running", "no QEMU of this VM is left on pve1"}},
+			{pve.StopSource, "pve2", []string{moved + "running", "A QEMU of this VM is left on pve1"}},
 			{pve.RemoveSourceDisks, "pve2", []string{moved + "running; left on pve1: local-lvm:vm-201-"}},
 			{pve.Unlock, "pve2", []string{moved + "running and locked (migrate)", "on pve2: qm unlock 201"}},
 		} {
@@ -39,7 +40,7 @@ func TestAfterAFailureItSaysWhereTheVMIs(t *testing.T) {
 				equal(t, "the node", w.guest(201).Node, c.node)
 
 				if c.phase == pve.Unlock {
-					w.Resume(run).Failed().Untouched().Reads("locked (migrate)")
+					w.Resume(run).Failed().Untouched().Reads("locked (migrate)", "!nothing was changed", "had begun its change")
 					w.must(w.lab.Host("pve2").Do("qm unlock 201"))
 				}
 				w.Resume(run).Done()
@@ -99,11 +100,36 @@ func TestAMigrationThatWasNeverSentIsMadeOnlyIfNothingHasChanged(t *testing.T) {
 	w.Resume(killed).Failed().Untouched().Reads("the migration did not begin: VM 201 (worker) is on pve1, stopped")
 }
 
-func TestACopyBetweenUnlikeStoragesIsWarnedOf(t *testing.T) {
+func TestACopyThatProxmoxCannotMakeOfflineIsRefused(t *testing.T) {
 	t.Parallel()
-	w := setting{storages: []pve.Storage{{ID: "tank", Type: pve.ZFS}}, guests: []pve.GuestSpec{worker}}.start(t)
-	w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; target_storage = "tank"`)).Failed().Reads(
-		"vm-201-cloudinit is not copied live", "!disk-0 is not copied live", "is on pve1, running")
+	storages := []pve.Storage{{ID: "tank", Type: pve.ZFS}, {ID: "files", Type: pve.Dir}, {ID: "chain", Type: pve.Dir, VolumeChain: true}}
+	w := setting{version: 9, storages: storages, guests: []pve.GuestSpec{
+		worker,
+		{VMID: 202, CloudInit: "files"},
+		{VMID: 203, Disks: on("chain", 8), Snapshots: []string{"monday"}, Stopped: true},
+		{VMID: 204, Disks: on("files", 8), Snapshots: []string{"monday"}, Stopped: true},
+	}}.start(t)
+	w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; target_storage = "tank"`)).Failed().Untouched().Reads(
+		"vm-201-cloudinit, is not copied live, and Proxmox cannot then copy it from lvmthin to zfspool", "!disk-0, is not copied live")
+	w.Run(it("vm_migrate", `vmid = 202; target = "pve2"; target_storage = "ceph"`)).Failed().Untouched().Reads("cannot then copy qcow2 from dir to rbd")
+	w.Run(it("vm_migrate", `vmid = 203; target = "pve2"`)).Failed().Untouched().Reads("has snapshots: monday", "!while it is off")
+	w.Run(it("vm_migrate", `vmid = 204; target = "pve2"`)).Done()
+}
+
+func TestWhatAKilledMigrationLeavesIsNamedAndTheNextOneSucceeds(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		w := setting{version: version, guests: []pve.GuestSpec{{VMID: 201}}}.start(t)
+		w.pve.KillAt(pve.DiskCopy)
+		run := w.Run(toPVE2).Failed().Reads("left on pve2: local-lvm:vm-201-disk-0", "A QEMU of this VM is left on pve2")
+		again := w.Resume(run).Failed().Untouched().Reads(
+			"locked (migrate)", "pve2 still has a QEMU process", "only has the id of the live disk on pve1", "!nothing was changed")
+
+		w.must(w.lab.Host("pve1").Do("qm unlock 201"))
+		w.must(w.lab.Host("pve2").Do(regexp.MustCompile(`kill \d+`).FindString(again.Screen)))
+		w.Resume(run).Done().Reads("dismiss the mirror job")
+		equal(t, "the node", w.guest(201).Node, "pve2")
+		equal(t, "migrations", w.tasks("qmigrate"), 2)
+	})
 }
 
 func TestAResumeWaitsForAMigrationThatStillRuns(t *testing.T) {

@@ -27,7 +27,10 @@ func TestALiveMigrationAndItsUndo(t *testing.T) {
 		}}}.start(t)
 		w.Plan(toPVE2).Done().Reads("move VM 201 (vm201) from pve3 to pve2, live", "copy scsi0", "!copy scsi1", "risk: outage")
 
-		run := w.Run(toPVE2).Steps("it pve1 changed")
+		run := w.Run(toPVE2).Steps("it pve1 changed").Reads("pve3 | ", "!pve1 | ")
+		equal(t, "connections are handed over", slices.ContainsFunc(w.lab.Host("pve3").CommandLines(), func(line string) bool {
+			return strings.Contains(line, "--with-conntrack-state")
+		}), version == 9)
 		const storage = `{"ide2":"local-lvm","scsi0":"local-lvm","scsi1":"ceph"}`
 		outputs(t, run, "node", "pve2", "source", "pve3", "downtime_ms", "48", "disks", storage)
 		guest := w.guest(201)
@@ -137,7 +140,7 @@ func TestRefusals(t *testing.T) {
 		says       string
 	}{
 		{name: "no such VM", guest: pve.GuestSpec{VMID: 300}, says: "the cluster has no VM 201"},
-		{name: "a container", guest: pve.GuestSpec{VMID: 201, Container: true}, says: "container 201 (vm201) is no VM"},
+		{name: "a container", guest: pve.GuestSpec{VMID: 201, Container: true}, says: "container 201 is no VM"},
 		{name: "no such node", guest: worker, args: `target = "pve9"`, says: "the cluster has no node pve9"},
 		{name: "the target is down", guest: worker, given: func(w world) { w.powerOff("pve2") }, says: "pve2 is offline"},
 		{name: "the source is down", guest: worker, given: func(w world) { w.powerOff("pve1") }, says: "which is offline, so its state is unknown"},

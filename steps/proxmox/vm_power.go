@@ -151,11 +151,11 @@ func (p power) reached(v *vm, plan powerPlan) bool {
 }
 
 func (p power) Apply(ctx context.Context, w step.Writer, plan powerPlan) (powerOutputs, error) {
-	argv := []string{"qm", string(plan.Verb), strconv.Itoa(p.VMID)}
+	argv := []string{string(plan.Verb), strconv.Itoa(p.VMID)}
 	if plan.Verb == shutdown || plan.Verb == reboot {
 		argv = append(argv, "--timeout", strconv.Itoa(int(p.Grace.Seconds())))
 	}
-	command := step.Exec(argv...)
+	command := pve.QM(argv...)
 	command.Repeatable = plan.Verb != reboot // a second start fails, but it is the state that counts
 	result, lost := w.To(plan.Host).Run(ctx, fmt.Sprintf("%s VM %d", plan.Verb, p.VMID), command)
 	if lost != nil && !errors.Is(lost, step.ErrOutcomeUnknown) {

@@ -202,6 +202,7 @@ func (c *Cluster) install(n *node) {
 		c.program(n, "/usr/sbin/pvesm", pvesmCommands),
 		c.program(n, "/usr/sbin/ha-manager", haCommands),
 		c.recorded(c.program(n, "pvesh", pveshCommands())),
+		c.socat(n),
 		c.program(n, "pvecm", map[string]command{"status": {run: (*call).pvecmStatus}}),
 		c.program(n, "pveversion", map[string]command{"": {run: func(c *call) (*task, error) {
 			c.printf("%s (running kernel: %s)\n", c.here.manager(), kernel.Release)

@@ -105,6 +105,7 @@ func (c *Cluster) mountFiles(n *node, storageConfig bool) {
 		disk.Generate(etc+"corosync.conf", func() string { return read(c, c.corosyncFile) })
 		disk.Put(corosyncConf, c.corosyncFile(), 0o644)
 	}
+	disk.Generate(etc+"replication.cfg", func() string { return read(c, func() string { return c.replicationFile(n) }) })
 	disk.Generate(etc+".members", func() string { return read(c, func() string { return c.membersFile(n) }) })
 	for name, target := range map[string]string{
 		etc + "local": "nodes/" + n.name, etc + "qemu-server": "nodes/" + n.name + "/qemu-server", etc + "lxc": "nodes/" + n.name + "/lxc",
@@ -204,6 +205,16 @@ func (c *Cluster) describe(n *node) string {
 	for _, v := range c.volumes {
 		if v.Node == "" || v.Node == n.name {
 			fmt.Fprintf(&text, "volume %s %d\n", v.ID, v.Bytes)
+		}
+	}
+	return text.String()
+}
+
+func (c *Cluster) replicationFile(n *node) string {
+	var text strings.Builder
+	for _, g := range byVMID(c.guestsKnownTo(n)) {
+		if g.replica != "" {
+			fmt.Fprintf(&text, "local: %d-0\n\ttarget %s\n\tsource %s\n\n", g.id, g.replica, g.node.name)
 		}
 	}
 	return text.String()

@@ -15,6 +15,9 @@ func (c *Cluster) addStorages(spec Spec) error {
 	} else if storages == nil {
 		storages = []Storage{{ID: "local", Type: Dir, Content: []string{"iso", "vztmpl", "backup"}, SizeGiB: 96}, {ID: "local-lvm"}}
 	}
+	if !slices.ContainsFunc(storages, func(s Storage) bool { return s.ID == "local" }) { // no node is without it
+		storages = append(slices.Clone(storages), Storage{ID: "local", Type: Dir, Content: []string{"iso", "vztmpl", "backup"}, SizeGiB: 96})
+	}
 	for _, s := range storages {
 		s.Type, s.SizeGiB, s.Pool = cmp.Or(s.Type, LVMThin), cmp.Or(s.SizeGiB, 1024), cmp.Or(s.Pool, s.ID)
 		if s.Content == nil {

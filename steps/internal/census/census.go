@@ -12,8 +12,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/phrase"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
 
@@ -39,6 +41,7 @@ type Census struct {
 // Take reads the configurations in one round trip, from the node that r reaches.
 func Take(ctx context.Context, r step.Reader, storages pve.StorageConfigs) (*Census, error) {
 	command := step.Sh(script)
+	command.Timeout = time.Minute
 	command.Large, command.SecretStdout = true, true // args and env may hold passwords
 	for attempt := 1; ; attempt++ {
 		result, err := r.Query(ctx, command)
@@ -51,6 +54,16 @@ func Take(ctx context.Context, r step.Reader, storages pve.StorageConfigs) (*Cen
 			return c, err
 		}
 	}
+}
+
+// TakeAll is [Take] with the cluster's storages, which it returns too.
+func TakeAll(ctx context.Context, r step.Reader) (*Census, pve.StorageConfigs, error) {
+	storages, err := pve.ReadStorages(ctx, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	all, err := Take(ctx, r, storages)
+	return all, storages, err
 }
 
 var fileName = regexp.MustCompile(`^([^/]+)/(qemu-server|lxc)/(\d+)\.conf$`)
@@ -117,6 +130,22 @@ func (c *Census) Users(volume pve.Volume) []Reference {
 		}
 	}
 	return users
+}
+
+// OtherUsers is [Census.Users] without one guest's own references.
+func (c *Census) OtherUsers(volume pve.Volume, vmid int) []Reference {
+	return slices.DeleteFunc(c.Users(volume), func(r Reference) bool { return r.VMID == vmid })
+}
+
+// SharedDisks says of each volume that would go with a guest who else uses it.
+func (c *Census) SharedDisks(guest Guest) []string {
+	var reasons []string
+	for _, volume := range guest.Volumes() {
+		if others := c.OtherUsers(volume, guest.VMID); len(others) > 0 {
+			reasons = append(reasons, fmt.Sprintf("its disk %s is used by %s", volume, phrase.List(others)))
+		}
+	}
+	return reasons
 }
 
 // mayOverlap is false only for two known storages, of which one is an RBD pool or namespace that

@@ -55,12 +55,13 @@ func (g Guest) File() string {
 	return fmt.Sprintf("/etc/pve/nodes/%s/%s/%d.conf", g.Node, folder, g.VMID)
 }
 
-// Volumes returns, once each, the volumes that are named for the guest and that its drives have.
-// They are the ones that go when it is destroyed.
+// Volumes returns, once each, the volumes of the guest's drives that may go when it is destroyed:
+// those that are named for it, and the disks whose names do not tell whose they are.
 func (g Guest) Volumes() []pve.Volume {
 	var own []pve.Volume
 	for _, r := range g.References {
-		if !r.Indirect && r.Volume.Storage() != "" && r.Volume.Owner() == g.VMID && !slices.Contains(own, r.Volume) {
+		mayOwn := r.Volume.Owner() == g.VMID || r.Volume.Owner() == 0 && !r.CDROM
+		if !r.Indirect && r.Volume.Storage() != "" && mayOwn && !slices.Contains(own, r.Volume) {
 			own = append(own, r.Volume)
 		}
 	}
@@ -70,6 +71,7 @@ func (g Guest) Volumes() []pve.Volume {
 // Reference is one mention of a volume in a guest's configuration.
 type Reference struct {
 	VMID      int
+	Node      string // the guest's
 	Container bool
 	Section   string // a snapshot's name, "PENDING" or "special:…"; empty for the current options
 	Key       string // "scsi0"
@@ -77,6 +79,7 @@ type Reference struct {
 	Volume pve.Volume
 	// Indirect marks the base of a linked clone, and a name in an option that is no drive, such as args.
 	Indirect bool
+	CDROM    bool
 }
 
 // String says where the reference is: "scsi0 of VM 101 (snapshot monday)".
@@ -117,7 +120,7 @@ func NewGuest(vmid int, node string, container bool, text string) Guest {
 		if value = strings.TrimSpace(value); section == "" && key != "" {
 			g.Config[key] = pve.Text(value)
 		}
-		g.refer(Reference{VMID: vmid, Container: container, Section: section, Key: key}, line, pve.Text(value))
+		g.refer(Reference{VMID: vmid, Node: node, Container: container, Section: section, Key: key, CDROM: pve.Text(value).Property("media") == "cdrom"}, line, pve.Text(value))
 	}
 	return g
 }

@@ -25,7 +25,7 @@ type Interface struct {
 
 // Interfaces asks the agent of a VM on any node that is up.
 func (c Client) Interfaces(ctx context.Context, node string, vmid int) ([]Interface, error) {
-	answer, err := get[struct{ Result []Interface }](ctx, c, vmPath(node, vmid)+"/agent/network-get-interfaces")
+	answer, err := get[struct{ Result []Interface }](ctx, c, request(vmPath(node, vmid)+"/agent/network-get-interfaces"))
 	return answer.Result, err
 }
 
@@ -54,8 +54,8 @@ func (in inside) Query(ctx context.Context, c step.Command) (step.Result, error)
 		return step.Result{}, errors.New("a query through the guest agent takes no environment and no input")
 	}
 	limit := cmp.Or(c.Timeout, 30*time.Second)
-	outer := step.Exec("qm", "guest", "exec", strconv.Itoa(in.vm.VMID), "--timeout", strconv.Itoa(int(limit.Seconds())), "--", "sh", "-c", relay, "sh", c.Script)
-	outer.Timeout, outer.Large, outer.Secret, outer.SecretStdout = limit+patience, true, c.Secret, c.SecretStdout
+	outer := QM("guest", "exec", strconv.Itoa(in.vm.VMID), "--timeout", strconv.Itoa(int(limit.Seconds())), "--", "sh", "-c", relay, "sh", c.Script)
+	outer.Timeout, outer.Large, outer.Secret, outer.SecretStdout = limit+readTimeout, true, c.Secret, c.SecretStdout
 	result, err := in.Reader.Query(ctx, outer)
 	if err != nil {
 		return step.Result{}, fmt.Errorf("its node %s: %w", in.Reader.Host().Name, err)

@@ -3,8 +3,8 @@ package pve
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +16,9 @@ type Cluster struct {
 	Name    string // empty for a node that stands alone
 	Quorate bool   // true for a node that stands alone
 	Nodes   []Node // by name
+	// NoCorosync says that the node is a member on which corosync is not running. It has no
+	// quorum, sees no other node, and its /etc/pve is as it was when corosync last ran.
+	NoCorosync bool `json:"-"`
 }
 
 // Node is a member of a cluster.
@@ -26,33 +29,63 @@ type Node struct {
 	Local  Bool   `json:"local"` // it is the one that was asked
 }
 
-const statusPath = "/cluster/status"
-
 // Cluster reads the membership.
 func (c Client) Cluster(ctx context.Context) (Cluster, error) {
-	rows, err := get[[]struct {
-		Node
-		Type    string `json:"type"`
-		Quorate Bool   `json:"quorate"`
-	}](ctx, c, statusPath)
+	members, err := jsonFile[struct {
+		Self    string `json:"nodename"`
+		Cluster struct {
+			Name    string `json:"name"`
+			Quorate Bool   `json:"quorate"`
+		} `json:"cluster"`
+		Nodes map[string]Node `json:"nodelist"`
+	}](ctx, c, ".members")
 	if err != nil {
 		return Cluster{}, err
+	} else if members.Self == "" {
+		return Cluster{}, &step.Problem{Reason: "/etc/pve/.members names no node"}
 	}
-	var cluster Cluster
-	for _, row := range rows {
-		switch row.Type {
-		case "cluster":
-			cluster.Name, cluster.Quorate = row.Name, bool(row.Quorate)
-		case "node":
-			cluster.Nodes = append(cluster.Nodes, row.Node)
+	cluster := Cluster{Name: members.Cluster.Name, Quorate: bool(members.Cluster.Quorate)}
+	switch {
+	case cluster.Name == "":
+		// A member whose corosync never started answers just as a standalone node does.
+		conf, err := c.file(ctx, "corosync.conf")
+		if err != nil {
+			return Cluster{}, err
 		}
+		cluster.Quorate, cluster.NoCorosync = conf == "", conf != ""
+		cluster.Name, members.Nodes = parseCorosync(conf)
+		members.Nodes[members.Self] = Node{Online: true}
+	case !cluster.Quorate:
+		result, err := c.r.Query(ctx, step.Command{Script: "systemctl is-active corosync", Timeout: readTimeout, Shared: true})
+		if err != nil {
+			return Cluster{}, err
+		}
+		cluster.NoCorosync = result.Text() == "inactive" || result.Text() == "failed"
 	}
-	if len(cluster.Nodes) == 0 {
-		return Cluster{}, errors.New("pvesh get /cluster/status lists no node")
+	for name, node := range members.Nodes {
+		node.Name, node.Local = name, name == members.Self
+		if cluster.NoCorosync { // .members still shows who was online when it stopped
+			node.Online = node.Local
+		}
+		cluster.Nodes = append(cluster.Nodes, node)
 	}
-	cluster.Quorate = cluster.Quorate || cluster.Name == "" && len(cluster.Nodes) == 1
 	slices.SortFunc(cluster.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
 	return cluster, nil
+}
+
+var corosyncName = regexp.MustCompile(`(?m)^\s*(cluster_name|name):\s*(\S+)`)
+
+// parseCorosync returns the names of a cluster and of its nodes.
+func parseCorosync(conf string) (name string, nodes map[string]Node) {
+	nodes = map[string]Node{}
+	for _, match := range corosyncName.FindAllStringSubmatch(conf, -1) {
+		if match[1] == "cluster_name" {
+			name = match[2]
+		} else {
+			nodes[match[2]] = Node{}
+		}
+	}
+	return name, nodes
 }
 
 // Quorate is [Client.Cluster], but fails without quorum.
@@ -66,6 +99,12 @@ func (c Client) Quorate(ctx context.Context) (Cluster, error) {
 
 // NoQuorum explains that the node which was asked has no quorum.
 func (c Cluster) NoQuorum() step.Problem {
+	if c.NoCorosync {
+		return step.Problem{
+			Reason: fmt.Sprintf("corosync is not running on %s, so it is out of the cluster %s, has no quorum, and its /etc/pve is stale", c.Local(), c.Name),
+			Fix:    fmt.Sprintf("On %s, see why with `journalctl -b -u corosync`, and then: systemctl start corosync", c.Local()),
+		}
+	}
 	return step.Problem{
 		Reason: fmt.Sprintf("%s has no quorum: of the cluster %s it sees only %s", c.Local(), c.Name, strings.Join(c.Names(true), ", ")),
 		Fix:    "Bring the other nodes back, or mend the network between them: pvecm status",
@@ -108,94 +147,6 @@ func (c Cluster) Local() string {
 // Same reports whether two nodes speak of one cluster.
 func (c Cluster) Same(other Cluster) bool {
 	return c.Name == other.Name && slices.EqualFunc(c.Nodes, other.Nodes, func(a, b Node) bool {
-		return a.Name == b.Name && (a.IP == b.IP || a.IP == "" || b.IP == "")
+		return a.Name == b.Name && !differs(a.IP, b.IP)
 	})
-}
-
-// The types of guest.
-const (
-	VM        = "qemu"
-	Container = "lxc"
-)
-
-// The usual states of a guest.
-const (
-	Running = "running"
-	Stopped = "stopped"
-	Unknown = "unknown"
-)
-
-// Guest is a VM or a container in the cluster's listing. Node and Lock are current. The rest is
-// up to ten seconds old, and is missing when Status is [Unknown].
-type Guest struct {
-	VMID     Int    `json:"vmid"`
-	Type     string `json:"type"`
-	Node     string `json:"node"`
-	Name     Text   `json:"name"`
-	Status   string `json:"status"` // may also be a state of QEMU, such as "paused"
-	Template Bool   `json:"template"`
-	Lock     string `json:"lock"`
-	HAState  string `json:"hastate"`
-	Memory   Int    `json:"maxmem"` // bytes
-
-	// NodeDown says that the guest's node is offline. Status is then [Unknown].
-	NodeDown bool `json:"-"`
-}
-
-// String names the guest for people: "VM 201 (worker-1)".
-func (g Guest) String() string {
-	text := fmt.Sprint("VM ", g.VMID)
-	if g.Type == Container {
-		text = fmt.Sprint("container ", g.VMID)
-	}
-	if g.Name != "" {
-		text += " (" + string(g.Name) + ")"
-	}
-	return text
-}
-
-// Guests are in the order of their ids.
-type Guests []Guest
-
-// Guests lists every guest of the cluster, whether its node is up or not.
-func (c Client) Guests(ctx context.Context, cluster Cluster) (Guests, error) {
-	guests, err := get[Guests](ctx, c, "/cluster/resources", "--type", "vm")
-	for i, guest := range guests {
-		// For five minutes after a node dies, its guests are listed as they last were.
-		if !cluster.Online(guest.Node) {
-			guests[i].NodeDown, guests[i].Status = true, Unknown
-		}
-	}
-	slices.SortFunc(guests, func(a, b Guest) int { return cmp.Compare(a.VMID, b.VMID) })
-	return guests, err
-}
-
-// Find returns the guest with an id.
-func (g Guests) Find(vmid int) (Guest, bool) {
-	if i := slices.IndexFunc(g, func(guest Guest) bool { return int(guest.VMID) == vmid }); i >= 0 {
-		return g[i], true
-	}
-	return Guest{}, false
-}
-
-// RequireVM is [Guests.Find], and adds a refusal unless it finds a VM.
-func (g Guests) RequireVM(report *step.Report, vmid int) (Guest, bool) {
-	guest, exists := g.Find(vmid)
-	if !exists {
-		report.Refuse(fmt.Sprintf("the cluster has no VM %d", vmid), "List the guests: pvesh get /cluster/resources --type vm")
-	} else if guest.Type != VM {
-		report.Refuse(guest.String()+" is no VM", "Containers are the business of pct.")
-	}
-	return guest, guest.Type == VM
-}
-
-// Replication is a job that copies a guest's local disks to another node.
-type Replication struct {
-	Guest  Int    `json:"guest"`
-	Target string `json:"target"`
-}
-
-// Replications lists the cluster's replication jobs.
-func (c Client) Replications(ctx context.Context) ([]Replication, error) {
-	return get[[]Replication](ctx, c, "/cluster/replication")
 }

@@ -19,7 +19,7 @@ type Config map[string]Text
 
 // Config reads a VM's options as they will be after its next start, with their "digest".
 func (c Client) Config(ctx context.Context, node string, vmid int) (Config, error) {
-	return get[Config](ctx, c, vmPath(node, vmid)+"/config")
+	return get[Config](ctx, c, request(vmPath(node, vmid)+"/config"))
 }
 
 // ConfigFile is all that a VM's configuration file says, but for its description and password.
@@ -209,7 +209,8 @@ func (v Volume) Linked() bool {
 	return strings.Contains(path.Dir(v.name()), "base-")
 }
 
-// Owner returns the id of the VM that the volume is named for, or 0.
+// Owner returns the id of the VM that the volume is named for. It is 0 where the name does not tell,
+// which a storage plugin's own names may not: such a volume can be anybody's.
 func (v Volume) Owner() int {
 	id := path.Base(path.Dir(v.name())) // on a storage of files, each VM has a folder
 	if _, err := strconv.Atoi(id); err != nil {
@@ -230,4 +231,23 @@ func (c Config) HostDevices() []string {
 		value := c[key]
 		return !deviceKey.MatchString(key) || value == "socket" || value.Main("host") == "spice" || value.Property("mapping") != ""
 	})
+}
+
+var (
+	// portableOption matches the options that are known not to tie a VM to its node, whatever their value.
+	portableOption = regexp.MustCompile(`^(?:acpi|affinity|agent|args|balloon|bios|boot|bootdisk|ci(?:custom|type|upgrade|user)|cores|cpu|cpulimit|cpuunits|` +
+		`hookscript|hotplug|hugepages|ipconfig\d+|keyboard|kvm|localtime|machine|memory|meta|migrate_downtime|name|nameserver|net\d+|numa\d*|onboot|ostype|` +
+		`parent|protection|reboot|rng0|scsihw|searchdomain|shares|smbios1|sockets|sshkeys|startup|tablet|tags|template|vcpus|vmgenid|watchdog)$`)
+	serialKey = regexp.MustCompile(`^serial\d+$`)
+)
+
+// Portable reports whether the VM is known to have no device of which [Client.Preconditions] could tell.
+func (c Config) Portable() bool {
+	for key, value := range c {
+		harmless := serialKey.MatchString(key) && value == "socket" || key == "vga" && value.Property("clipboard") == ""
+		if !harmless && !IsDisk(key) && !portableOption.MatchString(key) {
+			return false
+		}
+	}
+	return true
 }

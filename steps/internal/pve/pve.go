@@ -1,29 +1,40 @@
-// Package pve reads a Proxmox VE cluster, of version 7, 8 or 9, through pvesh on one of its nodes.
+// Package pve reads a Proxmox VE cluster, of version 7, 8 or 9, on one of its nodes: from the files
+// of /etc/pve where those are the authority, and otherwise through pvesh, which takes over a second to start.
 package pve
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 )
 
 // Group is the inventory's group of Proxmox nodes.
 const Group = "proxmox"
 
-// patience bounds a question. One about another node goes there by SSH, and hangs if that node does.
-const patience = 2 * time.Minute
-
 // Client asks one node, which passes on what concerns another.
-type Client struct{ r step.Reader }
+type Client struct {
+	r step.Reader
+	// answers holds what the node has said, by command. It is nil in a client that asks afresh each time.
+	answers map[string]step.Result
+}
 
 // On returns a client that asks the host of r.
-func On(r step.Reader) Client { return Client{r} }
+func On(r step.Reader) Client { return Client{r: r} }
+
+// Cached returns a client that asks each question once, and may take an answer that the run got
+// from pvesh moments ago. To see a change, make another. It is not for a check before something is destroyed.
+func Cached(r step.Reader) Client { return Client{r, map[string]step.Result{}} }
+
+// QM returns a qm command. qm decodes its arguments by the locale, and under LC_ALL=C would store
+// U+FFFD for each byte that is not ASCII.
+func QM(args ...string) step.Command {
+	return step.Command{Script: "LC_ALL=C.UTF-8 qm " + step.Quote(args...)}
+}
 
 // Host returns the inventory's name for the node that the client asks.
 func (c Client) Host() string { return c.r.Host().Name }
@@ -62,8 +73,17 @@ func Any(ctx context.Context, r step.Reader) (Client, error) {
 	return Client{}, fmt.Errorf("no Proxmox host can serve:\n%w", errors.Join(failures...))
 }
 
-// HostOf returns the inventory's name for a node of cluster, which is this client's. A likely
-// name or address only decides who is asked first, since two clusters may both have a "pve1".
+// ErrNotInInventory is the cause of an error of [Client.HostOf] when every host has answered.
+var ErrNotInInventory = errors.New("the node is not in the inventory")
+
+// resembles reports whether a host has a node's name or address. That proves nothing, since two
+// clusters may both have a "pve1".
+func resembles(host step.Host, node Node) bool {
+	short, _, _ := strings.Cut(host.Name, ".")
+	return strings.EqualFold(short, node.Name) || node.IP != "" && host.Address == node.IP
+}
+
+// HostOf returns the inventory's name for a node of cluster, which is this client's.
 func (c Client) HostOf(ctx context.Context, cluster Cluster, name string) (string, error) {
 	node, _ := cluster.Node(name)
 	if node.Local {
@@ -71,10 +91,9 @@ func (c Client) HostOf(ctx context.Context, cluster Cluster, name string) (strin
 	}
 	var likely, others []step.Host
 	for _, host := range c.r.Site().Hosts {
-		short, _, _ := strings.Cut(host.Name, ".")
 		switch {
 		case host.Name == c.Host():
-		case strings.EqualFold(short, name), node.IP != "" && host.Address == node.IP:
+		case resembles(host, node):
 			likely = append(likely, host)
 		case slices.Contains(host.Groups, Group):
 			others = append(others, host)
@@ -92,39 +111,10 @@ func (c Client) HostOf(ctx context.Context, cluster Cluster, name string) (strin
 	if len(failures) > 0 {
 		return "", fmt.Errorf("no host that answers is the node %s:\n%w", name, errors.Join(failures...))
 	}
-	return "", &step.Problem{
+	return "", fault.Caused(step.Problem{
 		Reason: "no host of the inventory is the node " + name + ", and qm works only on a VM's own node",
 		Fix:    fmt.Sprintf("Add it to the inventory, with groups = [%q].", Group),
-	}
-}
-
-func getCommand(path string, options []string) step.Command {
-	command := step.Exec(slices.Concat([]string{"pvesh", "get", path}, options, []string{"--output-format", "json"})...)
-	command.Timeout, command.Large, command.Shared = patience, true, path == statusPath
-	return command
-}
-
-// expect is [step.Reader.Expect] for the same request to each of some nodes.
-func (c Client) expect(ctx context.Context, nodes []string, below string, options ...string) {
-	for _, node := range nodes {
-		c.r.Expect(ctx, getCommand("/nodes/"+node+below, options))
-	}
-}
-
-// get decodes the answer to "pvesh get".
-func get[T any](ctx context.Context, c Client, path string, options ...string) (T, error) {
-	var answer T
-	result, err := c.r.Query(ctx, getCommand(path, options))
-	if err != nil {
-		return answer, err
-	} else if result.ExitCode != 0 {
-		return answer, failure("pvesh get "+path, result)
-	}
-	// Decoding null would pass for an empty listing.
-	if result.Text() == "null" || json.Unmarshal(result.Stdout, &answer) != nil {
-		return answer, &step.Problem{Reason: "the answer to pvesh get " + path + " cannot be understood", Output: result.Output()}
-	}
-	return answer, nil
+	}, ErrNotInInventory)
 }
 
 func failure(what string, result step.Result) error {
@@ -132,7 +122,7 @@ func failure(what string, result step.Result) error {
 	switch {
 	case result.ExitCode == 127:
 		problem.Reason = "the host has no pvesh, so it is no Proxmox node"
-	case strings.Contains(problem.Output, "please run as root"):
+	case strings.Contains(problem.Output, "please run as root"), strings.Contains(problem.Output, "Permission denied"):
 		problem.Fix = "Log in as root, or set sudo = true on the host."
 	}
 	return problem

@@ -56,10 +56,10 @@ func TestWhatIsNotSaidIsNotZero(t *testing.T) {
 	if _, err := saying(`{"vmid":101}`).Status(t.Context(), "n", 101); err == nil {
 		t.Error("a VM with no status passes")
 	}
-	if _, err := saying(`[]`).Cluster(t.Context()); err == nil {
+	if _, err := saying(`{}`).Cluster(t.Context()); err == nil {
 		t.Error("a cluster with no node passes")
 	}
-	_, err := saying(`[{"type":"cluster","name":"lab"},{"type":"node","name":"a","local":1,"online":1}]`).Quorate(t.Context())
+	_, err := saying(`{"nodename":"a","cluster":{"name":"lab"},"nodelist":{"a":{"online":1}}}`).Quorate(t.Context())
 	if err == nil || !strings.Contains(err.Error(), "a has no quorum") {
 		t.Errorf("a cluster that does not say that it has quorum: %v", err)
 	}

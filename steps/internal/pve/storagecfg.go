@@ -3,15 +3,11 @@ package pve
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/belay-run/belay/engine/step"
 )
-
-const storageFile = "/etc/pve/storage.cfg"
 
 // RBD is the type of a storage of Ceph block images.
 const RBD = "rbd"
@@ -29,6 +25,8 @@ type StorageConfig struct {
 	Nodes    []string `json:"nodes,omitempty"`   // empty for all
 	Shared   bool     `json:"shared,omitempty"`
 	Disabled bool     `json:"disabled,omitempty"`
+	// VolumeChain says that each snapshot is a volume of its own, as Proxmox 9 allows.
+	VolumeChain bool `json:"volume_chain,omitempty"`
 
 	Pool      string   `json:"pool,omitempty"`
 	Namespace string   `json:"namespace,omitempty"`
@@ -69,63 +67,39 @@ func (s StorageConfigs) IDs() []string {
 
 // ReadStorages reads the cluster's storage.cfg, disabled storages included.
 func ReadStorages(ctx context.Context, r step.Reader) (StorageConfigs, error) {
-	result, err := r.Query(ctx, step.Command{Script: "cat " + storageFile, Shared: true})
-	if err != nil {
-		return nil, err
-	} else if result.ExitCode != 0 {
-		return nil, failure("reading "+storageFile, result)
-	}
-	return parseStorages(string(result.Stdout))
+	sections, err := On(r).sections(ctx, "storage.cfg")
+	return storagesOf(sections), err
 }
 
-// sharedTypes are shared without saying so.
-var sharedTypes = []string{RBD, "cephfs", "nfs", "cifs", "glusterfs", "iscsi", "iscsidirect", "zfs", "pbs"}
+var (
+	// sharedTypes are shared without saying so.
+	sharedTypes = []string{RBD, "cephfs", "nfs", "cifs", "glusterfs", "iscsi", "iscsidirect", "zfs", "pbs", "drbd"}
+	// localTypes are shared only if they say so. A type in neither list is a plugin's, which decides for itself.
+	localTypes = []string{"dir", "btrfs", "lvm", "lvmthin", "zfspool"}
+)
 
-func parseStorages(text string) (StorageConfigs, error) {
+// KnownType reports whether [StorageConfig.Shared] can be relied on where it is false.
+func (s StorageConfig) KnownType() bool {
+	return slices.Contains(sharedTypes, s.Type) || slices.Contains(localTypes, s.Type)
+}
+
+func storagesOf(sections []section) StorageConfigs {
 	var storages StorageConfigs
-	for i, line := range strings.Split(text, "\n") {
-		words := strings.Fields(line)
-		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
-			continue
+	for _, s := range sections {
+		storage := StorageConfig{
+			ID: s.id, Type: s.kind, Content: s.list("content"), Nodes: s.list("nodes"),
+			Shared: slices.Contains(sharedTypes, s.kind) || s.flag("shared", false), Disabled: s.flag("disable", false),
+			VolumeChain: s.flag("snapshot-as-volume-chain", false),
+			Pool:        s.values["pool"], Namespace: s.values["namespace"], User: s.values["username"], Monitors: s.list("monhost"),
 		}
-		indented := line[0] == ' ' || line[0] == '\t'
-		kind, id, _ := strings.Cut(line, ":")
-		switch id = strings.TrimSpace(id); {
-		case indented && len(storages) > 0:
-			storages[len(storages)-1].set(words[0], strings.Join(words[1:], " "))
-		case !indented && len(strings.Fields(id)) == 1:
-			storage := StorageConfig{ID: id, Type: kind, Shared: slices.Contains(sharedTypes, kind)}
-			if kind == RBD {
-				storage.Pool, storage.User = "rbd", "admin"
-			}
-			storages = append(storages, storage)
-		default:
-			return nil, fmt.Errorf("line %d of %s cannot be understood", i+1, storageFile)
+		if s.kind == RBD {
+			storage.Pool, storage.User = cmp.Or(storage.Pool, "rbd"), cmp.Or(storage.User, "admin")
 		}
+		storages = append(storages, storage)
+	}
+	if _, declared := storages.Find("local"); !declared { // Proxmox has it whatever the file says, and with no file
+		storages = append(storages, StorageConfig{ID: "local", Type: "dir"})
 	}
 	slices.SortStableFunc(storages, func(a, b StorageConfig) int { return cmp.Compare(a.ID, b.ID) })
-	return storages, nil
-}
-
-func (s *StorageConfig) set(key, value string) {
-	items := strings.FieldsFunc(value, func(c rune) bool { return c == ',' || c == ';' || c == ' ' })
-	on := !slices.Contains([]string{"0", "no", "off", "false"}, strings.ToLower(value)) // a bare key is on
-	switch key {
-	case "content":
-		s.Content = items
-	case "nodes":
-		s.Nodes = items
-	case "shared":
-		s.Shared = s.Shared || on
-	case "disable":
-		s.Disabled = on
-	case "pool":
-		s.Pool = value
-	case "namespace":
-		s.Namespace = value
-	case "username":
-		s.User = value
-	case "monhost":
-		s.Monitors = items
-	}
+	return storages
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestParseStorages(t *testing.T) {
-	got, err := parseStorages(`# a comment
+	sections, err := parseSections("storage.cfg", `# a comment
 rbd: plain
 	content images,rootdir
 
@@ -26,6 +26,7 @@ dir: local
 	path /var/lib/vz
 	shared 0
 `)
+	got := storagesOf(sections)
 	want := StorageConfigs{
 		{
 			ID: "far", Type: RBD, Shared: true, Disabled: true, Pool: "vms", Namespace: "lab", User: "lab",
@@ -39,7 +40,7 @@ dir: local
 		t.Errorf("error %v, and (-want +got):\n%s", err, diff)
 	}
 	for _, text := range []string{"\tpool vms\n", "rbd: a\npool vms\n", "rbd:\n"} {
-		if _, err := parseStorages(text); err == nil {
+		if _, err := parseSections("storage.cfg", text); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
 	}

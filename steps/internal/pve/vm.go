@@ -33,9 +33,12 @@ func (s Status) State() string {
 // Managed reports whether the HA manager, and not qm, starts, stops and moves the VM.
 func (s Status) Managed() bool { return bool(s.HA.Managed) && s.HA.State != "ignored" }
 
+// StatusOf is the request of [Client.Status].
+func StatusOf(node string, vmid int) Request { return request(vmPath(node, vmid) + "/status/current") }
+
 // Status asks the node that a VM is on.
 func (c Client) Status(ctx context.Context, node string, vmid int) (Status, error) {
-	status, err := get[Status](ctx, c, vmPath(node, vmid)+"/status/current")
+	status, err := get[Status](ctx, c, StatusOf(node, vmid))
 	if err == nil && status.Process != Running && status.Process != Stopped {
 		err = fmt.Errorf("%s does not say whether VM %d runs", node, vmid)
 	}
@@ -66,7 +69,11 @@ type HAResource struct {
 	Cause string `json:"cause"`
 }
 
+// PreconditionsOf is the request of [Client.Preconditions].
+func PreconditionsOf(node string, vmid int) Request { return request(vmPath(node, vmid) + "/migrate") }
+
 // Preconditions fails for a VM that is locked, and without quorum.
 func (c Client) Preconditions(ctx context.Context, node string, vmid int) (Preconditions, error) {
-	return get[Preconditions](ctx, c, vmPath(node, vmid)+"/migrate")
+	answer, err := get[Preconditions](ctx, c, PreconditionsOf(node, vmid))
+	return answer, c.blameStorage(ctx, node, err)
 }

@@ -5,6 +5,7 @@ package rbd
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/fault"
 	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/pve"
 )
@@ -19,8 +21,9 @@ import (
 const (
 	// mountTimeout is how many seconds monitors get to answer, in place of Ceph's 300.
 	mountTimeout = "10"
-	// patience bounds a question, which hangs for ever on a placement group that is not active.
-	patience = 2 * time.Minute
+	// readTimeout bounds a question, which hangs for ever on a placement group that is not active.
+	readTimeout = 45 * time.Second
+	defaultConf = "/etc/ceph/ceph.conf"
 
 	exitTimedOut = 110
 	exitNotFound = 127
@@ -40,7 +43,7 @@ func Open(ctx context.Context, r step.Reader, storage pve.StorageConfig) (Client
 	}
 	// Stat would put a hash of the keyring on record.
 	present, err := must.Query(ctx, r, "looking for the keyring of "+storage.ID, step.Sh(`for file in "$@"; do if [ -e "$file" ]; then echo "$file"; fi; done`,
-		private(storage, "keyring"), private(storage, "conf")))
+		private(storage, "keyring"), private(storage, "conf"), defaultConf))
 	return Client{r, storage, connection(storage, strings.Fields(present))}, err
 }
 
@@ -48,7 +51,8 @@ func private(storage pve.StorageConfig, extension string) string {
 	return "/etc/pve/priv/ceph/" + storage.ID + "." + extension
 }
 
-// connection returns the flags that rbd and ceph share. present lists the storage's private files.
+// connection returns the flags that rbd and ceph share. present lists those that exist of the
+// storage's private files and defaultConf.
 func connection(storage pve.StorageConfig, present []string) []string {
 	flags := []string{"-c", "/etc/pve/ceph.conf"}
 	if len(storage.Monitors) > 0 {
@@ -61,6 +65,8 @@ func connection(storage pve.StorageConfig, present []string) []string {
 		flags = []string{"-m", strings.Join(monitors, ",")}
 		if conf := private(storage, "conf"); slices.Contains(present, conf) {
 			flags = append(flags, "-c", conf)
+		} else if !slices.Contains(present, defaultConf) { // ceph does not start without one
+			flags = append(flags, "-c", "/dev/null")
 		}
 	}
 	flags = append(flags, "-n", "client."+storage.User, "--client_mount_timeout", mountTimeout)
@@ -105,9 +111,15 @@ func askAbout[T any](ctx context.Context, c Client, image string, words ...strin
 
 func decode[T any](ctx context.Context, c Client, what string, command step.Command) (T, error) {
 	var answer T
-	command.Timeout, command.Large = patience, true
+	command.Timeout, command.Large = readTimeout, true
 	result, err := c.r.Query(ctx, command)
-	if err != nil {
+	if errors.Is(err, step.ErrTimeout) {
+		whose := "Ceph"
+		if c.storage.ID != "" {
+			whose = "the storage " + c.storage.ID
+		}
+		return answer, fault.Caused(step.Problem{Reason: fmt.Sprintf("%s does not answer %s within %s", whose, what, readTimeout), Fix: "Look: ceph health detail"}, err)
+	} else if err != nil {
 		return answer, fmt.Errorf("%s: %w", what, err)
 	}
 	problem := &step.Problem{Reason: what + " failed", Output: result.Output()}

@@ -15,7 +15,8 @@ func TestConnection(t *testing.T) {
 		want              string
 	}{
 		{nil, []string{keyring, conf}, "-c /etc/pve/ceph.conf" + user + "--keyring " + keyring + " --auth_supported cephx"},
-		{[]string{"a:6789", "2001:db8::1"}, nil, "-m a:6789,[2001:db8::1]" + user + "--auth_supported none"},
+		{[]string{"a:6789", "2001:db8::1"}, nil, "-m a:6789,[2001:db8::1] -c /dev/null" + user + "--auth_supported none"},
+		{[]string{"a"}, []string{defaultConf}, "-m a" + user + "--auth_supported none"},
 		{[]string{"a"}, []string{conf}, "-m a -c " + conf + user + "--auth_supported none"},
 	} {
 		storage := pve.StorageConfig{ID: "s", User: "lab", Monitors: c.monitors}

@@ -1,0 +1,128 @@
+package pve
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// HANodes is how the HA manager sees each node: "online", [Maintenance], "unknown", "fence" and so on.
+// It is empty where the manager has never run.
+type HANodes map[string]string
+
+// Maintenance is the state of a node that the HA manager keeps empty.
+const Maintenance = "maintenance"
+
+type managerStatus struct {
+	Nodes    HANodes `json:"node_status"`
+	Requests map[string]struct {
+		Maintenance Bool `json:"maintenance"`
+	} `json:"node_request"`
+	Services map[string]struct {
+		State string `json:"state"`
+	} `json:"service_status"`
+}
+
+const managerFile = "ha/manager_status"
+
+// HAState returns a VM's state in the HA manager, as [Client.Status] does but without pvesh. It is
+// empty if the manager does not have the VM.
+func (c Client) HAState(ctx context.Context, vmid int) (string, error) {
+	status, err := jsonFile[managerStatus](ctx, c, managerFile)
+	return status.Services[fmt.Sprint("vm:", vmid)].State, err
+}
+
+// HANodes counts a node as in maintenance from the moment that the manager has the request.
+func (c Client) HANodes(ctx context.Context) (HANodes, error) {
+	status, err := jsonFile[managerStatus](ctx, c, managerFile)
+	for node := range status.Nodes {
+		if status.Requests[node].Maintenance {
+			status.Nodes[node] = Maintenance
+		}
+	}
+	return status.Nodes, err
+}
+
+// Available reports whether the manager would put a guest on a node.
+func (n HANodes) Available(node string) bool { return n[node] == "online" }
+
+// HAPolicy is where the HA manager wants one VM. The zero value allows every node.
+type HAPolicy struct {
+	// Rule names the source of Priorities: "group edge", or from Proxmox 9 on "rule edge".
+	Rule       string
+	Priorities map[string]int
+	Strict     bool // no other node is allowed
+	Failback   bool // the VM moves to a node of higher priority whenever there is one
+	// Tied says that a rule of another type than node affinity names the VM.
+	Tied bool
+}
+
+// HAPolicy reads a VM's HA group or rules.
+func (c Client) HAPolicy(ctx context.Context, vmid int) (HAPolicy, error) {
+	var all [3][]section
+	for i, name := range []string{"resources", "groups", "rules"} {
+		var err error
+		if all[i], err = c.sections(ctx, "ha/"+name+".cfg"); err != nil {
+			return HAPolicy{}, err
+		}
+	}
+	return policyOf(vmid, all[0], all[1], all[2]), nil
+}
+
+func policyOf(vmid int, resources, groups, rules []section) HAPolicy {
+	var policy HAPolicy
+	resource := findSection(resources, strconv.Itoa(vmid))
+	for _, rule := range rules {
+		switch {
+		case rule.flag("disable", false), !slices.Contains(rule.list("resources"), fmt.Sprint("vm:", vmid)):
+		case rule.kind == "node-affinity":
+			policy.Rule, policy.Priorities = "rule "+rule.id, priorities(rule)
+			policy.Strict, policy.Failback = rule.flag("strict", false), resource.flag("failback", true)
+		default:
+			policy.Tied = true
+		}
+	}
+	if group := findSection(groups, resource.values["group"]); group.id != "" {
+		policy.Rule, policy.Priorities = "group "+group.id, priorities(group)
+		policy.Strict, policy.Failback = group.flag("restricted", false), !group.flag("nofailback", false)
+	}
+	return policy
+}
+
+func findSection(sections []section, id string) section {
+	if i := slices.IndexFunc(sections, func(s section) bool { return s.id == id }); i >= 0 {
+		return sections[i]
+	}
+	return section{}
+}
+
+// priorities reads a list such as "pve1:2,pve2".
+func priorities(s section) map[string]int {
+	nodes := map[string]int{}
+	for _, entry := range s.list("nodes") {
+		node, priority, _ := strings.Cut(entry, ":")
+		nodes[node], _ = strconv.Atoi(priority)
+	}
+	return nodes
+}
+
+// Allows reports whether the VM may be on a node at all.
+func (p HAPolicy) Allows(node string) bool {
+	_, member := p.Priorities[node]
+	return member || !p.Strict
+}
+
+// Preferred returns the nodes to which the manager would move the running VM from one node, in order.
+func (p HAPolicy) Preferred(over string, nodes HANodes) []string {
+	own, member := p.Priorities[over]
+	var better []string
+	for node, priority := range p.Priorities {
+		if p.Failback && nodes.Available(node) && (!member || priority > own) {
+			better = append(better, node)
+		}
+	}
+	slices.Sort(better)
+	return better
+}
