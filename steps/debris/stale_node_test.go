@@ -36,6 +36,6 @@ func TestANodeThatStandsAloneIsCheckedAgainstTheOthers(t *testing.T) {
 	// As if somebody had removed its corosync.conf, which the simulation does not allow.
 	e.must(e.lab.Host("pve1").WriteFile("/usr/local/bin/cat", "#!/bin/sh\n[ \"$1\" = /etc/pve/corosync.conf ] || /usr/bin/cat \"$@\"\n", 0o755))
 	for _, runbook := range []string{"reconcile", yardStep("rbd_remove", remove160), yardStep("vm_destroy", "vmid = 201")} {
-		e.untouched(e.Run(runbook).Failed(), "pve1 says that it stands alone, but pve2 counts it as a member")
+		e.untouched(e.Run(runbook).Failed(), "pve2 counts it as an offline member of the cluster lab")
 	}
 }

@@ -56,12 +56,12 @@ func (s *survey) checkQEMU(ctx context.Context, a *arrival) (jobs []string, _ er
 	if err != nil || last >= 0 && tasks[last].Running() || (last < 0 || tasks[last].Succeeded()) && len(a.present) == 0 {
 		return nil, err
 	}
-	stray, err := s.strayQEMU(ctx, a.id, a.target)
-	if errors.Is(err, pve.ErrNotInInventory) {
+	switch stray, err := s.strayQEMU(ctx, a.id, a.target); {
+	case errors.Is(err, pve.ErrNotInInventory):
 		a.report.Warn("%s is not in the inventory, so whether an earlier migration left a QEMU of %s there is unknown", a.target, a)
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if stray != "" {
+	case stray != "":
 		a.report.Refuse(fmt.Sprintf("%s still has a QEMU process of %s, which an interrupted migration left waiting", a.target, a),
 			fmt.Sprintf("The VM is on %s. On %s and nowhere else: kill %s", a.Node, a.target, stray))
 	}

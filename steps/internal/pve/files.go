@@ -3,7 +3,6 @@ package pve
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,7 +23,7 @@ func (c Client) file(ctx context.Context, name string) (string, error) {
 	result, err := c.query(ctx, command)
 	const look = "Look there: systemctl status pve-cluster"
 	switch {
-	case errors.Is(err, step.ErrTimeout):
+	case hung(ctx, err):
 		return "", timedOut("/etc/pve", look)
 	case err != nil:
 		return "", err

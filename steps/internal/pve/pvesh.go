@@ -68,7 +68,7 @@ func (c Client) query(ctx context.Context, command step.Command) (step.Result, e
 // get decodes the answer to "pvesh get".
 func get[T any](ctx context.Context, c Client, r Request) (answer T, _ error) {
 	result, err := c.query(ctx, c.command(r))
-	if errors.Is(err, step.ErrTimeout) {
+	if hung(ctx, err) {
 		return answer, timedOut("pvesh get "+r.path, "")
 	} else if err != nil {
 		return answer, err
@@ -81,6 +81,11 @@ func get[T any](ctx context.Context, c Client, r Request) (answer T, _ error) {
 		return answer, &step.Problem{Reason: "the answer to pvesh get " + r.path + " cannot be understood", Output: result.Output()}
 	}
 	return answer, nil
+}
+
+// hung reports whether a read ran past its own time, and not past the step's.
+func hung(ctx context.Context, err error) bool {
+	return errors.Is(err, step.ErrTimeout) && ctx.Err() == nil
 }
 
 func timedOut(what, fix string) error {

@@ -2,12 +2,9 @@ package pve
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/belay-run/belay/engine/step"
 )
 
 // Storage is a storage as one node has it.
@@ -44,7 +41,7 @@ func (c Client) Storages(ctx context.Context, node string) (map[string]Storage, 
 // blameStorage names the storages that made a request time out. Proxmox asks all of a node's
 // storages for the status of any one, and only a listing concerns one alone.
 func (c Client) blameStorage(ctx context.Context, node string, cause error) error {
-	if !errors.Is(cause, step.ErrTimeout) {
+	if !hung(ctx, cause) {
 		return cause
 	}
 	storages, err := ReadStorages(ctx, c.r)
@@ -57,7 +54,7 @@ func (c Client) blameStorage(ctx context.Context, node string, cause error) erro
 	}
 	silent := slices.DeleteFunc(storages.IDs(), func(id string) bool {
 		_, err := c.Volumes(ctx, node, id)
-		return !errors.Is(err, step.ErrTimeout)
+		return !hung(ctx, err)
 	})
 	if len(silent) == 0 || len(silent) == len(storages) { // then it is the node
 		return cause
@@ -86,7 +83,7 @@ func VolumesOf(node, storage string) Request {
 // Volumes lists, in order, the disks of VMs and containers on a node's storage, whether anything refers to them or not.
 func (c Client) Volumes(ctx context.Context, node, storage string) ([]StoredVolume, error) {
 	rows, err := get[[]StoredVolume](ctx, c, VolumesOf(node, storage))
-	if errors.Is(err, step.ErrTimeout) {
+	if hung(ctx, err) {
 		return nil, silentStorage(node, storage)
 	} else if err != nil {
 		return nil, fmt.Errorf("the storage %s on %s cannot be listed: %w", storage, node, err)

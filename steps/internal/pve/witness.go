@@ -30,10 +30,10 @@ func (c Client) Confirmed(ctx context.Context) (Cluster, error) {
 			return cluster, fmt.Errorf("%s cannot be asked to confirm what %s says: %w", host.Name, c.Host(), err)
 		case err != nil, !knows, theirs.Local() == self.Name, differs(member.IP, self.IP):
 			// It is of another cluster, or is offline, which the caller sees for itself.
-		case cluster.Name == "" && theirs.Quorate && !bool(member.Online):
+		case theirs.Quorate && !bool(member.Online):
 			return cluster, &step.Problem{
-				Reason: fmt.Sprintf("%s says that it stands alone, but %s counts it as a member of the cluster %s, so its /etc/pve may be stale", c.Host(), host.Name, theirs.Name),
-				Fix:    "Run the step on a node of that cluster. If the node has left it for good, there: pvecm delnode " + self.Name,
+				Reason: fmt.Sprintf("%s says that it stands alone or has quorum, but %s counts it as an offline member of the cluster %s, so its /etc/pve may be stale", c.Host(), host.Name, theirs.Name),
+				Fix:    "Compare `pvecm status` on both. If the node has left that cluster for good, there: pvecm delnode " + self.Name,
 			}
 		case theirs.Same(cluster) && cluster.Online(theirs.Local()):
 			if err := c.compareGuests(ctx, witness, cluster); err != nil {

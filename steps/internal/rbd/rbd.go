@@ -113,7 +113,7 @@ func decode[T any](ctx context.Context, c Client, what string, command step.Comm
 	var answer T
 	command.Timeout, command.Large = readTimeout, true
 	result, err := c.r.Query(ctx, command)
-	if errors.Is(err, step.ErrTimeout) {
+	if errors.Is(err, step.ErrTimeout) && ctx.Err() == nil {
 		whose := "Ceph"
 		if c.storage.ID != "" {
 			whose = "the storage " + c.storage.ID
