@@ -98,6 +98,9 @@ func TestPveshCallsAreRecorded(t *testing.T) {
 	calls := w.TakePveshCalls()
 	w.equal([]any{len(calls), pve.InARow(calls), calls[1].Node, calls[1].Args[1]}, []any{2, 2, "pve2", "/nodes/pve1/status"})
 
+	w.SetPveshStartUp(time.Hour)
+	w.run("timeout 0.01 "+clusterStatus, 124)
+
 	at := func(start, end int64) pve.Call {
 		return pve.Call{Started: time.Unix(start, 0), Ended: time.Unix(end, 0)}
 	}

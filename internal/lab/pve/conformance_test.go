@@ -62,6 +62,11 @@ var transcripts = map[string]func(*testing.T) world{
 			s.Guests[2].HAGroup, s.Guests[2].Stopped = "home", false
 		})
 	},
+	"ceph-down": func(t *testing.T) world {
+		w := withGuests(t, nil)
+		w.Ceph().SetReachable(false)
+		return w
+	},
 	"agent": func(t *testing.T) world {
 		o := recordedCluster(pve.GuestSpec{VMID: 100, Node: "pve1", Config: map[string]string{"agent": "1"}})
 		o.Hosts = append(o.Hosts, lab.HostSpec{Name: "web", VMID: 100})
