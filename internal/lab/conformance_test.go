@@ -117,10 +117,10 @@ func TestSimulatedProgramsConform(t *testing.T) {
 // which the real tier lacks; they are installed outside /usr/bin and /usr/sbin.
 var untranscribed = []string{
 	"poweroff", "shutdown", // they end the machine
-	"dhclient-script",                                                    // only dhclient does
-	"update-rc.d",                                                        // it is modelled for hosts without systemd, and the real tier has none
-	"qm", "pvesh", "pvesm", "pvecm", "pveversion", "ha-manager", "socat", // the real tier has no Proxmox
-	"rbd", "ceph", // their transcript is in their own package
+	"dhclient-script",                                                          // only dhclient does
+	"update-rc.d",                                                              // it is modelled for hosts without systemd, and the real tier has none
+	"qm", "pvesh", "pvesm", "pvecm", "pveversion", "ha-manager", "rbd", "ceph", // their transcripts are in their own packages
+	"socat", // it is modelled only as a client of QEMU, which the real tier has no Proxmox for
 }
 
 func TestEveryProgramIsInATranscript(t *testing.T) {

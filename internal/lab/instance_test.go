@@ -73,7 +73,7 @@ func TestTheGuestAgentRunsCommandsInTheGuest(t *testing.T) {
 	node := c.Host("pve1")
 	expect(t, node, "qm guest cmd 101 ping; echo $?", "0\n")
 	expect(t, node, `qm guest exec 101 --timeout 30 -- sh -c 'uname -n; echo no >&2; exit 3'; echo $?`,
-		"{\n   \"err-data\" : \"no\\n\",\n   \"exitcode\" : 3,\n   \"exited\" : 1,\n   \"out-data\" : \"vm\\n\"\n}\n0\n")
+		"{\n   \"err-data\" : \"no\\n\",\n   \"err-truncated\" : 0,\n   \"exitcode\" : 3,\n   \"exited\" : 1,\n   \"out-data\" : \"vm\\n\",\n   \"out-truncated\" : 0\n}\n0\n")
 
 	slow := node.Run("qm guest exec 101 --timeout 5 -- sleep 60")
 	words := strings.Fields(slow.Stdout)

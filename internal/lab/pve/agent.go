@@ -186,7 +186,7 @@ func (e *execution) result() map[string]string {
 	}
 	for stream, text := range map[string]string{"out": e.out.String(), "err": e.err.String()} {
 		if text != "" {
-			fields[stream+"-data"] = jsonString(text)
+			fields[stream+"-data"], fields[stream+"-truncated"] = jsonString(text), "0"
 		}
 	}
 	return fields

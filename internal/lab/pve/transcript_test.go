@@ -51,7 +51,6 @@ var masks = []struct {
 	name    string
 }{
 	{regexp.MustCompile(`(?m)^The practice cluster models .*\n`), ""},
-	{regexp.MustCompile(`(?m)^   "(out|err)-truncated" : 0,?\n|,$`), ""}, // the simulated guest agent does not send these
 	{regexp.MustCompile(`BC:24:11(:[0-9A-F]{2}){3}`), "MAC"},
 	{regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}|\d\d:\d\d:\d\d|\b1\d{9}\b`), "TIME"},
 	{regexp.MustCompile(`\b(10\.77\.0\.1|192\.0\.2\.10)(\d)\b`), "ADDRESS$2"},
