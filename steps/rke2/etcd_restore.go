@@ -133,9 +133,6 @@ func (e restore) Inspect(ctx context.Context, r step.Reader) (step.Finding[resto
 		found.Warn("the token does not come from a sensitive variable, so the run's copy of its input holds it")
 	}
 	settings{"token": {token}}.refuseClashes(&found.Report, self)
-	if err := requireKubectl(ctx, &found.Report, self); err != nil {
-		return found, err
-	}
 	plan.revival = planRevival(&found.Report, self, c, e.Gone, fmt.Sprintf("keep the data of %s aside, and put the cluster back to %s from %s", self.name, from.Path, from.Host))
 	if len(found.Refusals) > 0 {
 		return found, nil
@@ -158,7 +155,10 @@ func (e restore) Inspect(ctx context.Context, r step.Reader) (step.Finding[resto
 	}
 	found.OneOff = true
 	wanted, _ := settingsFor(self, source, e.Settings)
-	if err = wanted.refuseUnmet(ctx, &found.Report, self, source); len(found.Refusals) > 0 {
+	if err := wanted.refuseUnmet(ctx, &found.Report, self, source); err != nil {
+		return found, err
+	}
+	if err = requireKubectl(ctx, &found.Report, self, c); len(found.Refusals) > 0 {
 		found.Changes = nil
 	}
 	return found, err
@@ -193,19 +193,21 @@ func (e restore) Apply(ctx context.Context, w step.Writer, plan restorePlan) (re
 	return out, err
 }
 
-// requireKubectl refuses if the passwords could not be checked after the restore. On a new machine
+// requireKubectl refuses if no server could check the passwords after the restore. On a new machine
 // the link leads nowhere until RKE2 has started.
-func requireKubectl(ctx context.Context, report *step.Report, self *machine) error {
+func requireKubectl(ctx context.Context, report *step.Report, self *machine, c *cluster) error {
 	const link = "/usr/local/bin/kubectl"
-	if self.DataDir() == rke2.DefaultDataDir {
-		return nil
+	for _, m := range c.where(func(m *machine) bool { return m == self || m.JoinedBefore() }) {
+		if m.DataDir() == rke2.DefaultDataDir {
+			return nil
+		}
+		if result, err := m.r.Query(ctx, step.Sh(`command -v kubectl || [ -L "$1" ]`, link)); err != nil || result.ExitCode == 0 {
+			return err
+		}
 	}
-	result, err := self.r.Query(ctx, step.Sh(`command -v kubectl || [ -L "$1" ]`, link))
-	if err == nil && result.ExitCode != 0 {
-		report.Refuse(self.name+" has a data-dir of its own, and no kubectl on its PATH",
-			"On "+self.name+", as root: "+step.Quote("ln", "-s", self.DataDir()+"/bin/kubectl", link))
-	}
-	return err
+	report.Refuse(self.name+" has a data-dir of its own, and no kubectl on its PATH",
+		"On "+self.name+", as root: "+step.Quote("ln", "-s", self.DataDir()+"/bin/kubectl", link))
+	return nil
 }
 
 // unzipScript unpacks an archive of one file, as RKE2 makes them, and checks its CRC. gzip is on
