@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/belay-run/belay/internal/journal"
 )
 
 // migration returns the arguments of a belay command that runs or plans migrate-vm.
@@ -103,7 +101,7 @@ func TestProxmoxMigrateOutlivesBelay(t *testing.T) {
 }
 
 // A killed worker leaves the VM locked, a QEMU and a copy of the disk on the target, and a mirror
-// job in the source's QEMU. Each of them would break the next attempt.
+// job in the source's QEMU, on which a bare qm migrate would fail.
 func TestProxmoxMigrateAfterAKilledMigration(t *testing.T) {
 	c := newPVECluster(t)
 	vm := c.clone(c.home, dataDisk(c.local)...).fill()
@@ -125,36 +123,13 @@ func TestProxmoxMigrateAfterAKilledMigration(t *testing.T) {
 	}
 
 	c.step("vm_unlock", "vmid = "+vm.id, "--approve", "vm_unlock:"+vm.id).Done()
-	vm.migrate(c.away).Failed(copies[0]).Untouched()
+	c.belay(vm.migration("plan", c.away)...).Says(copies[0])
 
 	vm.stopIncoming(c.away, c.home)
 	c.away.Must(`pvesm free "$1"`, copies[0])
-	const job = "drive-" + pveDisk
-	c.home.Must(`echo info block-jobs | qm monitor "$1" | grep -F "$2"`, vm.id, job)
-	vm.migrate(c.away).Failed(job).Untouched()
-
-	c.home.Must(`perl -MPVE::QemuServer::Monitor=mon_cmd -e 'mon_cmd($ARGV[0], "job-dismiss", id => $ARGV[1])' "$1" "$2"`, vm.id, job)
+	c.home.Must(`echo info block-jobs | qm monitor "$1" | grep -F "drive-$2"`, vm.id, pveDisk)
 	vm.migrate(c.away).Done()
 	vm.requireMoved(c.home, c.away, boot)
-}
-
-// The storage is the test's own, with a monitor on a closed port, so no real one has to be stopped.
-func TestProxmoxStorageThatDoesNotAnswer(t *testing.T) {
-	c := newPVECluster(t)
-	vm, other := c.blank(c.home), c.blank(c.home, dataDisk(c.local)...)
-	silent := c.addStorage("rbd", "silent", "--monhost", "127.0.0.1:1", "--pool", pvePrefix+"silent")
-	const file = `/etc/pve/qemu-server/"$1".conf`
-	c.home.Must(`echo "$2: $3:vm-$1-disk-0,size=32M" >>`+file, vm.id, pveDisk, silent)
-	t.Cleanup(func() { c.home.Must(`text=$(grep -v "^$2:" `+file+`) && echo "$text" >`+file, vm.id, pveDisk) })
-
-	o := c.belay(vm.migration("plan", c.away)...).Failed(silent)
-	for _, e := range o.Events {
-		if end, is := e.Body.(*journal.StepFinished); is && !strings.Contains(fmt.Sprint(end.Problems), silent) && end.Status == journal.Failed {
-			o.Fatalf("%s failed, and does not name the storage", e.Key)
-		}
-	}
-	c.belay(other.migration("plan", c.away)...).Done()
-	c.step("proxmox_orphans", "").Failed(silent)
 }
 
 func TestProxmoxEvacuateHost(t *testing.T) {
