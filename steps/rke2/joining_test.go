@@ -55,6 +55,22 @@ func TestAWrongTokenEndsTheWait(t *testing.T) {
 	w.givesUp("has not admitted w1", "the token is not accepted", "not authorized")
 }
 
+func TestAnAgentIsNotGivenUpOnWhileItsServerIsSlow(t *testing.T) {
+	w := long(t, setting{servers: 1, nodes: absentAgent})
+	w.Run(on("w1", "rke2_install")).Done()
+	w.Observe = func(e journal.Event) {
+		if write, ok := e.Body.(*journal.WriteStarted); ok && strings.HasPrefix(string(write.Name), "start rke2-agent") {
+			w.do("cp1", "systemctl stop rke2-server") // the API outlives it
+		}
+	}
+	w.Run(on("w1", "rke2_join", `within = "5m"`)).Failed("within 5m", "It is still trying")
+	w.do("cp1", "systemctl start rke2-server")
+	w.pass(time.Minute)
+	if w.node("w1") == nil {
+		t.Error("the agent was stopped")
+	}
+}
+
 func TestARejectedPasswordIsSeenWithNoWordInTheJournal(t *testing.T) {
 	w := long(t, setting{servers: 1})
 	w.do("w1", "systemctl stop rke2-agent; echo '#!/bin/sh' >/usr/local/bin/journalctl; chmod +x /usr/local/bin/journalctl")

@@ -72,6 +72,12 @@ func (l unitLog) cause() (cause, string) {
 	return cause{}, ""
 }
 
+// repeatsCause reports whether the last cause has been logged too often to be one that passes.
+func (l unitLog) repeatsCause() bool {
+	c, line := l.cause()
+	return line != "" && len(l.with(c.sign)) >= exitLimit
+}
+
 // explain adds to a problem what the log says of it.
 func (l unitLog) explain(p step.Problem) step.Problem {
 	if c, line := l.cause(); line != "" {

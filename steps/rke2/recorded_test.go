@@ -43,7 +43,7 @@ func TestRecordedStartsAreJudged(t *testing.T) {
 		}
 	}
 	log := unitLog(strings.Split(recorded.Exchanges(t, "failure-agent-wrong-token")[0].Stdout, "\n"))
-	if got := log.explain(step.Problem{}); !strings.HasSuffix(got.Reason, "the token is not accepted") || !strings.Contains(got.Output, "22:24:40Z") {
+	if got := log.explain(step.Problem{}); !log.repeatsCause() || !strings.HasSuffix(got.Reason, "the token is not accepted") || !strings.Contains(got.Output, "22:24:40Z") {
 		t.Errorf("a wrong token is explained as %+v", got)
 	}
 }

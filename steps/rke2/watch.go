@@ -17,11 +17,9 @@ const (
 	pollEvery = 2 * time.Second
 	// startPatience allows for a node that pulls its images over a slow line.
 	startPatience = 15 * time.Minute
-	// admissionPatience is how long an agent may take to get its certificates, which it does first.
-	admissionPatience = 90 * time.Second
-	// admissionEvery spaces the questions about that, each of which costs a password hash.
+	// admissionEvery spaces the questions whether an agent is admitted, each of which costs a password hash.
 	admissionEvery = 15 * time.Second
-	// exitLimit allows for exits that pass, as when a server was not up yet.
+	// exitLimit allows for exits and refusals that pass, as when a server was not up yet.
 	exitLimit = 4
 )
 
@@ -36,8 +34,8 @@ type watch struct {
 	// nor becomes ready, so systemd cannot tell.
 	api *kubectl.Client
 
-	began, asked time.Time
-	restarts     int // systemd's count at the beginning
+	asked    time.Time
+	restarts int // systemd's count at the beginning
 }
 
 // The journal is asked by the second, so the pause keeps an earlier attempt's lines out of it.
@@ -55,7 +53,7 @@ func launch(ctx context.Context, w step.Writer, as role, joins bool) (*watch, er
 	if err != nil {
 		return nil, err
 	}
-	v := &watch{w: w, role: as, since: result.Text(), joins: joins, began: w.Now()}
+	v := &watch{w: w, role: as, since: result.Text(), joins: joins, asked: w.Now()}
 	state, err := v.progress(ctx)
 	v.restarts = state.restarts
 	return v, err
@@ -153,16 +151,14 @@ func (v *watch) judge(host string, state progress, log unitLog) error {
 }
 
 // judgeAdmission fails on proof that the cluster does not admit an agent. The cluster records a
-// node's password when it accepts the token, and then gives it a certificate.
+// node's password when it accepts the token, and then gives it a certificate. The lack of both proves
+// nothing by itself: a busy server can take minutes.
 func (v *watch) judgeAdmission(ctx context.Context, state progress, log unitLog) error {
 	if v.api == nil || v.role != agent || state.active == "active" {
 		return nil
 	}
 	now := v.w.Now()
-	if state.active == "inactive" { // it has yet to start
-		v.began = now
-	}
-	if now.Sub(v.began) < admissionEvery || now.Sub(v.asked) < admissionEvery {
+	if now.Sub(v.asked) < admissionEvery {
 		return nil
 	}
 	v.asked = now
@@ -176,10 +172,8 @@ func (v *watch) judgeAdmission(ctx context.Context, state progress, log unitLog)
 	}
 	if rejected, _ := secret.rejects(m); rejected && m.Password != "" {
 		return &rejectedError{Problem: step.Problem{Reason: m.name + " was turned away: " + stalePassword.reason, Fix: stalePassword.fix}}
-	} else if secret == nil && !m.Admitted && now.Sub(v.began) >= admissionPatience {
-		return &rejectedError{Problem: log.explain(step.Problem{
-			Reason: fmt.Sprintf("the cluster has not admitted %s after %s", m.name, admissionPatience), Fix: "Look at journalctl -u " + v.role.unit(),
-		})}
+	} else if secret == nil && !m.Admitted && log.repeatsCause() {
+		return &rejectedError{Problem: log.explain(step.Problem{Reason: "the cluster has not admitted " + m.name})}
 	}
 	return nil
 }
