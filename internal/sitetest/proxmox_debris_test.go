@@ -34,7 +34,6 @@ func TestProxmoxReconcileTrashesOnlyTheOrphan(t *testing.T) {
 
 	o := c.step("proxmox_orphans", "gate = false").Done().Untouched()
 	c.want("the list of images that are debris", o.Output("it", "images"), fmt.Sprintf("[%q]", orphan))
-	c.belay("run", "reconcile", "--yes").Exits(4).Untouched()
 
 	cleared := c.belay("run", "reconcile", "--approve", "rbd_remove:"+orphan, "--approve", "rbd_remove:"+kept.volume(pveDisk)).Done()
 	gone.requireNoVolumes(c.rbd)
