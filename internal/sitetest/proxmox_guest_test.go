@@ -57,7 +57,7 @@ func TestProxmoxClone(t *testing.T) {
 // Proxmox keeps a description as comment lines, with each byte outside ASCII escaped.
 func TestProxmoxConfigKeepsText(t *testing.T) {
 	c := newPVECluster(t)
-	vm := c.blank(c.away)
+	vm := c.blank(c.away, "--boot", "c") // an empty boot order would change with each write
 	c.away.Must(`file=/etc/pve/qemu-server/$1.conf
 text=$(cat "$file") && printf '%s\n' '#Z%C3%BCrich %E6%9D%B1%E4%BA%AC' "$text" >"$file"`, vm.id)
 	before := vm.config()
