@@ -82,7 +82,8 @@ func TestRKE2SnapshotSatisfiesAudit(t *testing.T) {
 		return fmt.Sprintf("backup_copies={%q = {dir = %q}}", cmp.Or(host.Cluster, "default"), dir)
 	}
 	c.run("audit", "--var", copiesIn(filepath.Join(c.Dir, "backups"))).Done().Untouched()
-	c.run("audit", "--var", copiesIn(filepath.Join(c.Dir, "backups")), "--var", "backup_max_age=1s").Failed("snapshot")
+	empty := t.TempDir()
+	c.run("audit", "--var", copiesIn(empty)).Failed(empty)
 }
 
 func TestRKE2TriageReportsAPasswordThatTheClusterWouldReject(t *testing.T) {
