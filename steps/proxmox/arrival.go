@@ -170,10 +170,12 @@ func (a *arrival) checkOfflineCopy(disk pve.Disk, to pve.Storage) {
 	}
 	format := strings.TrimPrefix(path.Ext(string(disk.Volume)), ".")
 	isImage := format == "qcow2" || format == "vmdk"
-	fix := fmt.Sprintf("Give target_storage a storage of the type %s, or first move the volume: qm disk move %d %s STORAGE", from, a.id, disk.Key)
-	if disk.Volume.CloudInit() {
-		fix = fmt.Sprintf("Give target_storage a storage of the type %s. Or make the drive again, raw and on shared storage, on %s: qm set %d --delete %s && qm set %[3]d --%[4]s STORAGE:cloudinit",
-			from, a.Node, a.id, disk.Key)
+	fix := "Give target_storage a storage of the type " + from + "."
+	switch {
+	case disk.Volume.CloudInit():
+		fix += fmt.Sprintf(" Or make the drive again on shared storage, on %s: qm set %d --%s STORAGE:cloudinit", a.Node, a.id, disk.Key)
+	case len(a.file.SnapshotsOf(disk.Volume)) == 0: // a snapshot would keep the old volume
+		fix += fmt.Sprintf(" Or first move the volume to shared storage, on %s: qm disk move %d %s STORAGE --delete 1", a.Node, a.id, disk.Key)
 	}
 	what := fmt.Sprintf("%s of %s, %s, is not copied live", disk.Key, a, disk.Volume)
 	switch {

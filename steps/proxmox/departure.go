@@ -164,7 +164,7 @@ func (t *traveller) sortDisk(report *step.Report, disk pve.Disk) {
 	case disk.Volume.Owner() != t.id && disk.Volume.Owner() != 0: // of a name that does not tell, Proxmox judges
 		report.Refuse(fmt.Sprintf("%s belongs to VM %d", what, disk.Volume.Owner()), "Detach it. If it is a Kubernetes volume, drain the node.")
 	case disk.Volume.Linked():
-		report.Refuse(what+" is a linked clone on local storage", fmt.Sprintf("Make it a full copy: qm disk move %d %s STORAGE", t.id, disk.Key))
+		report.Refuse(what+" is a linked clone on local storage", fmt.Sprintf("Make it a full copy: qm disk move %d %s STORAGE --delete 1", t.id, disk.Key))
 	default:
 		t.local = append(t.local, disk)
 	}

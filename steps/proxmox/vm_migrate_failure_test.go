@@ -108,11 +108,14 @@ func TestACopyThatProxmoxCannotMakeOfflineIsRefused(t *testing.T) {
 		{VMID: 202, CloudInit: "files"},
 		{VMID: 203, Disks: on("chain", 8), Snapshots: []string{"monday"}, Stopped: true},
 		{VMID: 204, Disks: on("files", 8), Snapshots: []string{"monday"}, Stopped: true},
+		{VMID: 205, Disks: on("files", 8), Stopped: true},
 	}}.start(t)
 	w.Run(it("vm_migrate", `vmid = 201; target = "pve2"; target_storage = "tank"`)).Failed().Untouched().Reads(
 		"vm-201-cloudinit, is not copied live, and Proxmox cannot then copy it from lvmthin to zfspool", "!disk-0, is not copied live")
 	w.Run(it("vm_migrate", `vmid = 202; target = "pve2"; target_storage = "ceph"`)).Failed().Untouched().Reads("cannot then copy qcow2 from dir to rbd")
 	w.Run(it("vm_migrate", `vmid = 203; target = "pve2"`)).Failed().Untouched().Reads("has snapshots: monday", "!while it is off")
+	w.Run(it("vm_migrate", `vmid = 204; target = "pve2"; target_storage = "ceph"`)).Failed().Untouched().Reads("cannot then copy qcow2", "!qm disk move")
+	w.Run(it("vm_migrate", `vmid = 205; target = "pve2"; target_storage = "ceph"`)).Failed().Untouched().Reads("qm disk move 205 scsi0 STORAGE --delete 1")
 	w.Run(it("vm_migrate", `vmid = 204; target = "pve2"`)).Done()
 }
 
