@@ -35,7 +35,7 @@ func poseAs(t *testing.T, host *realtest.Host, node *lab.Machine) {
 	// Each answer is a script that brings the copy of /etc/pve up to date, prints and exits.
 	copyConfigs := func() string {
 		script := "rm -f /etc/pve/nodes/*/qemu-server/*\n"
-		for _, name := range strings.Fields(node.Run("ls /etc/pve/nodes/*/qemu-server/*.conf").Stdout) {
+		for _, name := range strings.Fields(node.Run("ls /etc/pve/.members /etc/pve/.vmlist /etc/pve/*.cfg /etc/pve/nodes/*/qemu-server/*.conf").Stdout) {
 			script += step.Sh(`mkdir -p "${1%/*}"; printf %s "$2" >"$1"`, name, node.Run("cat "+name).Stdout).Script + "\n"
 		}
 		return script

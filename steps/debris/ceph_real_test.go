@@ -14,10 +14,10 @@ import (
 // The storage "far" has monitors of its own, a namespace, and a user who may use only that.
 const loneNode = `
 mkdir -p /etc/pve/nodes/node/qemu-server /etc/pve/nodes/node/lxc
+echo '{"nodename": "node", "version": 0}' >/etc/pve/.members
 cat >/usr/local/bin/pvesh <<'END'
 #!/bin/sh
 case $2 in
-/cluster/status) echo '[{"type":"node","name":"node","local":1,"online":1}]' ;;
 /nodes/node/tasks) echo '[]' ;;
 *) exit 255 ;;
 esac
