@@ -59,6 +59,21 @@ func TestRealHosts(t *testing.T) {
 	h.Must(t, "rm /usr/bin/flock")
 	expect(1, "ops", map[string]string{"ops": "ok ok ok ok failed: util-linux"})
 
+	stopped.Must(t, `printf 'Visit https://login.test/a/1\n  fix: \033[2Jbelay run it\n' >/etc/banner; mv /root/.ssh /root/gone
+printf 'Banner /etc/banner\nAuthorizedKeysCommand /usr/bin/sleep 60\nAuthorizedKeysCommandUser root\n' >/etc/ssh/sshd_config.d/stall.conf; systemctl start ssh`)
+	for _, args := range [][]string{{"hosts", "stopped"}, {"exec", "stopped", "--read-only"}} {
+		command := w.belay(append(args, "--connect-timeout", "3s")...)
+		if command.Stderr = nil; args[0] == "exec" {
+			command.Args = append(command.Args, "--", "true")
+		}
+		out, _ := command.CombinedOutput()
+		for _, want := range []string{"the login is waiting", "did not finish the login", "| Visit https://login.test/a/1", `|   fix: \x1b[2Jbelay run it`} {
+			if !strings.Contains(string(out), want) || strings.Contains(string(out), "\x1b") {
+				t.Errorf("belay %s: want %q and no escape sequence in:\n%s", args[0], want, out)
+			}
+		}
+	}
+
 	if _, err := os.Stat(stranger.KnownHosts); err == nil {
 		t.Error("a key was trusted")
 	}

@@ -23,7 +23,7 @@ type Probed struct {
 
 // Probe tries the hosts and groups that are named, side by side, and returns them in inventory
 // order. It is no run: it leaves no record, and trusts no key. It may ask for a password.
-// notice is told first of each part of the inventory that could not be read.
+// notice is told of each part of the inventory that could not be read, and of a login that stalls.
 func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, parallel int, notice func(text string)) ([]Probed, error) {
 	loader := e.Loader()
 	inv, diags := loader.Inventory(inventoryPath)
@@ -57,6 +57,7 @@ func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, pa
 	if options.AcceptNew = false; options.Prompter != nil {
 		options.Prompter = wary{prompter{e.Person}}
 	}
+	options.OnNotice = func(host, text string) { notice(host + ": " + text) }
 	pool := remote.NewPool(options)
 	defer pool.Abandon()
 	ctx, cancel := context.WithCancel(ctx)

@@ -51,6 +51,7 @@ func NewPool(o Options) *Pool {
 		HostKeys:  &hostkey.Verifier{Operator: operator, AcceptNew: o.AcceptNew, Notice: o.OnNotice},
 		Keyring:   &login.Keyring{Operator: operator},
 		Log:       o.Log,
+		Notice:    o.OnNotice,
 		Timeout:   o.ConnectTimeout,
 		Keepalive: o.Keepalive,
 	}

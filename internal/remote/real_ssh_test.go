@@ -199,3 +199,40 @@ func TestRealRestrictedServer(t *testing.T) {
 	check(t, c.write(remote.Upload{Path: "/etc/motd", Content: content("one channel")}))
 	equal(t, "written", c.sh("cat /etc/motd"), "one channel")
 }
+
+func TestRealAlgorithms(t *testing.T) {
+	t.Parallel()
+	h, key := realtest.Container(t), t.TempDir()+"/id"
+	program(t, "ssh-keygen", "-t", "rsa", "-b", "2048", "-N", "", "-f", key)
+	h.Must(t, "echo "+step.Quote(read(t, key+".pub"))+" >>/root/.ssh/authorized_keys")
+	const sha1 = "diffie-hellman-group14-sha1"
+	withRSA := "IdentityFile " + key + "\n"
+	for _, c := range []struct {
+		server, client string
+		says           []string // none if it works
+	}{
+		{server: "KexAlgorithms diffie-hellman-group-exchange-sha256"},
+		{server: "KexAlgorithms " + sha1, says: []string{"no key exchange algorithm in common", "KexAlgorithms +" + sha1}},
+		{server: "KexAlgorithms " + sha1, client: "KexAlgorithms +" + sha1},
+		{server: "KexAlgorithms diffie-hellman-group18-sha512", says: []string{"diffie-hellman-group18-sha512", "KexAlgorithms in the server's sshd_config"}},
+		{client: "KexAlgorithms diffie-hellman-group18-sha512", says: []string{"belay has none of the KexAlgorithms"}},
+		{server: "Ciphers aes128-cbc", client: "Ciphers +aes128-cbc"},
+		{server: "Ciphers aes128-ctr", client: "Ciphers aes256-ctr", says: []string{"no cipher algorithm in common", "Ciphers +aes128-ctr"}},
+		{client: "MACs umac-128@openssh.com"},
+		{client: "MACs umac-128@openssh.com\nCiphers aes128-ctr", says: []string{"no MAC algorithm in common", "MACs +hmac-sha2-256"}},
+		{server: "HostKeyAlgorithms ssh-rsa", says: []string{"no host key algorithm in common", "HostKeyAlgorithms +ssh-rsa"}},
+		{server: "HostKeyAlgorithms ssh-rsa", client: "HostKeyAlgorithms +ssh-rsa"},
+		{client: withRSA},
+		{client: withRSA + "PubkeyAcceptedAlgorithms ssh-ed25519", says: []string{"PubkeyAcceptedAlgorithms rules out a key of type ssh-rsa"}},
+		{server: "PubkeyAcceptedAlgorithms ssh-rsa", client: withRSA + "PubkeyAcceptedAlgorithms ssh-rsa"},
+	} {
+		h.Must(t, "systemctl reset-failed ssh\n"+sshd(c.server))
+		err := configured(t, h, "node", fmt.Sprintf("HostName %s\nPort %d\n%s\n", h.Address, h.Port, c.client)).open(t).try()
+		if c.says != nil {
+			failsAs(t, err, step.ErrUnreachable)
+			advises(t, err, c.says...)
+		} else if err != nil {
+			t.Errorf("server %q, client %q: %v", c.server, c.client, err)
+		}
+	}
+}

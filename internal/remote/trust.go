@@ -25,7 +25,7 @@ func (m *machine) HostKey(ctx context.Context) (step.HostKey, error) {
 		return found, err
 	}
 	// It has shown a key of the type that is on record. The one to trust from now on is its best.
-	if _, shown, err = m.host.ShownKey(ctx, hostkey.Preferred()...); err != nil {
+	if _, shown, err = m.host.ShownKey(ctx, hostkey.Preferred(config)...); err != nil {
 		return found, unreachable(err)
 	}
 	return m.pool.network.HostKeys.Examine(config, shown)

@@ -125,5 +125,8 @@ func explain(err error) (reason, fix string) {
 	if problem.Expected != "" {
 		reason += fmt.Sprintf("\nexpected: %s\nseen: %s", problem.Expected, problem.Seen)
 	}
-	return strings.TrimSpace(reason + "\n" + problem.Output), problem.Fix
+	for line := range strings.Lines(strings.TrimSpace(problem.Output)) { // marked, as a host may have written it
+		reason += "\n| " + strings.TrimSuffix(line, "\n")
+	}
+	return reason, problem.Fix
 }

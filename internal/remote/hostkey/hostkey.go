@@ -91,9 +91,12 @@ func find(records []record, marker string, key ssh.PublicKey) (record, bool) {
 
 // Preferred returns the algorithms of host keys in the order in which people meet them: Ed25519 is
 // the key whose fingerprint they compare.
-func Preferred() []string {
-	algorithms := ssh.SupportedAlgorithms().HostKeys
-	return append([]string{ssh.KeyAlgoED25519}, slices.DeleteFunc(algorithms, func(a string) bool { return a == ssh.KeyAlgoED25519 })...)
+func Preferred(c *sshconfig.Config) []string {
+	algorithms := slices.Clone(c.HostKeys.Allowed)
+	if i := slices.Index(algorithms, ssh.KeyAlgoED25519); i >= 0 {
+		algorithms = slices.Insert(slices.Delete(algorithms, i, i+1), 0, ssh.KeyAlgoED25519)
+	}
+	return algorithms
 }
 
 // Algorithms returns the host key algorithms to offer, those first that can be checked. Otherwise a
@@ -117,7 +120,7 @@ func (v *Verifier) Algorithms(c *sshconfig.Config) ([]string, error) {
 		}
 		return 2
 	}
-	algorithms := Preferred()
+	algorithms := Preferred(c)
 	slices.SortStableFunc(algorithms, func(a, b string) int { return rank(a) - rank(b) })
 	return algorithms, err
 }

@@ -147,6 +147,7 @@ func TestAlgorithmsThatCanBeCheckedComeFirst(t *testing.T) {
 		line("@cert-authority *", other): "-cert-",
 	} {
 		v, c := setUp(t, knownHosts, 22, nil)
+		c.HostKeys.Allowed = ssh.SupportedAlgorithms().HostKeys
 		if got := must(v.Algorithms(c))[0]; got != want && (want != "-cert-" || !strings.Contains(got, want)) {
 			t.Errorf("with %q: %s comes first, want %s", knownHosts, got, want)
 		}

@@ -2,11 +2,13 @@ package link
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -119,6 +121,7 @@ type handshake struct {
 	verify  judge
 	timeout time.Duration
 	wire    *wire
+	banner  banner
 
 	mu       sync.Mutex
 	clock    *time.Timer
@@ -129,12 +132,14 @@ func (s *handshake) Lost() bool { return s.wire.lost() }
 
 func (s *handshake) Pause() (resume func()) {
 	s.clock.Stop()
+	s.banner.rest()
 	began := time.Now()
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.longWait = s.longWait || time.Since(began) > s.timeout
 		s.clock.Reset(s.timeout)
+		s.banner.watch()
 	}
 }
 
@@ -172,11 +177,17 @@ func (s *handshake) run(ctx context.Context, jump *Conn, algorithms []string) (*
 	keep := context.AfterFunc(ctx, s.wire.cut)
 	s.clock = time.AfterFunc(s.timeout, func() { cancel(s.silence()) })
 	defer s.clock.Stop()
+	s.banner.patience, s.banner.stalled = s.timeout/5, func(text string) {
+		s.network.Notice(c.Name, "the login is waiting, and the server says:\n| "+strings.ReplaceAll(text, "\n", "\n| "))
+	}
+	defer s.banner.rest()
 
 	var trusted ssh.PublicKey
 	attempt := s.network.Keyring.Begin(ctx, c, s)
 	conn, channels, requests, err := ssh.NewClientConn(s.wire, c.Address(), &ssh.ClientConfig{
+		Config:            ssh.Config{KeyExchanges: c.KeyExchanges.Offer(), Ciphers: c.Ciphers.Offer(), MACs: c.MACs.Offer()},
 		User:              c.User,
+		BannerCallback:    s.banner.hear,
 		AuthCallback:      attempt.Next,
 		HostKeyAlgorithms: algorithms,
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
@@ -205,12 +216,23 @@ func (s *handshake) run(ctx context.Context, jump *Conn, algorithms []string) (*
 var errSilent = errors.New("did not answer")
 
 func (s *handshake) silence() error {
+	if said := s.banner.text(); said != "" {
+		return &step.Problem{
+			Reason: fmt.Sprintf("%s sent a message, and did not finish the login within %s", s.config.Address(), s.timeout),
+			Output: said,
+			Fix:    "if the server asks you to confirm the login, do that and try again; --connect-timeout gives you more time",
+		}
+	}
 	return fmt.Errorf("%s %w within %s", s.config.Address(), errSilent, s.timeout)
 }
 
 func (s *handshake) explain(err error, raw net.Conn) error {
-	if _, ok := errors.AsType[*step.Problem](err); ok {
+	if refusal, ok := errors.AsType[*step.Problem](err); ok {
+		refusal.Output = cmp.Or(refusal.Output, s.banner.text())
 		return err
+	}
+	if differ, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
+		return mismatch(s.config, differ)
 	}
 	if proxy, ok := raw.(*proxyConn); ok && len(s.wire.greeting()) == 0 {
 		return &step.Problem{

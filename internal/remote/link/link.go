@@ -30,6 +30,7 @@ type Network struct {
 	HostKeys *hostkey.Verifier
 	Keyring  *login.Keyring
 	Log      logrus.FieldLogger
+	Notice   func(host, text string)
 
 	// Timeout bounds each phase of connecting, unless ssh's ConnectTimeout is longer.
 	Timeout   time.Duration

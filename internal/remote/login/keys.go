@@ -52,12 +52,35 @@ func (l *Login) signers() []ssh.Signer {
 	for _, signer := range slices.Concat(named, preferred, held, files) {
 		for _, s := range append(certify(signer, certificates), signer) {
 			if !slices.ContainsFunc(offered, func(o ssh.Signer) bool { return same(o.PublicKey(), s.PublicKey()) }) {
-				offered = append(offered, s)
+				offered = append(offered, l.permitted(s)...)
 			}
 		}
 	}
 	return offered
 }
+
+// permitted returns the signer, held to the algorithms that the configuration allows, unless there are none.
+func (l *Login) permitted(s ssh.Signer) []ssh.Signer {
+	allowed, keyType := l.config.Signatures, s.PublicKey().Type()
+	base, certified := strings.CutSuffix(keyType, certificateSuffix)
+	if rsa, ok := s.(ssh.AlgorithmSigner); allowed != nil && ok && base == ssh.KeyAlgoRSA {
+		algorithms := slices.DeleteFunc([]string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256, ssh.KeyAlgoRSA}, func(name string) bool {
+			if certified {
+				name += certificateSuffix
+			}
+			return !slices.Contains(allowed, name)
+		})
+		if held, err := ssh.NewSignerWithAlgorithms(rsa, algorithms); err == nil {
+			return []ssh.Signer{held}
+		}
+	} else if allowed == nil || slices.Contains(allowed, keyType) {
+		return []ssh.Signer{s}
+	}
+	l.note("PubkeyAcceptedAlgorithms rules out a key of type %s", keyType)
+	return nil
+}
+
+const certificateSuffix = "-cert-v01@openssh.com"
 
 func same(a, b ssh.PublicKey) bool { return bytes.Equal(a.Marshal(), b.Marshal()) }
 

@@ -51,6 +51,9 @@ type Config struct {
 	IdentitiesOnly   bool
 	Password         string   // from the inventory
 	Methods          []string // of authentication, in order
+
+	KeyExchanges, Ciphers, MACs, HostKeys Algorithms
+	Signatures                            []string // the algorithms with which a key may log in; nil for any
 }
 
 // Address returns host:port.

@@ -1,9 +1,11 @@
 package sshconfig
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func TestWithoutSSH(t *testing.T) {
@@ -22,8 +24,11 @@ func TestWithoutSSH(t *testing.T) {
 		GlobalKnownHosts: []string{"/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"},
 		Methods:          []string{"publickey", "keyboard-interactive", "password"},
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(Algorithms{})); diff != "" {
 		t.Error(diff)
+	}
+	if offer := got.KeyExchanges.Offer(); !slices.Contains(offer, "diffie-hellman-group-exchange-sha256") || slices.Contains(offer, "diffie-hellman-group14-sha1") {
+		t.Errorf("it offers %q", offer)
 	}
 }
 

@@ -73,6 +73,9 @@ func (src *Source) Resolve(ctx context.Context, h Host) (*Config, error) {
 		Password:       h.Password,
 		Methods:        s.methods(),
 	}
+	if err := c.setAlgorithms(s); err != nil {
+		return nil, err
+	}
 	c.NamedIdentity = c.expandPath(h.IdentityFile)
 	c.IdentityFiles = c.expandPaths(s["identityfile"])
 	c.CertificateFiles = c.expandPaths(s["certificatefile"])
