@@ -34,7 +34,9 @@ func forbidden(from, to string) string {
 		return "the simulation must not learn from what it tests"
 	case within(to, "internal/lab") && !within(from, "cmd", "internal/lab"):
 		return "nothing but the command line may know of drills"
-	case within(from, "engine/step", "internal/journal", "internal/functions", "internal/survey", "runbooks"):
+	case within(from, "internal/journal") && !within(to, "internal/secret"):
+		return "the record needs nothing but masking"
+	case within(from, "engine/step", "internal/secret", "internal/functions", "internal/survey", "runbooks"):
 		return "it imports nothing of ours"
 	case within(from, "steps") && !within(to, "engine/step", "steps", "internal/functions", "internal/survey"):
 		return "a kind has only the contract, the kinds' own clients, pure functions and the outputs that init reads"

@@ -17,7 +17,7 @@ import (
 
 // env returns the surroundings of a command that runs nothing.
 func (a *app) env() launch.Env {
-	return launch.Env{Dir: a.dir, Kinds: a.kinds, Secrets: a.secrets, Person: prompt.Nobody{}, Version: version()}
+	return launch.Env{Dir: a.dir, Kinds: a.kinds, Secrets: a.secrets, Person: prompt.Nobody{}, Version: buildVersion()}
 }
 
 // store returns the runs under $BELAY_HOME, or else under the user's state folder.

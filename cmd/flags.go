@@ -18,10 +18,11 @@ import (
 
 // runFlags are the flags of the commands that reach hosts. Each command adds the sets that it takes.
 type runFlags struct {
-	sources  launch.Sources
-	control  launch.Control
-	ssh      remote.Options
-	outcomes []string
+	newSecrets []string
+	sources    launch.Sources
+	control    launch.Control
+	ssh        remote.Options
+	outcomes   []string
 
 	metricsFile string
 	metrics     *notify.Metrics
@@ -58,6 +59,7 @@ func (f *runFlags) addRecordedSources(set *pflag.FlagSet) {
 	set.Lookup("inventory").Usage = "use this inventory `FILE` and not the recorded one"
 	set.Lookup("var").Usage = "give a secret variable again, as `NAME=VALUE`"
 	set.Lookup("var-file").Usage = "read secret variables again from a `FILE`"
+	set.StringArrayVar(&f.newSecrets, "new-secret", nil, "accept that the secret `NAME` is not the one that the run had")
 }
 
 func (f *runFlags) addApprovals(set *pflag.FlagSet) {

@@ -141,7 +141,7 @@ func (p *pace) await(ctx context.Context, e journal.Event, speed float64) error 
 		return nil
 	case *journal.RunStarted, *journal.RunResumed:
 	default:
-		if end, ok := e.Body.(*journal.RunFinished); p.at.Load() != nil && (!ok || end.Status != journal.RunRolledBack) {
+		if end, ok := e.Body.(*journal.RunFinished); p.at.Load() != nil && (!ok || end.Rollback == "") {
 			return door.SystemClock{}.Sleep(ctx, time.Duration(float64(e.Time.Sub(p.now()))/speed))
 		}
 	}

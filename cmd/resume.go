@@ -39,7 +39,7 @@ one run is unfinished.`,
 }
 
 func (f *runFlags) continuation(args []string) launch.Continuation {
-	req := launch.Continuation{Sources: f.sources, Control: f.control}
+	req := launch.Continuation{Sources: f.sources, Control: f.control, NewSecrets: f.newSecrets}
 	if len(args) > 0 {
 		req.Run = args[0]
 	}

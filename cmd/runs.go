@@ -58,7 +58,8 @@ const unfinished = "unfinished"
 
 var statusNames = []string{
 	string(journal.RunDone), string(journal.RunFailed), string(journal.RunPaused), string(journal.RunInterrupted),
-	string(journal.RunKilled), string(journal.RunRunning), string(journal.RunRolledBack), string(journal.RunUnreadable), unfinished,
+	string(journal.RunKilled), string(journal.RunRunning), string(journal.RunRolledBack), string(journal.RunPartlyRolledBack),
+	string(journal.RunUnreadable), unfinished,
 }
 
 // runFilter is the flags that narrow the list of runs.

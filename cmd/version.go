@@ -1,9 +1,16 @@
 package cmd
 
 import (
+	"crypto/rand"
+	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
 	"runtime"
 	"runtime/debug"
+	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +32,33 @@ func version() string {
 	return "devel"
 }
 
+// buildVersion tells this program from any other: a release by its version, and a changed checkout or
+// a custom binary by a checksum too.
+var buildVersion = sync.OnceValue(func() string {
+	v := version()
+	if info, ok := debug.ReadBuildInfo(); ok && info.Path == module+"/cmd/belay" && v != "devel" && !strings.HasSuffix(v, "+dirty") {
+		return v
+	}
+	sum := crc32.NewIEEE()
+	if err := copyProgram(sum); err != nil {
+		return v + "+" + rand.Text()[:8] // it cannot be shown to be any other build
+	}
+	return fmt.Sprintf("%s+%08x", v, sum.Sum32())
+})
+
+func copyProgram(to io.Writer) error {
+	path, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	program, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, program)
+	return errors.Join(err, program.Close())
+}
+
 type build struct {
 	Version       string `json:"version"`
 	Go            string `json:"go"`
@@ -38,7 +72,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Short: "Print belay's version",
 		Args:  arguments(0, 0, ""),
 		Run: func(*cobra.Command, []string) {
-			b := build{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, journal.Format}
+			b := build{buildVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, journal.Format}
 			if a.json {
 				printJSON(a, b)
 			} else {

@@ -17,7 +17,8 @@
 // or ints, a map of strings, or a pointer to one of these when "not given" differs from the
 // zero value. The value passed to [Check] or [Action] holds the defaults. Names that every
 // step takes (on, when, timeout, sudo and so on) are not available. A string with the tag
-// secret:"NAME" is a secret whenever the bool argument NAME is true.
+// secret:"NAME" is a secret whenever the bool argument NAME is true. So is what the functions
+// env and file read for an argument of any type with that tag.
 //
 // # Plans and outputs
 //

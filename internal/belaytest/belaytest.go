@@ -22,9 +22,6 @@ import (
 	"github.com/belay-run/belay/steps"
 )
 
-// version is what the runs of tests say of belay.
-const version = "test"
-
 // Site is hosts to run on. Its fields may be changed between runs.
 type Site struct {
 	// Dir is the working folder. It holds the runbooks, and the runs under "home".
@@ -35,12 +32,15 @@ type Site struct {
 	Local *remote.Target
 	SSH   remote.Options
 	Kinds []step.Kind
+	// Version is what the runs say of belay.
+	Version string
 
 	// Control starts with --yes.
-	Control  launch.Control
-	Limit    []string
-	Cluster  string
-	VarFiles []string
+	Control    launch.Control
+	Limit      []string
+	Cluster    string
+	VarFiles   []string
+	NewSecrets []string
 	// Answer, if set, is the person at the keyboard.
 	Answer func(prompt.Question) string
 	// Observe, Disk and Stop are as in [launch.Env]; all are optional.
@@ -57,7 +57,7 @@ type Site struct {
 
 // New returns a site with the inventory at a path, on the real clock.
 func New(t testing.TB, inventory string) *Site {
-	s := &Site{t: t, Dir: t.TempDir(), Inventory: inventory, Clock: door.SystemClock{}, Kinds: steps.Kinds()}
+	s := &Site{t: t, Dir: t.TempDir(), Inventory: inventory, Clock: door.SystemClock{}, Kinds: steps.Kinds(), Version: "test"}
 	s.SSH.Isolated = true
 	s.Control.Yes, s.Control.Parallel = true, 32
 	if inventory == "" {
@@ -113,14 +113,14 @@ func (s *Site) Resume(run *Outcome, vars ...string) *Outcome { return s.ResumeWi
 func (s *Site) ResumeWith(run *Outcome, runbook string, vars ...string) *Outcome {
 	sources := launch.Sources{Runbook: s.runbook("edited.hcl", runbook), Vars: vars}
 	return s.drive(func(ctx context.Context, env launch.Env) (launch.Result, error) {
-		return env.Resume(ctx, launch.Continuation{Run: run.ID, Sources: sources, Control: s.Control})
+		return env.Resume(ctx, launch.Continuation{Run: run.ID, Sources: sources, Control: s.Control, NewSecrets: s.NewSecrets})
 	})
 }
 
 // Rollback undoes a run.
 func (s *Site) Rollback(run *Outcome, vars ...string) *Outcome {
 	return s.drive(func(ctx context.Context, env launch.Env) (launch.Result, error) {
-		return env.Rollback(ctx, launch.Continuation{Run: run.ID, Sources: launch.Sources{Vars: vars}, Control: s.Control})
+		return env.Rollback(ctx, launch.Continuation{Run: run.ID, Sources: launch.Sources{Vars: vars}, Control: s.Control, NewSecrets: s.NewSecrets})
 	})
 }
 
@@ -129,7 +129,7 @@ func (s *Site) drive(do func(context.Context, launch.Env) (launch.Result, error)
 	var screen strings.Builder
 	printer := view.NewPrinter(&screen, view.Style{})
 	env := launch.Env{
-		Store: s.Store(), Dir: s.Dir, Operator: "operator@workstation", Version: version, Kinds: s.Kinds,
+		Store: s.Store(), Dir: s.Dir, Operator: "operator@workstation", Version: s.Version, Kinds: s.Kinds,
 		Clock: s.Clock, Person: prompt.Nobody{}, SSH: s.SSH, Local: s.Local, Secrets: new(secret.Set), Disk: s.Disk, Stop: s.Stop,
 		Observe: func(e journal.Event) {
 			outcome.Events = append(outcome.Events, e)

@@ -17,7 +17,7 @@ func (s *Site) WhatIf(run *Outcome, runbook string, vars ...string) replay.Verdi
 		s.t.Fatal(err)
 	}
 	// It is given no way to any host.
-	env := launch.Env{Store: s.Store(), Dir: s.Dir, Version: version, Kinds: s.Kinds, Secrets: new(secret.Set)}
+	env := launch.Env{Store: s.Store(), Dir: s.Dir, Version: s.Version, Kinds: s.Kinds, Secrets: new(secret.Set)}
 	verdict, err := env.Replay(context.WithoutCancel(s.t.Context()), recording, launch.Sources{Runbook: s.runbook("what-if.hcl", runbook), Vars: vars})
 	if err != nil {
 		s.t.Fatalf("replay: %v\n%s", err, run.Screen)

@@ -73,7 +73,7 @@ func (s *Scope) bind(target reflect.Value, attrs hclsyntax.Attributes, block hcl
 			continue
 		}
 		value := reflect.New(arg.goType).Elem()
-		given, sensitive, err := s.argument(arg, attr, value)
+		given, sensitive, err := s.forArgument(arg, attrs).argument(arg, attr, value)
 		if sensitive {
 			b.secret = append(b.secret, arg.Name)
 		}
@@ -107,6 +107,20 @@ func (s *Scope) bind(target reflect.Value, attrs hclsyntax.Attributes, block hcl
 	return b
 }
 
+// forArgument returns the scope of an argument, which is secret unless the flag that its tag names is known not to be set.
+func (s *Scope) forArgument(arg Argument, attrs hclsyntax.Attributes) *Scope {
+	flag := attrs[arg.secretIf]
+	if flag == nil {
+		return s
+	}
+	value, _ := s.evaluate(flag.Expr) // its mistakes are reported in its turn
+	value, _ = value.UnmarkDeep()
+	value, err := convert.Convert(value, cty.Bool)
+	scope := *s
+	scope.secret = err == nil && (!value.IsKnown() || value.RawEquals(cty.True))
+	return &scope
+}
+
 // concealArguments makes secrets of the arguments whose secret tag names a flag that is set.
 func (s *Scope) concealArguments(target reflect.Value, args []Argument) (concealed []string) {
 	for _, arg := range args {
@@ -115,7 +129,7 @@ func (s *Scope) concealArguments(target reflect.Value, args []Argument) (conceal
 			continue
 		}
 		concealed = append(concealed, arg.Name)
-		if value := reflect.Indirect(target.FieldByIndex(arg.field)); value.IsValid() {
+		if value := reflect.Indirect(target.FieldByIndex(arg.field)); value.Kind() == reflect.String {
 			s.world.Secrets.Add(value.String())
 		}
 	}

@@ -72,7 +72,7 @@ func (e *evaluation) valueIn(ctx *hcl.EvalContext, expr hclsyntax.Expression, di
 
 // context holds only what expr refers to, so that its cost does not grow with the runbook.
 func (e *evaluation) context(expr hclsyntax.Expression) (*hcl.EvalContext, hcl.Diagnostics) {
-	ctx := e.world.functions(e.dir).NewChild()
+	ctx := e.world.functions(reading{e.dir, e.secret}).NewChild()
 	ctx.Variables = map[string]cty.Value{}
 	members := map[string]map[string]cty.Value{}
 	var diags hcl.Diagnostics

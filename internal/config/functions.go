@@ -10,33 +10,40 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/belay-run/belay/internal/functions"
+	"github.com/belay-run/belay/internal/secret"
 )
 
-// functions returns the context that holds the functions of the files in dir.
-func (l *Loader) functions(dir string) *hcl.EvalContext {
-	if ctx, ok := l.contexts.Load(dir); ok {
+// reading says how functions read the operator's machine.
+type reading struct {
+	dir    string // where relative paths start
+	secret bool   // what file and env return is for a secret argument, and so is a secret
+}
+
+// functions returns the context that holds the functions.
+func (l *Loader) functions(from reading) *hcl.EvalContext {
+	if ctx, ok := l.contexts.Load(from); ok {
 		return ctx.(*hcl.EvalContext)
 	}
-	all := l.templateFunctions(dir)
-	all["templatefile"] = l.templateFile(dir, nil, nil)
+	all := l.templateFunctions(from)
+	all["templatefile"] = l.templateFile(from, nil, nil)
 	ctx := &hcl.EvalContext{Functions: all}
-	l.contexts.Store(dir, ctx)
+	l.contexts.Store(from, ctx)
 	return ctx
 }
 
 // functionNames returns the names of the functions that expressions can call.
-func functionNames() []string { return sortedKeys(new(Loader).functions("").Functions) }
+func functionNames() []string { return sortedKeys(new(Loader).functions(reading{}).Functions) }
 
 // templateFunctions lacks templatefile, so that a template cannot include itself.
-func (l *Loader) templateFunctions(dir string) map[string]function.Function {
+func (l *Loader) templateFunctions(from reading) map[string]function.Function {
 	all := functions.Pure()
 	all[rawFunction] = functions.OfText(func(text string) (string, error) { return text, nil })
 	all["file"] = function.New(&function.Spec{
 		Params: []function.Parameter{{Name: "path", Type: cty.String}},
 		Type:   function.StaticReturnType(cty.String),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			text, err := l.Inputs.File(resolvePath(dir, args[0].AsString()))
-			return l.markSecrets(cty.StringVal(text)), err
+			text, err := l.Inputs.File(resolvePath(from.dir, args[0].AsString()))
+			return l.inputValue(from, "", text), err
 		},
 	})
 	all["env"] = function.New(&function.Spec{
@@ -47,7 +54,7 @@ func (l *Loader) templateFunctions(dir string) map[string]function.Function {
 			name := args[0].AsString()
 			value, set, err := l.Inputs.env(name)
 			if err != nil || set {
-				return l.markSecrets(cty.StringVal(value)), err
+				return l.inputValue(from, "env."+name, value), err
 			} else if len(args) > 1 {
 				return args[1], nil
 			}
@@ -66,10 +73,18 @@ func (l *Loader) templateFunctions(dir string) map[string]function.Function {
 	return all
 }
 
+// inputValue returns what file or env has read. name is the one that it has as a secret.
+func (l *Loader) inputValue(from reading, name, text string) cty.Value {
+	if from.secret && len(text) >= secret.MinDerived {
+		l.Secrets.AddNamed(name, text)
+	}
+	return l.markSecrets(cty.StringVal(text))
+}
+
 // templateFile returns the function templatefile. A script's rewrites the template first, and
 // gives it the extra functions that the rewritten template calls.
 func (l *Loader) templateFile(
-	dir string,
+	from reading,
 	rewrite func(template hclsyntax.Expression, text []byte) hclsyntax.Expression,
 	extra map[string]function.Function,
 ) function.Function {
@@ -84,7 +99,7 @@ func (l *Loader) templateFile(
 			if !vars.Type().IsObjectType() && !vars.Type().IsMapType() {
 				return cty.NilVal, function.NewArgErrorf(1, "give the template's values as { name = value }")
 			}
-			path := resolvePath(dir, args[0].AsString())
+			path := resolvePath(from.dir, args[0].AsString())
 			text, err := l.Inputs.File(path)
 			if err != nil {
 				return cty.NilVal, err
@@ -103,7 +118,7 @@ func (l *Loader) templateFile(
 			if rewrite != nil {
 				template = rewrite(template, []byte(text))
 			}
-			ctx := &hcl.EvalContext{Variables: map[string]cty.Value{}, Functions: l.templateFunctions(dir)}
+			ctx := &hcl.EvalContext{Variables: map[string]cty.Value{}, Functions: l.templateFunctions(from)}
 			maps.Copy(ctx.Functions, extra)
 			for name, value := range vars.AsValueMap() {
 				ctx.Variables[name] = value.WithMarks(marks)

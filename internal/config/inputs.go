@@ -83,6 +83,15 @@ func (in *Inputs) File(path string) (string, error) {
 	return text, err
 }
 
+// Read returns the value that the run has for an input of its record.
+func (in *Inputs) Read(input journal.Input) (string, error) {
+	if input.Function == "file" {
+		return in.File(string(input.Argument))
+	}
+	value, _, err := in.env(string(input.Argument))
+	return value, err
+}
+
 func (in *Inputs) env(name string) (string, bool, error) {
 	return in.get("env", name, func() (string, bool, error) {
 		value, set := os.LookupEnv(name)

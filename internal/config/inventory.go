@@ -18,6 +18,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/inventory"
+	"github.com/belay-run/belay/internal/secret"
 )
 
 // DefaultInventory is the file that is read when none is named.
@@ -232,7 +233,7 @@ func (d *inventoryDecoder) terraform(block *hclsyntax.Block) {
 		s.Dir = resolvePath(d.scope.dir, s.Dir)
 	}
 	for name, value := range s.Env {
-		if credentialName.MatchString(name) && len(value) >= minDerived {
+		if credentialName.MatchString(name) && len(value) >= secret.MinDerived {
 			d.scope.world.Secrets.Add(value)
 		}
 	}

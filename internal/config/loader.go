@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -21,8 +20,6 @@ import (
 
 // BuiltinPrefix begins the path of a built-in runbook.
 const BuiltinPrefix = "builtin:"
-
-var mask = regexp.MustCompile(regexp.QuoteMeta(secret.MaskStart) + `( var\.[\w-]+)?]`)
 
 // Loader reads the files of one run. Set its exported fields before the first call.
 type Loader struct {
@@ -116,8 +113,9 @@ func (l *Loader) load(ref, dir string, from hcl.Range) (*Runbook, hcl.Diagnostic
 	}
 	l.order = append(l.order, path)
 	body, diags := l.parse(path, text)
-	if _, recorded := l.Recorded[path]; !recorded && body != nil && mask.Match(text) {
-		body, diags = nil, mistake(rangeOf(path, text, mask.FindIndex(text)), "A secret is missing",
+	_, recorded := l.Recorded[path]
+	if masks := secret.FindMasks(string(text)); !recorded && body != nil && len(masks) > 0 {
+		body, diags = nil, mistake(rangeOf(path, text, []int{masks[0].From, masks[0].To}), "A secret is missing",
 			"This is the mark that stands for a secret in a run's copy of its runbook. Put the secret back, best as a sensitive variable.")
 	}
 	if body != nil {

@@ -47,6 +47,23 @@ type entry struct {
 // Record adds results of a block. It must not be called while the scope, or a copy, evaluates.
 func (s *Scope) Record(block Block, more ...Result) { s.results.add(referenceTo(block), more, false) }
 
+// Replace puts the result of a step that was done again in place of its last on that host and item.
+// It is like [Scope.Record] in when it may be called.
+func (s *Scope) Replace(block Block, result Result) {
+	ref := referenceTo(block)
+	for level := s.results; level != nil; level = level.parent {
+		if old := level.entries[ref]; old != nil {
+			level.entries[ref] = &entry{results: old.results, undecided: old.undecided}
+			for i, was := range slices.Backward(old.results) {
+				if was.Host == result.Host && was.Item == result.Item {
+					old.results[i] = result
+					break
+				}
+			}
+		}
+	}
+}
+
 // RecordUndecided notes that a plan can say nothing of a block's results.
 func (s *Scope) RecordUndecided(block Block) { s.results.add(referenceTo(block), nil, true) }
 

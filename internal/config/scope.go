@@ -43,6 +43,8 @@ type Scope struct {
 
 	// offline says that no step has run, so that each result is unknown.
 	offline bool
+	// secret says that a secret argument is being evaluated.
+	secret bool
 }
 
 // NewScope returns the scope of a runbook, with the values that [World.Bind] gave.

@@ -52,7 +52,7 @@ func (b *scriptBuilder) evaluate(expr hclsyntax.Expression) (cty.Value, hcl.Diag
 	ctx.Functions = map[string]function.Function{
 		valueFunction: b.valueFunction(),
 		plainFunction: plain,
-		templateFunction: b.scope.world.templateFile(b.scope.dir, func(template hclsyntax.Expression, text []byte) hclsyntax.Expression {
+		templateFunction: b.scope.world.templateFile(reading{b.scope.dir, b.scope.secret}, func(template hclsyntax.Expression, text []byte) hclsyntax.Expression {
 			return b.code(template, func(string) []byte { return text })
 		}, map[string]function.Function{valueFunction: b.valueFunction(), plainFunction: plain}),
 	}

@@ -5,6 +5,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/belay-run/belay/internal/secret"
 )
 
 type mark string
@@ -12,14 +14,10 @@ type mark string
 // sensitiveMark follows a secret through every expression that uses it.
 const sensitiveMark mark = "sensitive"
 
-// minDerived is the length below which a value that only derives from a secret is not masked
-// in text. Masking "a" or "1" everywhere would hide the output and not the secret.
-const minDerived = 4
-
 // conceal has the marked strings and numbers of value masked wherever they turn up.
 func (l *Loader) conceal(value cty.Value) {
 	eachMarked(value, false, func(text string) {
-		if len(text) >= minDerived {
+		if len(text) >= secret.MinDerived {
 			l.Secrets.Add(text)
 		}
 	})
@@ -63,7 +61,7 @@ func (l *Loader) concealDerived(expr hclsyntax.Expression, ctx *hcl.EvalContext)
 			// A part that needs a for expression's own variables fails here, and is covered by the whole.
 			if value, diags := node.(hclsyntax.Expression).Value(ctx); !diags.HasErrors() {
 				eachMarked(value, false, func(text string) {
-					if len(text) >= minDerived && !l.Secrets.Contains(text) {
+					if len(text) >= secret.MinDerived && !l.Secrets.Contains(text) {
 						l.Secrets.Add(text)
 					}
 				})
@@ -74,7 +72,39 @@ func (l *Loader) concealDerived(expr hclsyntax.Expression, ctx *hcl.EvalContext)
 }
 
 // HoldsSecret reports whether value is, derives from or contains a secret.
-func (l *Loader) HoldsSecret(value cty.Value) bool { return l.markSecrets(value).ContainsMarked() }
+func (l *Loader) HoldsSecret(value cty.Value) bool {
+	if l.markSecrets(value).ContainsMarked() {
+		return true
+	}
+	for path := range cty.DeepValues(value) {
+		if len(path) > 0 && l.Secrets.Contains(keyOf(path[len(path)-1])) {
+			return true
+		}
+	}
+	return false
+}
+
+// keyOf returns the key or the attribute that a step of a path takes, or "" for an index.
+func keyOf(step cty.PathStep) string {
+	switch step := step.(type) {
+	case cty.GetAttrStep:
+		return step.Name
+	case cty.IndexStep:
+		if step.Key.Type() == cty.String && step.Key.IsKnown() && !step.Key.IsNull() {
+			return step.Key.AsString()
+		}
+	}
+	return ""
+}
+
+// Plain returns a value, which may be secret, as text by which it can be told from another.
+func Plain(value cty.Value) string {
+	value, _ = value.UnmarkDeep()
+	if value.Type() == cty.String && value.IsKnown() && !value.IsNull() {
+		return value.AsString()
+	}
+	return string(ToJSON(value))
+}
 
 // ConcealGiven makes a secret of a value before the runbook that would say so has been read.
 func (l *Loader) ConcealGiven(name string, given Given) {

@@ -33,6 +33,8 @@ type Result struct {
 	Lost       bool   `json:"lost,omitempty"`
 	Locked     string `json:"locked,omitempty"`
 	Unanswered string `json:"unanswered,omitempty"`
+	// Unmatched is as in [UnmatchedError].
+	Unmatched []journal.Text `json:"unmatched,omitempty"`
 }
 
 // act runs a kind's code, and records how it ended. A replay may take that from the record.
@@ -62,6 +64,8 @@ func (d *Door) haltAsRecorded(result Result, err error) error {
 	switch {
 	case result.Locked != "":
 		return &LockedError{Host: result.Locked, err: new(remote.BusyError)}
+	case len(result.Unmatched) > 0:
+		return &UnmatchedError{result.Unmatched}
 	case result.Unanswered != "":
 		return &UnansweredError{Text: result.Unanswered, err: err}
 	}
@@ -100,11 +104,15 @@ func (d *Door) Apply(ctx context.Context, task step.Task, plan json.RawMessage) 
 	result, err := d.act(ctx, journal.OpApply, func() (result Result, err error) {
 		if result.Outputs, err = task.Apply(ctx, d, plan); d.halt != nil {
 			err = d.halt
+		} else if err == nil {
+			err = d.unmatched()
 		}
 		if locked, ok := errors.AsType[*LockedError](err); ok {
 			result.Locked = locked.Host
 		} else if unanswered, ok := errors.AsType[*UnansweredError](err); ok {
 			result.Unanswered = unanswered.Text
+		} else if unmatched, ok := errors.AsType[*UnmatchedError](err); ok {
+			result.Unmatched = unmatched.Writes
 		}
 		if result.Lost = d.lost; d.lost {
 			result.Outputs = nil

@@ -1,6 +1,7 @@
 package door
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -87,7 +88,8 @@ func (d *Door) execute(ctx context.Context, c step.Command, run runner) (step.Re
 		exec.Env = maps.Clone(c.Credentials)
 		maps.Copy(exec.Env, c.Env)
 	}
-	hidden := c.Secret || c.SecretStdout
+	unsafe := c.Show && d.world.Secrets.Incomplete() // it may hold a secret that cannot be recognised
+	hidden := c.Secret || c.SecretStdout || unsafe
 	live := liveOutput{door: d, onLine: c.OnLine, streams: map[remote.Stream]*liveStream{}}
 	if c.Show && !hidden && !d.opts.Quiet {
 		exec.Live = live.add
@@ -98,6 +100,11 @@ func (d *Door) execute(ctx context.Context, c step.Command, run runner) (step.Re
 		live.end(remote.Stderr, outcome.Stderr)
 	}
 	result := step.Result{ExitCode: outcome.ExitCode, Stdout: d.join(outcome.Stdout), Stderr: d.join(outcome.Stderr)}
+	for _, stream := range []step.Bytes{result.Stdout, result.Stderr} {
+		if unsafe && len(bytes.TrimSpace(stream)) >= secret.MinDerived {
+			d.Conceal(string(stream))
+		}
+	}
 	switch {
 	case errors.Is(err, step.ErrTimeout) && !hidden:
 		output, _ := d.world.Secrets.TrimCut(result.Output(), "")

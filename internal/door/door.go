@@ -32,6 +32,8 @@ type World struct {
 	History   *journal.History
 
 	RunID string
+	// Version tells this build of belay from any other.
+	Version string
 	// Home is belay's folder on the operator's machine, or empty for the user's default.
 	Home string
 
@@ -51,6 +53,11 @@ func (w *World) Record(lane journal.Lane, body journal.Body) {
 	w.Journal.Append(lane, body)
 }
 
+// Notice tells the operator something about a host, or with none about the run.
+func (w *World) Notice(host, text string) {
+	w.Record(journal.Lane{Key: journal.Key{Host: host}}, &journal.Notice{Text: journal.Text(text)})
+}
+
 // Options say how a door is opened.
 type Options struct {
 	Host string
@@ -63,6 +70,8 @@ type Options struct {
 	// Asking bounds a wait for the operator, in place of the call's own deadline. It must be
 	// set if the door is used to write.
 	Asking context.Context
+	// Review, if set, answers each write with what became of it in that attempt. None is sent.
+	Review *journal.Attempt
 }
 
 // Door is a kind's handle for one phase of one step.

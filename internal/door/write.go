@@ -58,25 +58,6 @@ func (d *Door) Claim(ctx context.Context, host string) (bool, error) {
 	})
 }
 
-// past returns what the history knows of a named write.
-func (d *Door) past(name string) (journal.Write, bool, error) {
-	switch {
-	case d.halt != nil:
-		return journal.Write{}, false, d.halt
-	case d.named[name] || name == "":
-		return journal.Write{}, false, fmt.Errorf("the kind has a fault: it gives two writes the name %q", name)
-	case d.named == nil:
-		d.named = map[string]bool{}
-	}
-	d.named[name] = true
-	writes := d.world.History.Attempt(d.lane.Key).Writes
-	past, known := writes[journal.Text(name)]
-	if !known {
-		past, known = writes[journal.Text(d.world.Secrets.Mask(name))]
-	}
-	return past, known, nil
-}
-
 // write makes w once: it returns the recorded result of a write that finished, picks up one
 // that is under way, and otherwise puts the ticket on disk and sends it.
 func (d *Door) write(ctx context.Context, w write) error {
@@ -93,6 +74,8 @@ func (d *Door) write(ctx context.Context, w write) error {
 		return d.recall(w, past)
 	case d.lost && strings.Contains(w.text, secret.Mask):
 		return errors.New("this write needs secret output of an earlier one, which was not recorded and is gone from the host")
+	case d.opts.Review != nil:
+		return d.send(ctx, w, collecting(past))
 	case known:
 		err = d.send(ctx, w, remote.Ticket{Job: past.Ticket.Job, Token: past.Ticket.Token, Resumed: true})
 	default:
@@ -163,9 +146,9 @@ func (d *Door) recall(w write, past journal.Write) error {
 		return revive(*call)
 	}
 	if past.Masked && bytes.Contains(call.Response, []byte(secret.MaskStart)) {
-		// The host keeps a job's output until the step ends.
+		// The host keeps a job's output until the step ends, or if it is secret until the run does.
 		var err error
-		if *w.result, err = w.send(remote.Ticket{Job: past.Ticket.Job, Token: past.Ticket.Token, Resumed: true}); err == nil {
+		if *w.result, err = w.send(collecting(past)); err == nil {
 			return nil
 		}
 		d.lost = true

@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/journal"
-	"github.com/belay-run/belay/internal/prompt"
 )
 
 // apply carries out a plan. It enters Apply again after waiting for a lock or settling a lost
@@ -22,6 +19,15 @@ func (w *work) apply(ctx context.Context, intent *journal.Intent) (startOver boo
 	for {
 		err := w.applyOnce(ctx, intent)
 		locked, isLocked := errors.AsType[*door.LockedError](err)
+		if unmatched, ok := errors.AsType[*door.UnmatchedError](err); ok {
+			done, stop := w.settleUnmatched(ctx, unmatched)
+			if stop != nil {
+				return false, stop
+			} else if !done {
+				continue
+			}
+			w.outputs, err = nil, nil
+		}
 		switch {
 		case err == nil:
 			r.record(w.lane, &journal.Applied{Outputs: w.outputs})
@@ -79,60 +85,4 @@ func (w *work) awaitLock(ctx context.Context, locked *door.LockedError) *halt {
 		return r.failure(locked)
 	}
 	return nil
-}
-
-// settleLost decides what became of a write whose end was not seen. The kind looks first. Where
-// it cannot tell, the operator says. It is never guessed.
-func (w *work) settleLost(ctx context.Context, intent *journal.Intent, cause error) *halt {
-	r := w.engine
-	unsettled := r.failure(cause)
-	writes := r.history.Attempt(w.key).Writes
-	// A kind may be satisfied before its last write, so that it is says nothing of a later one.
-	first := len(writes) == 1
-	maps.DeleteFunc(writes, func(_ journal.Text, write journal.Write) bool { return !write.Pending() })
-	if len(writes) == 0 {
-		return unsettled
-	}
-	name := string(slices.Sorted(maps.Keys(writes))[0])
-	answer := &journal.Answer{Question: journal.AskOutcome, About: name, By: r.World.Operator}
-
-	if first && !intent.OneOff {
-		found, stop := w.inspect(ctx, journal.PhaseVerify)
-		if stop == nil && found.Satisfied() {
-			answer.Answer, answer.By, answer.How = journal.OutcomeDone, "belay", "inspection"
-			r.record(w.lane, answer)
-			return nil
-		}
-	}
-	if answer.Answer, answer.How = w.givenOutcome(), "--outcome"; answer.Answer == "" {
-		var err error
-		answer.How = journal.HowPrompt
-		answer.Answer, err = r.World.Ask(r.patience(ctx, w.batch.frame), w.key, prompt.Question{
-			Context: fmt.Sprintf("%s: the outcome of %q is unknown.\n%v\nLook at the host before you answer.", w.key, name, cause),
-			Text:    "Is it done, or shall it be run again?",
-			Choices: []string{journal.OutcomeDone, journal.OutcomeRedo, answerStop},
-		})
-		if errors.Is(err, prompt.ErrNobody) || answer.Answer == answerStop {
-			unsettled.status = journal.Paused
-			return unsettled
-		} else if err != nil {
-			return interrupted()
-		}
-	}
-	r.record(w.lane, answer)
-	return nil
-}
-
-// givenOutcome returns what --outcome says of this step. It speaks of a write that an earlier
-// process lost, so it answers once and only on entering that attempt again.
-func (w *work) givenOutcome() string {
-	if !w.resumed {
-		return ""
-	}
-	w.resumed = false
-	outcomes := w.engine.Answers.Outcomes
-	if outcome, ok := outcomes[w.address+"@"+w.key.Host]; ok {
-		return outcome
-	}
-	return outcomes[w.address]
 }

@@ -64,7 +64,7 @@ func (w *work) approve(ctx context.Context, report step.Report, again bool) (ask
 	case prompt.No:
 		*w.batch.consent = answer
 		summary := "the operator said no" + map[string]string{journal.HowEarlierPrompt: " on another host"}[how]
-		if !r.history.Wrote(w.key) {
+		if !r.history.Attempt(w.key).Wrote() {
 			summary += "; nothing was changed"
 		}
 		return true, &halt{status: journal.Failed, cause: journal.CauseDeclined, summary: summary}

@@ -17,6 +17,7 @@ type batch struct {
 	frame
 	lane  journal.Lane // of the guards
 	hosts []string
+	round []string // the hosts of all the step's batches
 
 	mu       sync.Mutex
 	guarded  bool  // the guards have been run
@@ -29,16 +30,20 @@ type batch struct {
 
 // step runs one round of a step, a batch at a time.
 func (r *run) step(ctx context.Context, f frame, s *config.Step, flow config.Flow, rd round) {
-	consent := new(string)
+	consent, unfinished := new(string), f.unwinding || r.leftBehind(f, rd.hosts)
 	for hosts := range slices.Chunk(rd.hosts, flow.BatchSize(len(rd.hosts))) {
 		if r.halted(ctx, f) {
 			return
 		}
 		key, _ := rd.on(hosts[0])
-		b := &batch{frame: f, lane: journal.Lane{Key: key}, hosts: hosts, consent: consent}
+		b := &batch{frame: f, lane: journal.Lane{Key: key}, hosts: hosts, round: rd.hosts, consent: consent}
 		works := make([]*work, len(hosts))
 		for i, host := range hosts {
 			works[i] = r.newWork(b, s, rd, host)
+			works[i].cleanup = f.always && (unfinished || r.dropped[host])
+		}
+		if !f.always && !r.enterWork(ctx, f, works) {
+			return
 		}
 		// No host waits for another: a hung one costs only its own timeout.
 		turns := r.turns(works)
@@ -59,8 +64,8 @@ func (r *run) newWork(b *batch, s *config.Step, rd round, host string) *work {
 	key, scope := rd.on(host)
 	return &work{
 		engine: r, batch: b, key: key, address: b.address + s.Name, kind: s.Kind, block: s, scope: scope,
-		uncertain: r.uncertain(host), unwinding: b.unwinding || r.dropped[host],
-		prepare: func() (job, error) { return r.evaluate(scope, &s.Head, &s.Call, journal.Lane{Key: key}) },
+		uncertain: r.uncertain(host),
+		prepare:   func() (job, error) { return r.evaluate(scope, &s.Head, &s.Call, journal.Lane{Key: key}) },
 	}
 }
 

@@ -18,16 +18,22 @@ import (
 	"github.com/belay-run/belay/internal/journal"
 )
 
+// Rules is the edition of the rules by which the engine decides. A replay follows those of its run.
+//
+// Edition 0 repeats a change whose after check failed, calls a step ok that only an earlier attempt
+// changed, and undoes by the last runbook, and only what was seen to finish.
+const Rules = 1
+
 // Options are what a run is made of.
 type Options struct {
 	Mode   journal.Mode
 	Config *config.World
 	Scope  *config.Scope // of the runbook
 	World  *door.World
-	// Undoes is the history of the run that a rollback takes back.
-	Undoes *journal.History
-	// Confirmed is called when a rollback is about to make its first change.
-	Confirmed func(context.Context) error
+	// Undoes is the run that a rollback takes back.
+	Undoes Undone
+	// Rules is [Rules], except in the replay of a run that an earlier belay made.
+	Rules int
 
 	Answers  Answers
 	Parallel int
@@ -52,6 +58,8 @@ type Outcome struct {
 	Changes   bool // were made, or in a plan would be
 	Outputs   map[string]cty.Value
 	Obstacles []Obstacle
+	// Whole says of a rollback that it has left none of the changes.
+	Whole bool
 	// Checks are the recorded ends of the check blocks that were made, in the order of the runbook and the inventory.
 	Checks []journal.CheckFinished
 }
@@ -62,6 +70,7 @@ type Obstacle struct {
 	Exact      string // and this the one piece of work, as the screen names it
 	Cause      journal.Cause
 	Check      string // the check that --waive would let fail
+	Recheck    bool   // the step had finished, and clean-up may have reversed it
 	Flag       string // the flag that would answer the question
 }
 
@@ -70,9 +79,12 @@ func Run(ctx context.Context, opts Options) Outcome {
 	r := newRun(ctx, opts)
 	defer r.cancel()
 	if opts.Mode == journal.ModeRollback {
-		r.rollback(ctx)
-		return r.outcome(nil)
+		whole := r.rollback(ctx)
+		outcome := r.outcome(nil)
+		outcome.Whole = whole && outcome.Status == journal.RunDone
+		return outcome
 	}
+	r.cleanups = openCleanups(r.history)
 	r.runbook(ctx, frame{scope: opts.Scope})
 	if r.stops > 0 || r.cutShort {
 		return r.outcome(nil)
@@ -98,11 +110,16 @@ type run struct {
 	// survey, if set, is handed each step's work in place of its being done.
 	survey func(*work)
 
+	left     bool            // a rollback has passed over a change
 	stopping bool            // the walk has noticed a Ctrl-C
 	stops    int             // failures and pauses that stop the run
 	dropped  map[string]bool // hosts that on_failure = "continue" left behind
 	pending  map[string]bool // in a plan, hosts that earlier steps would change
 	checks   []journal.CheckFinished
+
+	passed   []*passedStep     // the work that an always block may follow
+	doubted  []*passedStep     // that of it which earlier clean-up may have reversed
+	cleanups []journal.Attempt // those that an earlier process left under way
 
 	mu        sync.Mutex
 	failed    bool
@@ -181,7 +198,7 @@ func (r *run) note(h *halt, address string, key journal.Key) {
 	default:
 		return
 	}
-	obstacle := Obstacle{Step: address, Host: key.Host, Exact: exact(key), Cause: h.cause, Check: h.check, Flag: h.flag}
+	obstacle := Obstacle{Step: address, Host: key.Host, Exact: exact(key), Cause: h.cause, Check: h.check, Flag: h.flag, Recheck: h.recheck}
 	if !slices.Contains(r.obstacles, obstacle) {
 		r.obstacles = append(r.obstacles, obstacle)
 	}

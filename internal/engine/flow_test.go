@@ -84,8 +84,10 @@ func TestAlwaysRunsAfterAFailureAndAgainAfterTheResume(t *testing.T) {
 	w.logs("b", "")
 
 	w.do("a", "rm /broken")
+	w.Resume(run).Is(journal.RunPaused).Untouched().Says("--outcome roll/drain@a=redo", "--outcome roll/drain@a=done")
+	w.Control.Outcomes = map[string]string{"roll/drain@a": journal.OutcomeRedo}
 	w.Resume(run).Done()
-	w.logs("a", "drain back work-a back")
+	w.logs("a", "drain back drain work-a back")
 	w.logs("b", "drain work-b back")
 }
 
@@ -99,7 +101,9 @@ func TestTheFirstCtrlCFinishesTheStepAndTheAlwaysSteps(t *testing.T) {
 	w.logs("b", "")
 
 	w.Stop = nil
+	w.answers(journal.OutcomeDone)
 	w.Resume(run).Done()
+	w.logs("a", "drain back work-a back")
 	w.logs("b", "drain work-b back")
 }
 

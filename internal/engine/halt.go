@@ -27,6 +27,8 @@ type halt struct {
 	guard bool   // it was a guard, which stops the run whatever on_failure says
 	flag  string // what would have answered
 	open  bool   // the attempt can be entered again
+
+	recheck bool // see [Obstacle]
 }
 
 func failed(cause journal.Cause, problems ...step.Problem) *halt {

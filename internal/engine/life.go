@@ -36,7 +36,11 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 			return "", w.unlessUncertain(failed(journal.CauseRefused, found.Refusals...))
 		case found.Satisfied():
 			w.summary, w.outputs = found.Summary, found.Outputs
-			return journal.OK, w.after(ctx, journal.OK)
+			status := journal.OK
+			if r.history.Attempt(w.key).Wrote() && r.Rules > 0 && !r.planning {
+				status = journal.Changed // by an earlier attempt
+			}
+			return status, w.after(ctx, status)
 		case w.Apply == nil:
 			return "", failed(journal.CauseRefused, step.Problem{Reason: "it needs to:" + listChanges(found.Changes)})
 		}
@@ -64,6 +68,9 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 
 		w.batch.beginChange()
 		r.raise(w.batch.dangers)
+		if w.cleanup {
+			r.castDoubt(w)
+		}
 		intent := &journal.Intent{Plan: found.Plan, OneOff: found.OneOff, Irreversible: !w.reversible(found.Plan)}
 		r.record(w.lane, intent)
 		if startOver, stop := w.apply(ctx, intent); stop != nil {
@@ -89,6 +96,7 @@ func (w *work) resume(ctx context.Context, past journal.Attempt) *halt {
 	w.batch.beginChange()
 	if past.Applied != nil {
 		w.outputs, w.masked = past.Applied.Outputs, past.OutputsMasked
+		w.recall(ctx, past)
 		return w.verify(ctx, past.Intent)
 	}
 	if past.PlanMasked {

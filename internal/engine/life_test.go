@@ -331,3 +331,23 @@ step "command" "add" {
   run = "true"
 }`).Failed("unreachable").Steps("add a failed", "add b would_change")
 }
+
+func TestARetryAfterAFailedCheckRepeatsNoChange(t *testing.T) {
+	w := parallelWorld(t)
+	w.Run(`
+step "file" "conf" {
+  on      = "a"
+  path    = "/conf"
+  content = "new"
+  retries = 1
+  after "command" { run = "test -e /seen || { touch /seen; false; }" }
+}
+step "command" "restart" {
+  on      = "a"
+  when    = step.conf.changed
+  run     = "echo restart >>/log"
+  retries = 1
+  after "command" { run = "test -e /up || { touch /up; false; }" }
+}`).Done().Steps("conf a changed", "restart a changed")
+	w.logs("a", "restart")
+}

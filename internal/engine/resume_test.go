@@ -1,11 +1,13 @@
 package engine_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/belaytest"
 	"github.com/belay-run/belay/internal/belaytest/labsite"
 	"github.com/belay-run/belay/internal/journal"
@@ -178,14 +180,14 @@ step "command" "add" {
 	w.logs("a", "one old")
 }
 
-// fullDisk takes events until one of the given step comes.
+// fullDisk takes events until one comes that holds the given text.
 type fullDisk struct {
 	journal.File
-	step string
+	at string
 }
 
 func (d fullDisk) Write(event []byte) (int, error) {
-	if strings.Contains(string(event), `"step":"`+d.step+`"`) {
+	if strings.Contains(string(event), d.at) {
 		n, err := d.File.Write(event[:len(event)/2])
 		return n, errors.Join(err, syscall.ENOSPC)
 	}
@@ -194,7 +196,7 @@ func (d fullDisk) Write(event []byte) (int, error) {
 
 func TestWithAFullDiskNoChangeStarts(t *testing.T) {
 	w := parallelWorld(t)
-	w.Disk = func(file journal.File) journal.File { return fullDisk{file, "second"} }
+	w.Disk = func(file journal.File) journal.File { return fullDisk{file, `"step":"second"`} }
 	run := w.Run(twoSteps).Failed("the journal cannot be written", "no space left")
 	w.logs("a", "first")
 	w.Disk = nil
@@ -209,4 +211,65 @@ func TestTwoProcessesCannotDriveOneRun(t *testing.T) {
 	when[*journal.StepStarted](w, "second", func() { second = other.Resume(run) })
 	w.Resume(run).Failed()
 	second.Rejected("another belay process")
+}
+
+func TestABareResumeTakesARunThatOtherVariablesDidNotSupersede(t *testing.T) {
+	const runbook = `
+variable "node" {}
+step "command" "work" {
+  on  = var.node
+  run = "test ! -e /broken && echo work >>/log"
+}`
+	w := parallelWorld(t)
+	w.do("a", "touch /broken")
+	w.Run(runbook, "node=a").Failed()
+	w.Run(runbook, "node=b").Done()
+	w.do("a", "rm /broken")
+	w.Resume(new(belaytest.Outcome)).Done().Reads("!has changed")
+	w.logs("a", "work")
+}
+
+func TestAResumeNamesTheRunThatChangedItsHostMeanwhile(t *testing.T) {
+	w, run := brokenRun(t)
+	other := w.Run("step \"command\" \"mend\" {\non = \"web\"\nrun = \"rm -f /broken\"\n}").Done()
+	w.Resume(run).Done().Reads("the run " + other.ID + " (test, by operator@workstation) has changed a;")
+}
+
+func TestTheAdvisedSkipLeavesOutOneHost(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /a")
+	run := w.Run(`
+step "command" "work" {
+  on    = ["local", "a"]
+  batch = 1
+  run   = "test -e /a"
+}`).Failed("--skip work@local ")
+	w.Control.Skip, w.Control.Reason = []string{"work@local"}, "it is no node"
+	w.Resume(run).Done().Steps("work local skipped", "work a changed")
+}
+
+// renamed is move as a build with other ids for its writes has it.
+type renamed struct{ move }
+
+func (m renamed) Apply(ctx context.Context, w step.Writer, content string) (step.None, error) {
+	_, err := w.Run(ctx, "take away and log", step.Sh(`rm -f /disk; echo "$1" >>/log`, content))
+	return step.None{}, err
+}
+
+func TestAnotherBuildPausesAtWritesThatItCannotMatch(t *testing.T) {
+	for outcome, want := range map[string]string{journal.OutcomeDone: "one", journal.OutcomeRedo: "one one"} {
+		t.Run(outcome, func(t *testing.T) {
+			w := parallelWorld(t)
+			w.do("a", "echo one >/disk")
+			w.Disk = func(file journal.File) journal.File { return fullDisk{file, `"op":"apply"`} }
+			run := w.Run("step \"move\" \"take\" {\non = \"a\"\nfrom = \"/disk\"\n}").Failed()
+
+			w.Disk, w.Version = nil, "later"
+			w.Kinds[len(w.Kinds)-1] = step.Action(step.Spec{Name: "move"}, renamed{})
+			w.Resume(run).Is(journal.RunPaused).Untouched().Reads(`cannot match its writes "append" "remove"`, "--outcome take@a=done")
+			w.Control.Outcomes = map[string]string{"take@a": outcome}
+			w.Resume(run).Done()
+			w.logs("a", want)
+		})
+	}
 }

@@ -1,9 +1,14 @@
 package engine_test
 
 import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/belay-run/belay/internal/belaytest"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/prompt"
 )
@@ -43,10 +48,10 @@ func TestRollbackUndoesInReverse(t *testing.T) {
 	back := w.Rollback(run).Done()
 	w.logs("a", "x y final last un-last-y un-y un-x")
 	w.do("a", "grep -qx old /motd")
-	if status := w.Store().Summary(run.ID).Status; status != journal.RunRolledBack || back.ID == run.ID {
+	if status := w.Store().Summary(run.ID).Status; status != journal.RunPartlyRolledBack || back.ID == run.ID {
 		t.Errorf("the run is %s, and its rollback %s", status, back.ID)
 	}
-	w.Rollback(run).Rejected("was rolled back by")
+	w.Rollback(run).Rejected("was partly rolled back by")
 	w.Rollback(back).Rejected("is a rollback")
 }
 
@@ -68,7 +73,7 @@ func TestAFailedCommandIsNotUndoneBlindly(t *testing.T) {
 	run := w.Run(undoable).Failed("belay rollback")
 	w.Rollback(run).Done().Says("the step did not finish", "NOT undone: final on a, last on a")
 	w.logs("a", "x y final un-y un-x")
-	w.Resume(run).Rejected("was rolled back")
+	w.Resume(run).Rejected("was closed by the rollback")
 }
 
 func TestARollbackWithNobodyTherePauses(t *testing.T) {
@@ -85,4 +90,61 @@ func TestARollbackWithNobodyTherePauses(t *testing.T) {
 func TestNothingToRollBack(t *testing.T) {
 	w := parallelWorld(t)
 	w.Rollback(w.Plan(strings.Split(undoable, `step "file"`)[0]).Done()).Rejected("changed nothing")
+}
+
+func TestAChangeIsUndoneAsTheRunbookThenSaid(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken")
+	run := w.Run(undoable).Failed()
+	w.do("a", "rm /broken")
+	w.ResumeWith(run, strings.ReplaceAll(undoable, "echo un-", "echo edited-")).Done()
+	w.Rollback(run).Done()
+	w.logs("a", "x y final last edited-last-y un-y un-x")
+}
+
+func TestARunIsRolledBackOnlyOnceItsUndosAreProved(t *testing.T) {
+	w := parallelWorld(t)
+	run := w.Run(`
+step "command" "make" {
+  on     = "a"
+  run    = "touch /made"
+  unless = "test -e /made"
+  undo   = "test -e /stuck || rm /made"
+}`).Done()
+	w.do("a", "touch /stuck")
+	back := w.Rollback(run).Failed()
+	if status := w.Store().Summary(run.ID).Status; status != journal.RunPartlyRolledBack {
+		t.Errorf("after an undo that did nothing, the run is %s", status)
+	}
+	w.do("a", "rm /stuck")
+	w.Resume(back).Done()
+	if status := w.Store().Summary(run.ID).Status; status != journal.RunRolledBack {
+		t.Errorf("the run is %s", status)
+	}
+}
+
+func TestARollbackThatUndoesNothingFails(t *testing.T) {
+	w := parallelWorld(t)
+	run := w.Run(twoSteps).Done()
+	w.Rollback(run).Failed("nothing was undone")
+	if status := w.Store().Summary(run.ID).Status; status != journal.RunDone {
+		t.Errorf("the run is %s", status)
+	}
+}
+
+func TestLocalCommandsRunWhereTheRunBegan(t *testing.T) {
+	t.Parallel()
+	site := belaytest.New(t, "")
+	first, home := site.Dir, site.Store().Home()
+	run := site.Run("step \"command\" \"make\" {\nrun = \"touch made\"\nundo = \"rm made\"\n}").Done()
+	site.Dir = t.TempDir()
+	today := site.Write("made", "another file")
+	if err := os.Symlink(home, site.Store().Home()); err != nil {
+		t.Fatal(err)
+	}
+	site.Rollback(run).Done()
+	_, undone := os.Stat(filepath.Join(first, "made"))
+	if _, err := os.Stat(today); err != nil || !errors.Is(undone, fs.ErrNotExist) {
+		t.Errorf("today's file: %v; the run's: %v", err, undone)
+	}
 }

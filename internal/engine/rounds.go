@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -52,58 +51,6 @@ func (r *run) rounds(ctx context.Context, f frame, block config.Block) iter.Seq[
 			}
 		}
 	}
-}
-
-type recordedItem struct {
-	Key   string          `json:"key"`
-	Value json.RawMessage `json:"value"`
-}
-
-// items returns base once for each item, frozen under key.
-func (r *run) items(f frame, block config.Block, base round, key journal.Key) []round {
-	if !block.Header().Repeats() {
-		return []round{base}
-	}
-	items, stop := r.frozenItems(base.scope, block.Header(), key)
-	if stop == nil && len(items) == 0 {
-		stop = skipped("for_each is empty")
-	}
-	if stop != nil {
-		r.abandon(f, block, key, stop)
-		return nil
-	}
-	rounds := make([]round, len(items))
-	for i, item := range items {
-		rounds[i] = base
-		rounds[i].key.Item, rounds[i].scope = item.Key, base.scope.WithItem(item)
-	}
-	return rounds
-}
-
-func (r *run) frozenItems(scope *config.Scope, h *config.Head, key journal.Key) ([]config.Item, *halt) {
-	var recorded []recordedItem
-	if choices := r.history.Choices(key, journal.ChoseItems); len(choices) > 0 && r.history.Begun(key.Step) {
-		err := json.Unmarshal(choices[len(choices)-1].Items, &recorded)
-		items := make([]config.Item, len(recorded))
-		for i := 0; i < len(items) && err == nil; i++ {
-			items[i].Key = recorded[i].Key
-			items[i].Value, err = config.FromJSON(recorded[i].Value)
-		}
-		if err != nil {
-			return nil, r.failure(fmt.Errorf("read the recorded items: %w", err))
-		}
-		return items, nil
-	}
-	items, err := scope.Items(h)
-	if err != nil {
-		return nil, r.failure(err)
-	}
-	for _, item := range items {
-		recorded = append(recorded, recordedItem{item.Key, config.ToJSON(item.Value)})
-	}
-	data, _ := json.Marshal(recorded) // strings and JSON
-	r.record(journal.Lane{Key: key}, &journal.Choice{Of: journal.ChoseItems, Items: data})
-	return items, nil
 }
 
 // subjects returns the hosts of a round. If there are none, it has recorded why.

@@ -146,3 +146,94 @@ step "command" "root" {
 	}
 	w.keeps([]string{lab.SudoPassword}, run)
 }
+
+const usesToken = `
+variable "tok" { sensitive = true }
+step "command" "ask" {
+  on   = "a"
+  run  = "cat /says; echo ${var.tok} >&2"
+  undo = "echo ${var.tok} >>/log"
+}
+step "command" "use" {
+  on  = "a"
+  run = "test ! -e /broken && echo ${step.ask.stdout} ${step.ask.stderr} >>/log"
+}`
+
+func TestAHostThatPrintsAMaskIsNotGivenTheSecret(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken; echo '[redacted var.tok]' >/says")
+	run := w.Run(usesToken, "tok=t0ken").Failed()
+	w.do("a", "rm /broken")
+	w.keeps([]string{"t0ken"}, run, w.Resume(run, "tok=t0ken").Done())
+	w.logs("a", "[redacted var.tok] t0ken")
+}
+
+func TestAnotherSecretIsRefusedUnlessItIsMeant(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken /says")
+	run := w.Run(usesToken, "tok=t0ken").Failed()
+	w.Resume(run, "tok=t0kne").Rejected("tok is not the value that the run had")
+	w.Rollback(run, "tok=t0kne").Rejected("--new-secret tok")
+	w.NewSecrets = []string{"tok"}
+	w.Rollback(run, "tok=r0tated").Done()
+	w.logs("a", "r0tated")
+}
+
+func TestWhatASensitiveStepReadsHereIsSecret(t *testing.T) {
+	secrets := []string{"in-the-env", "in-the-stdin", "in-the-script", "in-the-content", "in-the-template"}
+	for i, text := range secrets {
+		t.Setenv(fmt.Sprint("S", i), text)
+	}
+	w := newWorld(t)
+	w.do("a", "touch /broken")
+	w.Write("conf.tpl", `key = ${env("S4")}`)
+	run := w.Run(`
+locals { line = "password=${env("S1")}" }
+step "file" "conf" {
+  on        = "a"
+  path      = "/conf"
+  content   = "${base64encode("user:${env("S3")}")} ${templatefile("conf.tpl", {})}"
+  sensitive = true
+}
+step "command" "use" {
+  on        = "a"
+  env       = { KEY = env("S0") }
+  stdin     = local.line
+  run       = "test ! -e /broken && echo $KEY $(cat) ${env("S2")} >>/log"
+  sensitive = true
+}`).Failed()
+	w.do("a", "rm /broken")
+	t.Setenv("S0", "mistyped")
+	w.Resume(run).Rejected("S0 is not the value")
+	t.Setenv("S0", secrets[0])
+	w.keeps(secrets, run, w.Resume(run).Done())
+	w.logs("a", "in-the-env password=in-the-stdin in-the-script")
+}
+
+const makesSecret = `
+step "command" "make" {
+  on        = "a"
+  run       = "echo made >>/log; cat /source | tee /token"
+  sensitive = true
+}
+step "command" "show" {
+  on  = "a"
+  run = "echo the token is $(cat /token); test ! -e /broken"
+}`
+
+func TestOutputIsHiddenOnceASecretIsLost(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken; echo n3w-t0ken >/source")
+	run := w.Run(makesSecret).Failed("the token is [redacted]")
+	w.do("a", "rm /broken")
+	w.keeps([]string{"n3w-t0ken"}, run, w.Resume(run).Done().Reads("the secret output of make on a is gone"))
+	w.logs("a", "made")
+}
+
+func TestASecretThatIsAKeyIsMasked(t *testing.T) {
+	w := parallelWorld(t)
+	w.Run(`
+variable "tok" { sensitive = true }
+variable "users" { type = map(string) }
+output "users" { value = var.users }`+twoSteps, "tok=swordfish", `users={ swordfish = "x" }`).Done().Hides("swordfish")
+}

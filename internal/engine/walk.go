@@ -26,6 +26,11 @@ type frame struct {
 	tolerated int
 	// unwinding says that the block runs only because it is an always block.
 	unwinding bool
+
+	// The work of the frame's own blocks begins at run.passed[first]. depth counts the frames around it.
+	first, depth int
+	// follows is set within an always block.
+	follows *bracket
 }
 
 // key returns the key of a block's work, without an item or a host.
@@ -61,9 +66,11 @@ func (r *run) runbook(ctx context.Context, f frame) {
 }
 
 func (r *run) blocks(ctx context.Context, f frame, blocks []config.Block) {
+	f.first, f.depth = len(r.passed), f.depth+1
 	for _, block := range blocks {
 		r.block(ctx, f, block)
 	}
+	r.leave(f)
 }
 
 func (r *run) block(ctx context.Context, f frame, block config.Block) {
@@ -74,6 +81,10 @@ func (r *run) block(ctx context.Context, f frame, block config.Block) {
 	// A pause is no failure: the step that waits may be what the always steps must follow.
 	if halted && (!flow.Always || r.paused || ctx.Err() != nil) {
 		return
+	}
+	if flow.Always && !f.always {
+		f.follows = &bracket{name: f.key(block).Step, depth: f.depth, steps: r.passed[f.first:]}
+		defer r.closeBracket(f.follows, halted)
 	}
 	if flow.Always {
 		f.always, f.tolerated, f.unwinding = true, r.stops, f.unwinding || halted

@@ -26,7 +26,7 @@ type work struct {
 	prepare func() (job, error)
 
 	uncertain bool // see run.uncertain
-	unwinding bool // it runs only because it is an always step
+	cleanup   bool // it is an always step, and work before it is unfinished
 
 	job
 	// blind says that it undoes a change that failed or was cut short.
@@ -53,6 +53,12 @@ func (w *work) run(ctx context.Context) {
 		w.restore(ctx, past)
 		return
 	}
+	w.attempt(ctx, past)
+}
+
+// attempt goes on from the past attempt, with as many more as the step may have.
+func (w *work) attempt(ctx context.Context, past journal.Attempt) {
+	r := w.engine
 	if w.end = w.admit(ctx, past); w.end != nil {
 		w.lane = r.lane(w.key, past.Number+1)
 		if w.end.status == journal.Skipped && past.Finished != nil && past.Finished.Status == journal.Skipped {
@@ -68,12 +74,12 @@ func (w *work) run(ctx context.Context) {
 	w.resumed = past.Open()
 	for retry := 0; ; retry++ {
 		w.lane = r.lane(w.key, past.Number+1)
-		// A retry begins afresh after any failure but a lost host, which may hold a running job.
-		reenter := past.Open() && (retry == 0 || w.end.cause == journal.CauseUnreachable)
+		// A retry begins afresh, unless the host may hold a running job, or the change is made and only its proof is missing.
+		reenter := past.Open() && (retry == 0 || w.end.cause == journal.CauseUnreachable || past.Applied != nil && past.Intent.OneOff && r.Rules > 0)
 		if reenter {
 			w.lane.Attempt = past.Number
 		}
-		r.record(w.lane, &journal.StepStarted{Kind: w.kind.Name, Description: journal.Text(w.options.Description)})
+		r.record(w.lane, &journal.StepStarted{Kind: w.kind.Name, Description: journal.Text(w.options.Description), Cleanup: w.cleanup})
 		var status journal.Status
 		status, w.end = w.live(ctx, reenter, past)
 		if !w.retries(ctx, retry) {
@@ -112,16 +118,10 @@ func (w *work) abandon(ctx context.Context, past journal.Attempt) *halt {
 	if !past.Open() || r.planning {
 		return nil
 	}
-	err := r.World.Journal.Sync()
-	if err == nil {
-		err = door.Abandon(r.patience(ctx, w.batch.frame), past, r.World.Machine, func(host, text string) {
-			r.record(journal.Lane{Key: journal.Key{Host: host}}, &journal.Notice{Text: journal.Text(text)})
-		})
-	}
-	if err != nil {
-		stop := r.failure(err)
-		stop.open = true
-		return stop
+	ctx = r.patience(ctx, w.batch.frame)
+	// The operator may be skipping it because its host is gone, so no answer is no obstacle.
+	if err := door.Abandon(ctx, past, r.World.Machine, r.World.Notice); err != nil && ctx.Err() != nil {
+		return interrupted()
 	}
 	r.World.Release(past)
 	return nil
@@ -144,20 +144,22 @@ func (w *work) finish(status journal.Status, retry bool) {
 	r := w.engine
 	attempt := r.history.Attempt(w.key)
 	end := &journal.StepFinished{
-		Kind: w.kind.Name, Status: status, Summary: journal.Text(w.summary), Outputs: w.outputs, Again: w.unwinding, Retry: retry,
+		Kind: w.kind.Name, Status: status, Summary: journal.Text(w.summary), Outputs: w.outputs, Again: w.cleanup, Retry: retry,
 	}
 	if h := w.end; h != nil {
 		end.Status, end.Summary, end.Cause, end.Problems = h.status, journal.Text(h.summary), h.cause, h.problems
 		end.Open = h.open && attempt.Open() && attempt.Number == w.lane.Attempt
-		end.Outputs, end.Wrote = nil, h.status == journal.Failed && r.history.Wrote(w.key)
+		end.Outputs, end.Wrote = nil, h.status == journal.Failed && attempt.Wrote()
 		if retry {
 			end.Summary = journal.Text(fmt.Sprintf("attempt %d failed; trying again", w.lane.Attempt))
 		} else {
 			r.note(h, w.address, w.key)
 		}
 	}
+	end.Retained = end.Status == journal.Changed && w.block != nil && attempt.Withheld && (w.masked || r.World.Secrets.Contains(string(w.outputs)))
 	r.record(w.lane, end)
-	if !end.Open || attempt.Applied != nil {
+	secret := attempt.Withheld && (end.Open || end.Retained)
+	if (!end.Open || attempt.Applied != nil) && !secret {
 		r.World.Release(attempt)
 	}
 	w.setResult(end.Status, end.Outputs, w.masked)
@@ -172,25 +174,4 @@ func (w *work) setResult(status journal.Status, outputs json.RawMessage, masked 
 	default:
 		w.result.Outputs = w.engine.Config.DecodeOutputs(w.kind, outputs, masked)
 	}
-}
-
-// restore takes the result from the history. What a step only read, and was too secret to
-// record, it reads again: secrets are taken from where they came.
-func (w *work) restore(ctx context.Context, past journal.Attempt) {
-	if past.Finished == nil {
-		w.setResult(journal.Skipped, nil, false)
-		return
-	}
-	outputs, masked := past.Finished.Outputs, past.OutputsMasked
-	if masked && past.Finished.Status == journal.OK {
-		if j, err := w.prepare(); err == nil {
-			opening := j.door(w.key.Host)
-			opening.Quiet = true
-			d := w.engine.World.Open(journal.Lane{Key: w.key, Phase: "recall"}, opening)
-			if found, err := j.look(ctx, d, false); err == nil && found.Satisfied() {
-				outputs, masked = found.Outputs, false
-			}
-		}
-	}
-	w.setResult(past.Finished.Status, outputs, masked)
 }

@@ -19,6 +19,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/secret"
 	"github.com/belay-run/belay/internal/seeded"
 )
 
@@ -37,7 +38,7 @@ func sample(t testing.TB) (journal.Record, []byte) {
 	file, err := store.Create(id)
 	must(t, err)
 	now := time.Unix(1e9, 0)
-	writer := journal.NewWriter(file, 0, journal.Options{Now: func() time.Time { return now }, Mask: strings.Clone, Observe: func(journal.Event) {}})
+	writer := journal.NewWriter(file, 0, journal.Options{Now: func() time.Time { return now }, Secrets: new(secret.Set), Observe: func(journal.Event) {}})
 	t.Cleanup(func() { must(t, writer.Close()) })
 	writer.Append(journal.Lane{}, &journal.RunStarted{Format: journal.Format, ID: id, Mode: journal.ModeRun})
 	writer.Append(journal.Lane{}, &journal.Notice{Text: "under way"})

@@ -50,6 +50,7 @@ const (
 const (
 	OpPing      Op = "ping"
 	OpClaim     Op = "claim"     // of a host's lease; before a write, only one that failed is recorded
+	OpAwait     Op = "await"     // the end of jobs that are given up
 	OpCondition Op = "condition" // the verdict of one that rests on a secret
 )
 

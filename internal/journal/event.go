@@ -23,6 +23,8 @@ type Event struct {
 	Lane
 	// Masked says that secrets were taken out of Body.
 	Masked bool
+	// Cuts says where, if any of them has a name.
+	Cuts []Cut
 	// Body is a pointer to one of the types in [bodies], or nil for an event of a later version.
 	Body Body
 }
@@ -83,12 +85,13 @@ type envelope struct {
 	Time time.Time `json:"time"`
 	Type string    `json:"type"`
 	Lane
-	Masked bool `json:"masked,omitempty"`
+	Masked bool  `json:"masked,omitempty"`
+	Cuts   []Cut `json:"cuts,omitempty"`
 }
 
 // MarshalJSON implements [json.Marshaler].
 func (e Event) MarshalJSON() ([]byte, error) {
-	head, err := json.Marshal(envelope{e.Seq, e.Time.UTC(), e.Body.eventType(), e.Lane, e.Masked})
+	head, err := json.Marshal(envelope{e.Seq, e.Time.UTC(), e.Body.eventType(), e.Lane, e.Masked, e.Cuts})
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +115,7 @@ func (e *Event) UnmarshalJSON(line []byte) error {
 	if isNote := head.Seq == 0 && head.Type == new(Note).eventType(); !isNote && (head.Seq < 1 || head.Type == "") {
 		return errors.New("it has no seq or no type")
 	}
-	*e = Event{Seq: head.Seq, Time: head.Time, Lane: head.Lane, Masked: head.Masked}
+	*e = Event{Seq: head.Seq, Time: head.Time, Lane: head.Lane, Masked: head.Masked, Cuts: head.Cuts}
 	bodyType, known := bodyTypes[head.Type]
 	if !known {
 		return nil
@@ -130,7 +133,7 @@ var bodies = []Body{
 	&RunStarted{}, &Setup{}, &RunResumed{}, &RunFinished{}, &Input{}, &Choice{}, &Notice{},
 	&StepStarted{}, &Found{}, &CheckStarted{}, &CheckFinished{}, &Answer{}, &Intent{},
 	&WriteStarted{}, &Output{}, &Call{}, &Applied{}, &StepFinished{}, &Progress{}, &Danger{}, &Waiting{},
-	&Note{}, &Steering{}, &Stopping{},
+	&Note{}, &Steering{}, &Stopping{}, &Recheck{},
 }
 
 var bodyTypes = func() map[string]reflect.Type {

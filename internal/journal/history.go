@@ -20,6 +20,8 @@ type History struct {
 	tickets  map[string]Ticket // one for each host that was written to
 	dangers  map[Key]Text
 	shown    map[Key][]Change // at the last pause
+	setups   int
+	version  string // of the latest process
 }
 
 type choiceKey struct {
@@ -32,55 +34,10 @@ type answerKey struct {
 	about    string
 }
 
-// Attempt is one try of a step on one host. Its Masked fields say that a secret is missing.
-type Attempt struct {
-	Key
-	Number int
-	Kind   string
-
-	Intent     *Intent
-	PlanMasked bool
-	Writes     map[Text]Write // by name
-
-	Applied       *Applied
-	Finished      *StepFinished // nil while it is under way, or if belay was killed
-	OutputsMasked bool
-
-	found []Change // by its latest inspection
-	began bool     // a write may have changed something
-}
-
-// Write is a named write of an [Attempt].
-type Write struct {
-	On     string
-	Ticket Ticket
-	// Call is nil until the write's end has been seen.
-	Call   *Call
-	Masked bool
-	// Assumed says that its end was never seen, and that it was found or said to have happened.
-	Assumed bool
-}
-
-// Pending reports whether the write may be running, or may have run unseen.
-func (w Write) Pending() bool { return w.Call == nil && !w.Assumed }
-
 // CheckRecord is how a check block last ended on one host.
 type CheckRecord struct {
 	CheckFinished
 	Masked bool
-}
-
-// Done reports whether the step is finished for good on this host.
-func (a Attempt) Done() bool {
-	if a.Finished == nil || a.Finished.Again {
-		return false
-	}
-	return a.Finished.Status == OK || a.Finished.Status == Changed || a.Finished.Cause == CauseDeclined && a.Finished.Status == Skipped
-}
-
-// Open reports whether the attempt must be entered again and not begun afresh.
-func (a Attempt) Open() bool {
-	return (len(a.Writes) > 0 || a.Applied != nil) && (a.Finished == nil || a.Finished.Open)
 }
 
 // Add folds an event in.
@@ -93,6 +50,12 @@ func (h *History) Add(e Event) {
 		h.dangers, h.shown = map[Key]Text{}, map[Key][]Change{}
 	}
 	switch body := e.Body.(type) {
+	case *RunStarted:
+		h.version = body.Version
+	case *RunResumed:
+		h.version = body.Version
+	case *Setup:
+		h.setups++
 	case *Choice:
 		key := choiceKey{e.Key, body.Of}
 		h.choices[key] = append(h.choices[key], *body)
@@ -112,12 +75,15 @@ func (h *History) Add(e Event) {
 			h.tickets[body.On] = body.Ticket
 		}
 	}
+	a := h.attempts[e.Key]
 	if e.Attempt == 0 {
+		if a != nil {
+			a.doubt(e)
+		}
 		return
 	}
-	a := h.attempts[e.Key]
 	if a == nil || a.Number != e.Attempt {
-		a = &Attempt{Key: e.Key, Number: e.Attempt}
+		a = &Attempt{Key: e.Key, Number: e.Attempt, Setup: max(h.setups-1, 0), wroteBefore: a != nil && a.Wrote()}
 		h.attempts[e.Key] = a
 	}
 	if end, ok := e.Body.(*StepFinished); ok && end.Status == Paused && len(a.found) > 0 {
@@ -125,53 +91,10 @@ func (h *History) Add(e Event) {
 	}
 	began := a.began
 	defer func() { h.begun[e.Step] = h.begun[e.Step] || a.began || a.Done() }()
-	if a.add(e); a.began && !began {
+	if a.add(e, h.version); a.began && !began {
 		h.changes = append(h.changes, a)
 	} else if began && !a.began {
 		h.changes = slices.DeleteFunc(h.changes, func(other *Attempt) bool { return other == a })
-	}
-}
-
-func (a *Attempt) add(e Event) {
-	switch body := e.Body.(type) {
-	case *StepStarted:
-		a.Kind, a.Finished = body.Kind, nil
-	case *Found:
-		a.found = body.Changes
-	case *Intent:
-		a.Intent, a.PlanMasked, a.Writes = body, e.Masked, map[Text]Write{}
-	case *WriteStarted:
-		if a.Writes != nil {
-			a.Writes[body.Name], a.began = Write{On: body.On, Ticket: body.Ticket}, true
-		}
-	case *Call:
-		a.call(body, e.Masked)
-	case *Answer:
-		if write, ok := a.Writes[Text(body.About)]; ok && body.Question == AskOutcome {
-			write.Assumed = true
-			if a.Writes[Text(body.About)] = write; body.Answer == OutcomeRedo {
-				delete(a.Writes, Text(body.About))
-			}
-		}
-	case *Applied:
-		a.Applied, a.OutputsMasked = body, e.Masked
-	case *StepFinished:
-		a.Kind, a.Finished = body.Kind, body
-		if !body.Open {
-			a.Writes, a.OutputsMasked = nil, e.Masked
-		}
-	}
-}
-
-func (a *Attempt) call(call *Call, masked bool) {
-	switch write := a.Writes[call.Name]; {
-	case call.Name == "" || a.Writes == nil: // a read
-	case call.NotStarted:
-		delete(a.Writes, call.Name)
-		a.began = len(a.Writes) > 0
-	case call.Cause != CauseOutcomeUnknown && call.Cause != CauseUnreachable && call.Cause != CauseLocked:
-		write.Call, write.Masked = call, masked || call.Withheld
-		a.Writes[call.Name] = write
 	}
 }
 
@@ -183,12 +106,6 @@ func (h *History) Attempt(key Key) Attempt {
 		return a.snapshot()
 	}
 	return Attempt{Key: key}
-}
-
-func (a *Attempt) snapshot() Attempt {
-	duplicate := *a
-	duplicate.Writes = maps.Clone(a.Writes)
-	return duplicate
 }
 
 // DiffersFromPause reports whether a step now has other changes to make than it showed when it last paused.
@@ -211,13 +128,6 @@ func (h *History) Changes() []Attempt {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return snapshots(h.changes)
-}
-
-// Wrote reports whether any attempt of a step on a host may have changed something.
-func (h *History) Wrote(key Key) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.ContainsFunc(h.changes, func(a *Attempt) bool { return a.Key == key })
 }
 
 func snapshots(attempts []*Attempt) []Attempt {

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/belay-run/belay/internal/secret"
+
 	"github.com/google/go-cmp/cmp"
 )
 
@@ -25,9 +27,11 @@ var (
 )
 
 func options() Options {
+	secrets := new(secret.Set)
+	secrets.Add("hunter2")
 	return Options{
 		Now:     func() time.Time { return time.Unix(1e9, 0) },
-		Mask:    strings.NewReplacer("hunter2", "[redacted]").Replace,
+		Secrets: secrets,
 		Observe: func(Event) {},
 	}
 }

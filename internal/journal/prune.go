@@ -68,7 +68,7 @@ func (s Store) OlderThan(cutoff time.Time) ([]Old, error) {
 
 // over reports whether a run is known to have ended for good.
 func (s Summary) over() bool {
-	return s.Status == RunDone || s.Status == RunRolledBack || s.Reported || s.Mode == ModePlan && s.stopped()
+	return s.Status == RunDone || s.Status == RunRolledBack || s.Status == RunPartlyRolledBack || s.Reported || s.Mode == ModePlan && s.stopped()
 }
 
 // needed returns, by id, why runs must stay.

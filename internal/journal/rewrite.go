@@ -4,13 +4,15 @@ import (
 	"bytes"
 	"encoding/json"
 	"reflect"
+	"strconv"
+	"strings"
 )
 
-// Rewrite returns a copy of body in which edit has been applied to every [Text] and to every
+// rewrite returns a copy of body in which edit has been applied to every [Text] and to every
 // string of every [Data], and reports whether that changed anything. body is left as it was.
 //
 // It goes by type and not by a list of fields, so that no new field can escape masking.
-func Rewrite(body Body, edit func(string) string) (Body, bool) {
+func rewrite(body Body, edit func(*place, string) string) (Body, bool) {
 	r := rewriter{edit: edit}
 	duplicate := reflect.New(reflect.TypeOf(body).Elem())
 	duplicate.Elem().Set(reflect.ValueOf(body).Elem())
@@ -18,8 +20,33 @@ func Rewrite(body Body, edit func(string) string) (Body, bool) {
 	return duplicate.Interface().(Body), r.changed
 }
 
+// place is the way to a string in an event's body.
+type place []turn
+
+// turn is a field of a struct, or with no type an index.
+type turn struct {
+	of    reflect.Type
+	index int
+}
+
+func (t turn) tag(key string) string {
+	value, _, _ := strings.Cut(t.of.Field(t.index).Tag.Get(key), ",")
+	return value
+}
+
+func (p *place) String() string {
+	parts := make([]string, len(*p))
+	for i, t := range *p {
+		if parts[i] = strconv.Itoa(t.index); t.of != nil {
+			parts[i] = t.tag("json")
+		}
+	}
+	return strings.Join(parts, "/")
+}
+
 type rewriter struct {
-	edit    func(string) string
+	edit    func(*place, string) string
+	at      place
 	changed bool
 }
 
@@ -31,7 +58,7 @@ func (r *rewriter) value(v reflect.Value) {
 		v.SetBytes(r.data(v.Bytes()))
 	case v.Kind() == reflect.Struct:
 		for i := range v.NumField() {
-			r.value(v.Field(i))
+			r.within(turn{v.Type(), i}, func() { r.value(v.Field(i)) })
 		}
 	case v.Kind() == reflect.Pointer && !v.IsNil():
 		duplicate := reflect.New(v.Type().Elem())
@@ -41,22 +68,33 @@ func (r *rewriter) value(v reflect.Value) {
 	case v.Kind() == reflect.Slice && v.Len() > 0:
 		v.Set(reflect.AppendSlice(reflect.Zero(v.Type()), v))
 		for i := range v.Len() {
-			r.value(v.Index(i))
+			r.within(turn{index: i}, func() { r.value(v.Index(i)) })
 		}
 	}
 }
 
+func (r *rewriter) within(t turn, do func()) {
+	r.at = append(r.at, t)
+	do()
+	r.at = r.at[:len(r.at)-1]
+}
+
 func (r *rewriter) text(old string) string {
-	edited := r.edit(old)
+	edited := r.edit(&r.at, old)
 	r.changed = r.changed || edited != old
 	return edited
 }
 
-// data edits the strings of a JSON value in place of decoding it, which would reorder its keys
-// and round its numbers. Keys are structure and stay.
+// data edits the strings of a JSON value in place of decoding it, which would reorder its keys and
+// round its numbers. A key of small letters is taken for the name of a field and stays, except in a
+// value from a runbook, whose tag is keys:"text".
 func (r *rewriter) data(data []byte) []byte {
+	if len(data) == 0 {
+		return data
+	}
+	anyKey := r.at[len(r.at)-1].tag("keys") == "text"
 	var edited []byte
-	copied := 0
+	copied, count := 0, 0
 	for start := 0; start < len(data); start++ {
 		if data[start] != '"' {
 			continue
@@ -68,14 +106,17 @@ func (r *rewriter) data(data []byte) []byte {
 			}
 		}
 		end = min(end+1, len(data))
+		isField := !anyKey && bytes.HasPrefix(data[end:], []byte(":")) && len(bytes.Trim(data[start:end], `"abcdefghijklmnopqrstuvwxyz_`)) == 0
 		var old string
-		if !bytes.HasPrefix(data[end:], []byte(":")) && json.Unmarshal(data[start:end], &old) == nil {
-			if text := r.text(old); text != old {
-				literal, _ := json.Marshal(text) // a string always encodes
-				edited = append(append(edited, data[copied:start]...), literal...)
-				copied = end
-			}
+		if !isField && json.Unmarshal(data[start:end], &old) == nil {
+			r.within(turn{index: count}, func() {
+				if text := r.text(old); text != old {
+					literal, _ := json.Marshal(text) // a string always encodes
+					edited, copied = append(append(edited, data[copied:start]...), literal...), end
+				}
+			})
 		}
+		count++
 		start = end - 1
 	}
 	if edited == nil {

@@ -59,7 +59,7 @@ type Source struct {
 // Variable is the value of a variable, or for a secret only where the value came from.
 type Variable struct {
 	Name      string `json:"name"`
-	Value     Data   `json:"value,omitempty"`
+	Value     Data   `json:"value,omitempty" keys:"text"`
 	Sensitive bool   `json:"sensitive,omitempty"`
 	From      string `json:"from"`           // default, inventory, environment, file, flag or prompt
 	File      string `json:"file,omitempty"` // with "file"
@@ -85,21 +85,24 @@ const (
 	RunPaused      RunStatus = "paused"
 	RunInterrupted RunStatus = "interrupted"
 	RunRolledBack  RunStatus = "rolled_back"
-	RunRunning     RunStatus = "running"
-	RunKilled      RunStatus = "killed"
-	RunUnreadable  RunStatus = "unreadable"
+	// RunPartlyRolledBack is a run whose rollback has not ended, or has left some of its changes.
+	RunPartlyRolledBack RunStatus = "partly_rolled_back"
+
+	RunRunning    RunStatus = "running"
+	RunKilled     RunStatus = "killed"
+	RunUnreadable RunStatus = "unreadable"
 )
 
 // RunFinished ends one process of a run.
 type RunFinished struct {
 	Status  RunStatus `json:"status"`
-	Outputs Data      `json:"outputs,omitempty"` // an object
+	Outputs Data      `json:"outputs,omitempty" keys:"text"` // an object
 	// Changes says that the run changed something, or in a plan that it would.
 	Changes bool `json:"changes,omitempty"`
 	// Reported says that a failed run came to its end and could change nothing: its checks have
 	// told what is wrong, and nothing is left to resume.
 	Reported bool   `json:"reported,omitempty"`
-	Rollback string `json:"rollback,omitempty"` // with RunRolledBack, the run that undoes this one
+	Rollback string `json:"rollback,omitempty"` // the run that undoes this one, and has added this event
 	// Dangers are those of the groups that the run stopped in.
 	Dangers []Text `json:"dangers,omitempty"`
 	// Diagnosis is set when a run of checks alone has come to its end.
@@ -126,7 +129,7 @@ type Input struct {
 type Choice struct {
 	Of    Decision `json:"of"`
 	Hosts []string `json:"hosts,omitempty"`
-	Items Data     `json:"items,omitempty"`
+	Items Data     `json:"items,omitempty" keys:"text"`
 }
 
 // Decision says what a [Choice] is about.
@@ -140,6 +143,7 @@ const (
 	ChoseEntered Decision = "entered"  // the checks before an included runbook held
 	ChoseLeft    Decision = "left"     // and so did those after it
 	ChoseGuarded Decision = "guarded"  // the guards held after a batch
+	ChoseApplied Decision = "applied"  // in a rollback: the step succeeded after its run had died
 )
 
 // Notice is something that the operator should know, and that is no failure.
@@ -160,6 +164,8 @@ type Steering struct {
 	Step     bool     `json:"stepwise,omitempty"`
 	Outcomes []string `json:"outcomes,omitempty"`  // each STEP@HOST=OUTCOME
 	WaitLock string   `json:"wait_lock,omitempty"` // a duration
+	// Rules is the edition of the engine's rules that the process followed, and that its replay must.
+	Rules int `json:"rules,omitempty"`
 }
 
 // Stopping says that the operator's Ctrl-C has been noticed: only always steps follow.
@@ -177,7 +183,7 @@ type Question string
 // The questions.
 const (
 	AskApproval Question = "approval" // may this change be made?
-	AskOutcome  Question = "outcome"  // did this write happen?
+	AskOutcome  Question = "outcome"  // did this write happen? With no About: is this step still in effect?
 	AskManual   Question = "manual"   // a kind's own question
 	AskWaive    Question = "waive"    // may this check fail?
 	AskSkip     Question = "skip"     // is this step to be left out?

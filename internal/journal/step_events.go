@@ -67,6 +67,17 @@ type Change struct {
 type StepStarted struct {
 	Kind        string `json:"kind"`
 	Description Text   `json:"description,omitempty"`
+	// Cleanup says that it is an always step, and that work before it is unfinished.
+	Cleanup bool `json:"cleanup,omitempty"`
+}
+
+// Recheck says that clean-up is about to make a change that may reverse this step, so that a
+// resumed run must look at it again. With Over, it was found to be still in effect.
+type Recheck struct {
+	After string `json:"after,omitempty"` // the always block
+	// Direct says that the two stand side by side in one group, and have the same host.
+	Direct bool `json:"direct,omitempty"`
+	Over   bool `json:"over,omitempty"`
 }
 
 // Found is the result of an inspection.
@@ -185,9 +196,12 @@ type StepFinished struct {
 	Retry bool `json:"retry,omitempty"`
 	// Wrote says of a failure that the step had begun a change, in this attempt or an earlier one.
 	Wrote bool `json:"wrote,omitempty"`
+	// Retained says that its jobs stay on the host until the run ends, as their output is secret.
+	Retained bool `json:"retained,omitempty"`
 }
 
 func (*StepStarted) eventType() string   { return "step_started" }
+func (*Recheck) eventType() string       { return "recheck" }
 func (*Found) eventType() string         { return "found" }
 func (*CheckStarted) eventType() string  { return "check_started" }
 func (*CheckFinished) eventType() string { return "check_finished" }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"github.com/belay-run/belay/internal/secret"
 )
 
 // File is where a [Writer] writes.
@@ -16,8 +18,8 @@ type File interface {
 
 // Options say what a [Writer] does to each event.
 type Options struct {
-	Now  func() time.Time
-	Mask func(string) string
+	Now     func() time.Time
+	Secrets *secret.Set
 	// Observe is given each event as it was stored, in order and from one goroutine at a time.
 	// It is given it even if the disk is full.
 	Observe func(Event)
@@ -48,8 +50,7 @@ func NewWriter(file File, seq int, opts Options) *Writer {
 
 // Append masks an event, stores it and shows it.
 func (w *Writer) Append(lane Lane, body Body) {
-	event := Event{Lane: lane}
-	event.Body, event.Masked = Rewrite(body, w.opts.Mask)
+	event := Event{Lane: lane, Body: body}.Mask(w.opts.Secrets)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -27,20 +27,24 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 		resume = append(resume, "--approve "+step.Quote(approval))
 	}
 	var flags, waive, skip, done, redo []string
-	plain := outcome.Status == journal.RunInterrupted
+	plain, recheck := outcome.Status == journal.RunInterrupted, false
 	for _, o := range outcome.Obstacles {
 		switch {
 		case o.Flag != "":
 			flags = lists.AppendNew(flags, o.Flag)
 			continue
 		case o.Check != "":
-			waive = lists.AppendNew(waive, "--waive "+o.Check)
+			waive = lists.AppendNew(waive, "--waive "+step.Quote(o.Check))
 			if strings.HasPrefix(o.Check, o.Step+".before.") {
 				skip = lists.AppendNew(skip, skipFlag(o))
 			}
 		case o.Cause == journal.CauseOutcomeUnknown:
-			done = append(done, "--outcome "+o.Step+"@"+o.Host+"="+journal.OutcomeDone)
-			redo = append(redo, "--outcome "+o.Step+"@"+o.Host+"="+journal.OutcomeRedo)
+			done = lists.AppendNew(done, "--outcome "+step.Quote(where(o))+"="+journal.OutcomeDone)
+			redo = lists.AppendNew(redo, "--outcome "+step.Quote(where(o))+"="+journal.OutcomeRedo)
+			if o.Recheck {
+				recheck = true
+				continue
+			}
 		case o.Cause == journal.CauseLocked:
 			flags = lists.AppendNew(flags, "--wait-lock 30m")
 			continue
@@ -65,7 +69,10 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 	default:
 		add("go on, at a terminal"+p.secretsNeeded(), resume)
 	}
-	if len(done) > 0 {
+	if recheck {
+		add("go on, if the clean-up has reversed these steps, which then run again", resume, redo)
+		add("go on, if they are still in effect (each can have its own answer)", resume, done)
+	} else if len(done) > 0 {
 		add("go on, if you have seen that the change was made", resume, done)
 		add("go on, if it was not, or can be made twice", resume, redo)
 	}
@@ -85,9 +92,10 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 	return next
 }
 
-func skipFlag(o engine.Obstacle) string {
-	return "--skip " + step.Quote(strings.TrimSuffix(strings.TrimSuffix(o.Exact+"@"+o.Host, "@"+step.Local), "@"))
-}
+func skipFlag(o engine.Obstacle) string { return "--skip " + step.Quote(where(o)) }
+
+// where names the one piece of work that an obstacle is about.
+func where(o engine.Obstacle) string { return strings.TrimSuffix(o.Exact+"@"+o.Host, "@") }
 
 // secretsNeeded names the secrets that a resume cannot fetch by itself.
 func (p *process) secretsNeeded() string {

@@ -39,16 +39,13 @@ func (e Env) Again(ctx context.Context, req Repetition) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	p, files, err := e.prepareAgain(ctx, r, req)
+	p, err := e.prepareAgain(ctx, r, req)
 	if err != nil {
 		return Result{}, err
 	}
 	proc, err := e.begin(p, &req.Request)
 	if err != nil {
 		return Result{}, err
-	}
-	for _, file := range files { // so that this run's record is whole by itself
-		proc.world.Record(journal.Lane{}, &file)
 	}
 	for _, text := range p.departures(r) {
 		proc.notice("", text)
@@ -74,11 +71,19 @@ func repeatable(from journal.Record) (*recorded, error) {
 	return r, nil
 }
 
-// prepareAgain also returns the files that were taken from the record.
-func (e Env) prepareAgain(ctx context.Context, r *recorded, req Repetition) (*prepared, []journal.Input, error) {
+func (e Env) prepareAgain(ctx context.Context, r *recorded, req Repetition) (*prepared, error) {
+	prints := noFingerprints()
+	if !req.Foreign {
+		var err error
+		if prints, err = e.fingerprints(r.started.ID); err != nil {
+			return nil, err
+		}
+	}
+	restore := prints.restorer(e.Secrets)
+	e.knowSudoPassword()
 	stored := r.setup.Body.(*journal.Setup)
 	world := &config.World{Loader: e.Loader(), Cluster: req.Cluster}
-	p := &prepared{world: world, limit: req.Limit}
+	p := &prepared{world: world, limit: req.Limit, workDir: e.Dir}
 	if len(req.Limit) == 0 {
 		p.limit = stored.Limit // without it, the run would reach further than the first did
 	}
@@ -100,7 +105,7 @@ func (e Env) prepareAgain(ctx context.Context, r *recorded, req Repetition) (*pr
 	given, more := retake(world, variables, fresh, world.Inventory)
 	diags = append(diags, more...)
 
-	event := unmask(e.Secrets, r.setup)
+	event := restore(r.setup)
 	setup := event.Body.(*journal.Setup)
 	diags = append(diags, carryVariables(world, setup.Variables, given, fresh)...)
 	world.Recorded = map[string]string{}
@@ -108,27 +113,25 @@ func (e Env) prepareAgain(ctx context.Context, r *recorded, req Repetition) (*pr
 		if !event.Masked || !strings.Contains(string(source.Text), secret.MaskStart) {
 			world.Recorded[source.Path] = string(source.Text)
 		} else if req.Foreign || !exists(source.Path) {
-			return nil, nil, lacksSecret(source.Path)
+			return nil, lacksSecret(source.Path)
 		}
 	}
-	var files []journal.Input
 	for _, event := range r.inputs {
-		event = unmask(e.Secrets, event)
+		event = restore(event)
 		if input := *event.Body.(*journal.Input); input.Function == "file" && !event.Masked {
-			world.Inputs.Preset(input)
-			files = append(files, input)
+			p.inherit(input)
 		}
 	}
 	p.runbook, more = world.Runbook(setup.Sources[0].Path)
 	if err := e.prepare(ctx, p, given, append(diags, more...)); err != nil {
-		return nil, nil, explainNarrowing(err, req)
+		return nil, explainNarrowing(err, req)
 	}
 	for _, source := range stored.Sources {
 		if unchanged(world, []journal.Source{source}) != nil {
-			return nil, nil, lacksSecret(source.Path)
+			return nil, lacksSecret(source.Path)
 		}
 	}
-	return p, files, nil
+	return p, nil
 }
 
 func exists(path string) bool {

@@ -32,7 +32,7 @@ func (p *process) target(name string) remote.Target {
 		if p.env.Local != nil {
 			return *p.env.Local
 		}
-		return remote.Target{Name: step.Local, Local: true}
+		return remote.Target{Name: step.Local, Local: true, Dir: p.workDir}
 	}
 	return targetOf(p.world.Inventory, host)
 }

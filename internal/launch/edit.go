@@ -21,11 +21,12 @@ var subscripts = regexp.MustCompile(`\[.*?\]/`)
 // A step is known by its address. One that has run must still be there, of the same kind, in the
 // same order, and with nothing new before it that would now run out of turn. One that is under
 // way must be as it was, since its plan and its job were made from that text.
-func (e Env) matchUp(setup *journal.Setup, edited *prepared, history *journal.History) (journal.Text, error) {
+func (e Env) matchUp(stored journal.Event, restore restorer, edited *prepared, history *journal.History) (journal.Text, error) {
+	setup := restore(stored).Body.(*journal.Setup)
 	loader := e.Loader()
 	loader.Dir, loader.Recorded = setup.Dir, map[string]string{}
 	for _, source := range setup.Sources {
-		loader.Recorded[source.Path], _ = e.Secrets.Restore(string(source.Text))
+		loader.Recorded[source.Path] = string(source.Text)
 	}
 	original, diags := loader.Runbook(setup.Sources[0].Path)
 	if original == nil {
@@ -40,7 +41,7 @@ func (e Env) matchUp(setup *journal.Setup, edited *prepared, history *journal.Hi
 	if err := Mistakes(edited.world.Loader, m.compare()); err != nil {
 		return "", err
 	}
-	return journal.Text(diffSources(setup.Sources, edited.world, e.Secrets.Mask)), nil
+	return journal.Text(diffSources(stored.Body.(*journal.Setup).Sources, edited.world, e.Secrets.Mask)), nil
 }
 
 type addressed struct {

@@ -89,7 +89,7 @@ func (p *prepared) resolve(c *Control) error {
 		if _, known := p.world.Inventory.Host(host); host != "" && !known {
 			diags = append(diags, flagMistake(flag, "The inventory has no host %q. %s", host, config.Suggest(host, p.world.Inventory.Names())))
 		}
-		if address := particulars.ReplaceAllString(name, "$1"); flag == "--skip" && address != name && slices.Contains(steps, address) {
+		if address := particulars.ReplaceAllString(name, "$1"); address != name && slices.Contains(steps, address) {
 			return where
 		}
 		return strings.TrimSuffix(one(flag, "step", name, steps)+"@"+host, "@")

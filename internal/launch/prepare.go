@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/prompt"
 )
 
@@ -19,6 +20,15 @@ type prepared struct {
 	runbook *config.Runbook
 	bound   config.Bound
 	limit   []string
+	// workDir is where commands on local run: the folder in which the run began.
+	workDir string
+	// inherited are the inputs that were taken from a record.
+	inherited []journal.Input
+}
+
+func (p *prepared) inherit(input journal.Input) {
+	p.world.Inputs.Preset(input)
+	p.inherited = append(p.inherited, input)
 }
 
 // Validate finds the mistakes in a runbook without running it. Variables that have no value, and

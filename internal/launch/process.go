@@ -24,24 +24,28 @@ type process struct {
 	world   *door.World
 	pool    *remote.Pool
 
-	// Of a rollback: the history of the run that it undoes, and what to do once it is agreed on.
-	undoes    *journal.History
-	confirmed func(context.Context) error
+	prints *fingerprints
+	undone engine.Undone // of a rollback
 
 	mu    sync.Mutex
 	ended bool // the journal takes no more notices
 }
 
-func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file journal.File, seq int, history *journal.History) *process {
+func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file journal.File, seq int, history *journal.History, prints *fingerprints) *process {
 	disk := file
 	if e.Disk != nil {
 		disk = e.Disk(file)
 	}
-	p := &process{prepared: prepared, env: e, started: started}
+	e.knowSudoPassword()
+	p := &process{prepared: prepared, env: e, started: started, prints: prints}
+	observe := func(event journal.Event) {
+		p.keepCuts(event)
+		e.Observe(event)
+	}
 	p.world = &door.World{
 		Inventory: prepared.world.Inventory, Clock: forgetfulClock{e.Clock, p}, Secrets: e.Secrets, History: history,
-		Journal: journal.NewWriter(disk, seq, journal.Options{Now: e.Clock.Now, Mask: e.Secrets.Mask, Observe: e.Observe}),
-		Person:  e.Person, Operator: e.Operator, RunID: started.ID,
+		Journal: journal.NewWriter(disk, seq, journal.Options{Now: e.Clock.Now, Secrets: e.Secrets, Observe: observe}),
+		Person:  e.Person, Operator: e.Operator, RunID: started.ID, Version: e.Version,
 		Machine: func(host string) remote.Machine { return p.pool.Machine(p.target(host)) },
 	}
 	if e.Local == nil {
@@ -76,7 +80,7 @@ func (p *process) notice(host, text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.ended {
-		p.world.Record(journal.Lane{Key: journal.Key{Host: host}}, &journal.Notice{Text: journal.Text(text)})
+		p.world.Notice(host, text)
 	}
 }
 
@@ -88,12 +92,17 @@ func (p *process) drive(ctx context.Context, control Control) Result {
 	p.excuse(journal.AskSkip, control.Skip, control.Reason)
 	outcome := engine.Run(ctx, engine.Options{
 		Mode: p.started.Mode, Config: p.prepared.world, Scope: p.prepared.world.NewScope(p.runbook, p.bound.Values),
-		World: p.world, Undoes: p.undoes, Confirmed: p.confirmed,
+		World: p.world, Undoes: p.undone, Rules: engine.Rules,
 		Answers: control.Answers, Parallel: max(control.Parallel, 1), LockWait: control.LockWait, Stop: p.env.Stop,
 	})
 	if err := p.world.Journal.Sync(); err != nil {
 		p.notice("", err.Error())
 		outcome.Status = journal.RunFailed
+	}
+	if outcome.Status == journal.RunDone && outcome.Whole {
+		if err := p.markUndone(journal.RunRolledBack, nil); err != nil {
+			p.notice("", err.Error())
+		}
 	}
 	p.leave(ctx, outcome.Status, inherited)
 
@@ -135,7 +144,7 @@ func (p *prepared) ending(outcome engine.Outcome, sshConfig string) *journal.Run
 func (p *process) leave(ctx context.Context, status journal.RunStatus, inherited map[string]journal.Ticket) {
 	needed := p.world.Journal.Err() != nil
 	for _, attempt := range p.world.History.Attempts() {
-		needed = needed || attempt.Open() && attempt.Applied == nil
+		needed = needed || attempt.Open() && (attempt.Applied == nil || attempt.Withheld) || attempt.Retained() && status != journal.RunDone
 		for name, write := range attempt.Writes {
 			if write.Pending() && attempt.Open() && attempt.Applied == nil && status == journal.RunInterrupted {
 				p.notice(write.On, stillRunning(attempt.Step, string(name), write))

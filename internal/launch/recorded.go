@@ -2,12 +2,12 @@ package launch
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/journal"
-	"github.com/belay-run/belay/internal/secret"
 )
 
 // recorded is what a journal says that its run was made from.
@@ -16,13 +16,28 @@ type recorded struct {
 	setup    journal.Event
 	inputs   []journal.Event
 	finished journal.RunFinished // the zero value if its last process did not say
+	last     time.Time           // of its last event
+	// earlier is the run as it was each time that a resume replaced its setup.
+	earlier []recorded
+}
+
+// workDir returns the folder in which the run began.
+func (r *recorded) workDir() string {
+	if len(r.earlier) > 0 {
+		r = &r.earlier[0]
+	}
+	return r.setup.Body.(*journal.Setup).Dir
 }
 
 func (r *recorded) add(e journal.Event) {
+	r.last = e.Time
 	switch body := e.Body.(type) {
 	case *journal.RunStarted:
 		r.started = *body
 	case *journal.Setup:
+		if r.setup.Body != nil {
+			r.earlier = append(r.earlier, recorded{started: r.started, setup: r.setup, inputs: r.inputs})
+		}
 		r.setup = e
 	case *journal.Input:
 		r.inputs = append(r.inputs, e)
@@ -33,24 +48,11 @@ func (r *recorded) add(e journal.Event) {
 	}
 }
 
-// unmask puts back into an event what secrets it can. It stays Masked if some are still missing.
-func unmask(secrets *secret.Set, e journal.Event) journal.Event {
-	if e.Masked {
-		e.Masked = false
-		e.Body, _ = journal.Rewrite(e.Body, func(text string) string {
-			text, whole := secrets.Restore(text)
-			e.Masked = e.Masked || !whole
-			return text
-		})
-	}
-	return e
-}
-
 // history folds a run's journal, and returns the number of its last event too. The run's secrets
 // must be known by then. A damaged journal is refused: a lost line could be the only trace of a change.
-func (e Env) history(id string) (history *journal.History, lastSeq int, err error) {
+func (e Env) history(id string, restore restorer) (history *journal.History, lastSeq int, err error) {
 	history = new(journal.History)
-	extent, err := e.Store.Read(id, func(event journal.Event) { history.Add(unmask(e.Secrets, event)) })
+	extent, err := e.Store.Read(id, func(event journal.Event) { history.Add(restore(event)) })
 	if err == nil && len(extent.Damage) > 0 {
 		err = fmt.Errorf("%s: %w; `belay show %s` shows the rest", e.Store.Path(id), extent.Damage[0], id)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/remote"
 	"github.com/belay-run/belay/internal/replay"
 )
 
@@ -23,25 +24,24 @@ func (e Env) Replay(ctx context.Context, recording *replay.Recording, edits Sour
 		if err != nil {
 			return verdict, err
 		}
-		opts := engine.Options{Mode: recording.Started.Mode, Config: p.world, Scope: p.world.NewScope(p.runbook, p.bound.Values), Parallel: 1}
+		opts := engine.Options{Mode: recording.Started.Mode, Config: p.world, Scope: p.world.NewScope(p.runbook, p.bound.Values), Parallel: 1, Rules: process.Steering.Rules}
 		if opts.Answers, opts.LockWait, err = steered(process.Steering); err != nil {
 			return verdict, err
 		}
 		if id := recording.Started.Undoes; id != "" {
-			opts.Confirmed = func(context.Context) error { return nil }
-			if opts.Undoes, _, err = e.history(id); err != nil {
+			if opts.Undoes, err = e.restageUndone(id); err != nil {
 				return verdict, fmt.Errorf("a rollback replays only where the run that it undid is kept: %w", err)
 			}
 		}
 		history := new(journal.History)
-		for _, events := range [][]journal.Event{process.Earlier, added} {
+		for _, events := range [][]journal.Event{process.Earlier, added, process.Events[:1]} {
 			for _, event := range events {
-				history.Add(unmask(e.Secrets, event))
+				history.Add(e.restoreForReplay(event))
 			}
 		}
 		opts.World = &door.World{
 			Inventory: p.world.Inventory, Machine: replay.Machine, Secrets: e.Secrets, History: history,
-			RunID: recording.Started.ID, Operator: recording.Started.Operator,
+			RunID: recording.Started.ID, Version: process.Version, Operator: recording.Started.Operator,
 		}
 		tape, goesOn := e.play(ctx, p, process, opts, edits.WhatIf(), &verdict)
 		if ctx.Err() != nil {
@@ -55,6 +55,22 @@ func (e Env) Replay(ctx context.Context, recording *replay.Recording, edits Sour
 	return verdict, nil
 }
 
+// restageUndone returns the run that a recorded rollback took back.
+func (e Env) restageUndone(id string) (undone engine.Undone, err error) {
+	undone.Close = func(_ context.Context, review func(func(string) remote.Machine) error) error {
+		return review(replay.Machine)
+	}
+	r := new(recorded)
+	if _, err = e.Store.Read(id, r.add); err != nil {
+		return undone, err
+	}
+	for _, was := range r.earlier {
+		undone.Earlier = append(undone.Earlier, setupOf(e.restage(&replay.Process{Setup: was.setup, Inputs: was.inputs}, Sources{})))
+	}
+	undone.History, _, err = e.history(id, e.restoreForReplay)
+	return undone, err
+}
+
 // WhatIf reports whether a replay with these edits asks about another run than the recorded one.
 // A variable file alone does not: it is how a replay is given its secrets again.
 func (s Sources) WhatIf() bool { return s.Runbook != "" || len(s.Vars) > 0 }
@@ -66,7 +82,7 @@ func (e Env) play(ctx context.Context, p *prepared, process *replay.Process, opt
 	tape := replay.NewTape(process, e.Version, edited, verdict, cancel)
 	world := opts.World
 	world.Tape, world.Clock, opts.Stop = tape, tape, tape.Stop()
-	world.Journal = journal.NewWriter(nowhere{io.Discard}, 0, journal.Options{Now: tape.Now, Mask: e.Secrets.Mask, Observe: func(event journal.Event) {
+	world.Journal = journal.NewWriter(nowhere{io.Discard}, 0, journal.Options{Now: tape.Now, Secrets: e.Secrets, Observe: func(event journal.Event) {
 		if tape.Observe(event) && e.Observe != nil {
 			e.Observe(event)
 		}
@@ -78,8 +94,8 @@ func (e Env) play(ctx context.Context, p *prepared, process *replay.Process, opt
 		world.Record(journal.Lane{}, &answer)
 	}
 	outcome := engine.Run(ctx, opts)
-	end, _ := journal.Rewrite(p.ending(outcome, process.Setup.Body.(*journal.Setup).SSHConfig), e.Secrets.Mask)
-	return tape, tape.Finish(end.(*journal.RunFinished))
+	end := journal.Event{Body: p.ending(outcome, process.Setup.Body.(*journal.Setup).SSHConfig)}.Mask(e.Secrets)
+	return tape, tape.Finish(end.Body.(*journal.RunFinished))
 }
 
 // nowhere is the journal's file in a replay.

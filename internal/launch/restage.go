@@ -30,7 +30,7 @@ func (e Env) restage(process *replay.Process, edits Sources) (*prepared, error) 
 			world.ConcealGiven(v.Name, given)
 		}
 	}
-	setup := unmask(e.Secrets, process.Setup).Body.(*journal.Setup)
+	setup := e.restoreForReplay(process.Setup).Body.(*journal.Setup)
 	world.Cluster = setup.Cluster
 	if err := json.Unmarshal(setup.Inventory, world.Inventory); err != nil {
 		return nil, fmt.Errorf("read the recorded inventory: %w", err)

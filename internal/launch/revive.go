@@ -19,23 +19,45 @@ import (
 	"github.com/belay-run/belay/internal/secret"
 )
 
-// revive prepares a run as it was. Secrets are taken again from where they came. A runbook or an
-// inventory in edits takes the place of the recorded one.
-func (e Env) revive(ctx context.Context, r *recorded, edits Sources) (*prepared, error) {
+// reviveRun is [Env.revive] for the setup in force, whose secrets must be those that the run had.
+func (e Env) reviveRun(ctx context.Context, r *recorded, req *Continuation) (*prepared, *fingerprints, error) {
+	prints, err := e.fingerprints(r.started.ID)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := e.revive(ctx, r, req.Sources, nil, prints.restorer(e.Secrets))
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := sameSecrets(p, r, prints, req.NewSecrets); err != nil {
+		return nil, nil, err
+	}
+	return p, prints, p.resolve(&req.Control)
+}
+
+// revive prepares a run as it was. Secrets are taken from known, or again from where they came. A
+// runbook or an inventory in edits takes the place of the recorded one.
+func (e Env) revive(ctx context.Context, r *recorded, edits Sources, known map[string]config.Given, restore restorer) (*prepared, error) {
 	if r.setup.Body == nil {
 		return nil, errors.New("the run was killed before it had begun, so nothing was done; start it again")
 	}
 	stored := r.setup.Body.(*journal.Setup)
 	world := &config.World{Loader: e.Loader(), Cluster: stored.Cluster}
-	p := &prepared{world: world, limit: stored.Limit}
+	p := &prepared{world: world, limit: stored.Limit, workDir: r.workDir()}
+	e.knowSudoPassword()
 
 	fresh, diags := world.Given(edits.VarFiles, edits.Vars)
+	for _, v := range stored.Variables {
+		if value, ok := known[v.Name]; ok && v.Sensitive {
+			fresh[v.Name] = value
+		}
+	}
 	present, more := e.presentInventory(world, stored, edits.Inventory)
 	diags = append(diags, more...)
 	given, more := retake(world, stored.Variables, fresh, present)
 	diags = append(diags, more...)
 
-	event := unmask(e.Secrets, r.setup)
+	event := restore(r.setup)
 	setup := event.Body.(*journal.Setup)
 	if edits.Inventory != "" {
 		world.Inventory = present
@@ -53,8 +75,8 @@ func (e Env) revive(ctx context.Context, r *recorded, edits Sources) (*prepared,
 			}
 		}
 		for _, input := range r.inputs {
-			if input = unmask(e.Secrets, input); !input.Masked {
-				world.Inputs.Preset(*input.Body.(*journal.Input))
+			if input = restore(input); !input.Masked {
+				p.inherit(*input.Body.(*journal.Input))
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/belay-run/belay/internal/door"
+	"github.com/belay-run/belay/internal/engine"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/remote"
 )
@@ -21,13 +22,11 @@ func (e Env) Rollback(ctx context.Context, req Continuation) (Result, error) {
 		return Result{}, err
 	}
 	e = e.inherit(&r.recorded)
-	p, err := e.revive(ctx, &r.recorded, req.Sources)
+	p, _, err := e.reviveRun(ctx, &r.recorded, &req)
 	if err != nil {
 		return Result{}, err
-	} else if err := p.resolve(&req.Control); err != nil {
-		return Result{}, err
 	}
-	if history, _, err := e.history(r.started.ID); err != nil {
+	if history, _, err := e.history(r.started.ID, func(e journal.Event) journal.Event { return e }); err != nil {
 		return Result{}, err
 	} else if len(history.Changes()) == 0 {
 		return Result{}, fmt.Errorf("run %s changed nothing, so there is nothing to undo", r.started.ID)
@@ -36,9 +35,10 @@ func (e Env) Rollback(ctx context.Context, req Continuation) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if err := proc.aimAt(r.started.ID); err != nil {
+	if err := proc.aimAt(ctx, r.started.ID, req.Inventory); err != nil {
 		return Result{}, errors.Join(err, proc.world.Journal.Close())
 	}
+	proc.noteOtherRuns(r.started.ID, proc.undone.History, r.last)
 	return proc.drive(ctx, req.Control), nil
 }
 
@@ -48,53 +48,85 @@ func (r *recorded) undoable(by string) error {
 	case r.started.Mode == journal.ModeRollback:
 		return fmt.Errorf("%s is a rollback, which cannot be undone; run the runbook again", id)
 	case r.finished.Status == journal.RunRolledBack && r.finished.Rollback != by:
-		return fmt.Errorf("run %s was rolled back by %s; if that did not finish, use `belay resume %[2]s`", id, r.finished.Rollback)
+		return fmt.Errorf("run %s was rolled back by %s", id, r.finished.Rollback)
+	case r.finished.Rollback != "" && r.finished.Rollback != by:
+		return fmt.Errorf("run %s was partly rolled back by %s; if that did not finish, use `belay resume %[2]s`", id, r.finished.Rollback)
 	}
 	return nil
 }
 
 // aimAt makes the process the rollback of another run.
-func (p *process) aimAt(id string) error {
-	history, seen, err := p.env.history(id)
-	p.undoes = history
-	p.confirmed = func(ctx context.Context) error { return p.markRolledBack(ctx, id, seen) }
-	return err
-}
-
-// markRolledBack closes the other run for good, so that it is neither resumed on top of what has
-// been undone nor undone twice.
-func (p *process) markRolledBack(ctx context.Context, id string, seen int) error {
-	r, err := p.env.reopen(id)
+func (p *process) aimAt(ctx context.Context, id, inventory string) error {
+	prints, err := p.env.fingerprints(id)
 	if err != nil {
 		return err
 	}
-	if err = r.undoable(p.started.ID); err == nil && r.extent.LastSeq != seen {
-		err = fmt.Errorf("run %s has gone on since this rollback looked at it; resume the rollback to look again", id)
+	r, restore := new(recorded), prints.restorer(p.env.Secrets)
+	if _, err := p.env.Store.Read(id, r.add); err != nil {
+		return err
+	}
+	history, seen, err := p.env.history(id, restore)
+	if err != nil {
+		return err
+	}
+	p.workDir = r.workDir()
+	p.undone = engine.Undone{History: history, Earlier: make([]engine.Setup, len(r.earlier))}
+	for _, change := range history.Changes() {
+		if n := change.Setup; n < len(r.earlier) && p.undone.Earlier[n] == (engine.Setup{}) {
+			p.undone.Earlier[n] = setupOf(p.env.revive(ctx, &r.earlier[n], Sources{Inventory: inventory}, p.bound.Sources, restore))
+		}
+	}
+	p.undone.Close = func(ctx context.Context, review func(func(string) remote.Machine) error) error {
+		if err := p.markUndone(journal.RunPartlyRolledBack, &seen); err != nil || r.finished.Status == journal.RunDone {
+			return err
+		}
+		return p.clearUp(ctx, r.started, review)
+	}
+	return nil
+}
+
+func setupOf(p *prepared, err error) engine.Setup {
+	if err != nil {
+		return engine.Setup{Err: fmt.Errorf("the runbook that made the change cannot be had: %w", err)}
+	}
+	return engine.Setup{Config: p.world, Scope: p.world.NewScope(p.runbook, p.bound.Values)}
+}
+
+// markUndone adds a status to the other run. That closes it for good, so that it is neither resumed
+// on top of what has been undone nor undone twice. If seen is set, that must still be its last event.
+func (p *process) markUndone(status journal.RunStatus, seen *int) error {
+	r, err := p.env.reopen(p.started.Undoes)
+	if err != nil {
+		return err
+	}
+	if err = r.undoable(p.started.ID); err == nil && seen != nil && r.extent.LastSeq != *seen {
+		err = fmt.Errorf("run %s has gone on since this rollback looked at it; resume the rollback to look again", r.started.ID)
 	}
 	if err != nil {
 		return errors.Join(err, r.file.Close())
 	}
-	writer := journal.NewWriter(r.file, r.extent.LastSeq, journal.Options{
-		Now: p.env.Clock.Now, Mask: p.env.Secrets.Mask, Observe: func(journal.Event) {},
-	})
-	if r.finished.Status != journal.RunRolledBack {
-		writer.Append(journal.Lane{}, &journal.RunFinished{Status: journal.RunRolledBack, Changes: true, Rollback: p.started.ID})
+	writer := journal.NewWriter(r.file, r.extent.LastSeq, journal.Options{Now: p.env.Clock.Now, Secrets: p.env.Secrets, Observe: func(journal.Event) {}})
+	if r.finished.Status != status {
+		writer.Append(journal.Lane{}, &journal.RunFinished{Status: status, Changes: true, Rollback: p.started.ID})
 	}
-	if err := writer.Close(); err != nil || r.finished.Status == journal.RunDone {
-		return err
-	}
-	return p.clearUp(ctx, r.started)
+	return writer.Close()
 }
 
-// clearUp lets the jobs of the other run end, and removes what that run has left on the hosts.
-func (p *process) clearUp(ctx context.Context, other journal.RunStarted) error {
+// clearUp lets the jobs of the other run end, has them reviewed, and removes what that run has left on the hosts.
+func (p *process) clearUp(ctx context.Context, other journal.RunStarted, review func(func(string) remote.Machine) error) error {
 	pool := p.newPool(other)
-	for _, attempt := range p.undoes.Attempts() {
-		if err := door.Abandon(ctx, attempt, func(host string) remote.Machine { return pool.Machine(p.target(host)) }, p.notice); err != nil {
+	machine := func(host string) remote.Machine { return pool.Machine(p.target(host)) }
+	for _, attempt := range p.undone.History.Attempts() {
+		// A host that does not answer has been named, and its own undos will fail.
+		if err := door.Abandon(ctx, attempt, machine, p.notice); err != nil && ctx.Err() != nil {
 			pool.Abandon()
 			return err
 		}
 	}
-	p.sweep(pool, p.undoes.Tickets())
+	if err := review(machine); err != nil {
+		pool.Abandon()
+		return err
+	}
+	p.sweep(pool, p.undone.History.Tickets())
 	return nil
 }

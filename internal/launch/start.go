@@ -33,7 +33,7 @@ func (e Env) Start(ctx context.Context, req Request) (Result, error) {
 }
 
 func (e Env) start(ctx context.Context, loader *config.Loader, req Request) (Result, error) {
-	p := &prepared{world: &config.World{Loader: loader, Cluster: req.Cluster}, limit: req.Limit}
+	p := &prepared{world: &config.World{Loader: loader, Cluster: req.Cluster}, limit: req.Limit, workDir: e.Dir}
 	given, rb, diags := read(p.world, req.Sources)
 	p.runbook = rb
 	if err := e.prepare(ctx, p, given, diags); err != nil {
@@ -61,14 +61,21 @@ func (e Env) create(p *prepared, started journal.RunStarted) (*process, error) {
 	started.Format, started.ID = journal.Format, journal.NewID(e.Clock.Now())
 	started.Runbook, started.Description = p.runbook.Name, journal.Text(p.runbook.Description)
 	started.Operator, started.Version = e.Operator, e.Version
+	prints, err := e.fingerprints(started.ID)
+	if err != nil {
+		return nil, err
+	}
 	file, err := e.Store.Create(started.ID)
 	if err != nil {
 		return nil, fmt.Errorf("a run needs a journal, and none can be made: %w; set BELAY_HOME to a folder that can be written", err)
 	}
-	proc := e.newProcess(p, started, file, 0, new(journal.History))
+	proc := e.newProcess(p, started, file, 0, new(journal.History), prints)
 	proc.world.Record(journal.Lane{}, &started)
-	if err := errors.Join(proc.recordSetup(), proc.world.Journal.Sync()); err != nil {
+	if err := errors.Join(proc.keepVariables(), proc.recordSetup(), proc.world.Journal.Sync()); err != nil {
 		return nil, errors.Join(err, file.Close(), os.RemoveAll(e.Store.Dir(started.ID)))
+	}
+	for _, input := range p.inherited { // so that this run's record is whole by itself
+		proc.world.Record(journal.Lane{}, &input)
 	}
 	for _, text := range p.world.Inventory.Notices {
 		proc.notice("", text)

@@ -13,7 +13,7 @@ import (
 
 // steering returns the flags that decide what the engine does, for the record.
 func (c Control) steering() *journal.Steering {
-	s := &journal.Steering{Yes: c.Yes, Step: c.Step}
+	s := &journal.Steering{Yes: c.Yes, Step: c.Step, Rules: engine.Rules}
 	for _, approval := range c.Approve {
 		s.Approve = append(s.Approve, journal.Text(approval))
 	}

@@ -255,7 +255,7 @@ func (j *job) recover(grace context.Context, link *outage, cause error) error {
 	if grace.Err() == nil && !untrusted(cause) && link.wait(grace) {
 		return nil
 	}
-	return unknown(fmt.Errorf("the change may still be running on the host: %w", cause))
+	return unknown(fmt.Errorf("%w: %w", ErrOutOfReach, cause))
 }
 
 func (j *job) givenUp(ctx context.Context) error {

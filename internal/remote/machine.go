@@ -73,7 +73,8 @@ func (m *machine) start(ctx context.Context) (*shell.Pipe, error) {
 		return nil, errClosed
 	}
 	cmd := exec.Command("/bin/sh")
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, sudoPasswordVariable+"=") })
+	cmd.Dir = m.target.Dir
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, SudoPasswordVariable+"=") })
 	process, err := shell.Start(cmd)
 	if err != nil {
 		return nil, err

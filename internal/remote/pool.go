@@ -40,7 +40,7 @@ type Pool struct {
 func NewPool(o Options) *Pool {
 	o = o.withDefaults()
 	operator := ask.New(o.Prompter, o.OnSecret)
-	if password := os.Getenv(sudoPasswordVariable); password != "" {
+	if password := os.Getenv(SudoPasswordVariable); password != "" {
 		operator.Know(sudoRealm, password)
 	}
 	p := &Pool{options: o, operator: operator, machines: map[string]*machine{}}

@@ -32,8 +32,9 @@ type Target struct {
 	Password, SudoPassword  string // tried, on this host alone, before the operator is asked
 	Refusal                 string // if set, connecting fails with this reason
 
-	Local    bool // the operator's machine: no SSH
-	Attached bool // never use jobs or a long-lived shell
+	Local    bool   // the operator's machine: no SSH
+	Dir      string // with Local, the working folder
+	Attached bool   // never use jobs or a long-lived shell
 }
 
 // Options are shared by all the machines of a [Pool]. The zero value of each has a default.
@@ -142,6 +143,8 @@ type Ticket struct {
 	// Resumed is set on a ticket that an earlier process may have used. The job is then
 	// looked for first, and sent only if it provably never started.
 	Resumed bool `json:"-"`
+	// Collect, with Resumed, never sends the job. One that has not started is an [ErrNotStarted].
+	Collect bool `json:"-"`
 }
 
 // Exec is a command to run.

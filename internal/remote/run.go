@@ -9,6 +9,13 @@ import (
 	"github.com/belay-run/belay/internal/remote/shell"
 )
 
+var (
+	// ErrNotStarted reports that a job which was only to be collected is not on its host, and can no longer start.
+	ErrNotStarted = errors.New("the change was never started")
+	// ErrOutOfReach reports a job whose host stopped answering.
+	ErrOutOfReach = errors.New("the change may still be running on the host")
+)
+
 // change is a command that is made ready only when it is certain to be needed: a job that is picked
 // up again needs no second upload.
 type change struct {
@@ -36,6 +43,9 @@ func (m *machine) run(ctx context.Context, t Ticket, c change) (Outcome, error) 
 	s, err := m.owner(t)
 	if err != nil {
 		return Outcome{}, err
+	}
+	if t.Collect {
+		c.prepare = func(context.Context) (string, error) { return "", ErrNotStarted }
 	}
 	j := newJob(s, t, c)
 	outcome, err := j.run(ctx)

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	sudoPasswordVariable = "BELAY_SUDO_PASSWORD"
+	// SudoPasswordVariable is the environment variable that may hold the password for sudo.
+	SudoPasswordVariable = "BELAY_SUDO_PASSWORD"
 	sudoRealm            = "sudo"
 )
 
@@ -128,12 +129,12 @@ func sudoPasswordProblem(err error) error {
 	case errors.Is(err, ask.ErrNobody):
 		return &step.Problem{
 			Reason: "sudo needs a password, and there is no terminal to ask on",
-			Fix:    "set " + sudoPasswordVariable + ", or run belay at a terminal",
+			Fix:    "set " + SudoPasswordVariable + ", or run belay at a terminal",
 		}
 	case errors.Is(err, ask.ErrRefused):
 		return &step.Problem{
 			Reason: shell.ErrWrongPassword.Error(),
-			Fix:    "check the password, and " + sudoPasswordVariable + " if it is set",
+			Fix:    "check the password, and " + SudoPasswordVariable + " if it is set",
 		}
 	}
 	return err

@@ -83,7 +83,7 @@ func (p *Process) add(e *journal.Event) {
 			p.Flags = append(p.Flags, *body)
 		}
 	case *journal.RunFinished:
-		if body.Status != journal.RunRolledBack {
+		if body.Rollback == "" {
 			p.end = e
 		}
 	}

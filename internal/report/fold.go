@@ -93,8 +93,8 @@ func (f *fold) add(e journal.Event) {
 		entry.By, entry.order = body.By, e.Time
 		return
 	case *journal.RunFinished:
-		if body.Status == journal.RunRolledBack {
-			f.rolledBack(e.Time, body.Rollback)
+		if body.Rollback != "" {
+			f.rolledBack(e.Time, body.Status, body.Rollback)
 			return
 		}
 	case *journal.RunResumed:
@@ -206,11 +206,13 @@ func (f *fold) endProcess(status journal.RunStatus) {
 	}
 }
 
-func (f *fold) rolledBack(at time.Time, by string) {
+func (f *fold) rolledBack(at time.Time, status journal.RunStatus, by string) {
 	f.endProcess(journal.RunKilled)
-	f.run.Status, f.run.RolledBackBy, f.next = journal.RunRolledBack, by, nil
-	text := fmt.Sprintf("%s was closed for good by the rollback %s", f.run.what(), by)
-	f.enter(at, entryEnded, journal.Key{}, runBadge(journal.RunRolledBack), journal.Text(text)).order = at
+	closed := f.run.RolledBackBy != ""
+	if f.run.Status, f.run.RolledBackBy, f.next = status, by, nil; !closed {
+		text := fmt.Sprintf("%s was closed for good by the rollback %s", f.run.what(), by)
+		f.enter(at, entryEnded, journal.Key{}, badge{"closed", changing}, journal.Text(text)).order = at
+	}
 }
 
 func (f *fold) danger(e journal.Event, body *journal.Danger) {

@@ -55,7 +55,7 @@ func TestAnIncidentIsWrittenUp(t *testing.T) {
 	r := incident(t)
 	text := render(t, r.Markdown)
 	inOrder(t, section(t, text, "Summary"),
-		"The plan of raise-limits failed. The run of raise-limits was rolled back, after 1 resume. The rollback of raise-limits ended well.",
+		"The plan of raise-limits failed. The run of raise-limits was partly rolled back, after 1 resume. The rollback of raise-limits ended well.",
 		"on worker-2: The root disk is nearly full.", "roll/restart on worker-3", "last printed: bind: address already in use",
 		"Duration: 20m", "belay ran for 1m", "Hosts: 4", "Changes: 14 (1 partial, 5 planned, 8 made)")
 	leaves(t, r, "check check.swap on worker-2",

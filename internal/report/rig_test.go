@@ -12,6 +12,7 @@ import (
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/lab"
 	"github.com/belay-run/belay/internal/report"
+	"github.com/belay-run/belay/internal/secret"
 )
 
 func must(t testing.TB, err error) {
@@ -74,8 +75,8 @@ func newScript(t testing.TB, runbook string) *script {
 	s.file = file
 	t.Cleanup(func() { _ = file.Close() }) // a test may have closed it
 	s.writer = journal.NewWriter(file, 0, journal.Options{
-		Now:  func() time.Time { s.now = s.now.Add(time.Second); return s.now },
-		Mask: func(text string) string { return text }, Observe: func(journal.Event) {},
+		Now:     func() time.Time { s.now = s.now.Add(time.Second); return s.now },
+		Secrets: new(secret.Set), Observe: func(journal.Event) {},
 	})
 	s.add(journal.Key{}, &journal.RunStarted{Format: journal.Format, ID: scriptID, Mode: journal.ModeRun, Runbook: runbook, Operator: "ops@desk"})
 	return s

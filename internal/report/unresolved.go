@@ -159,10 +159,10 @@ func (l *ledger) ofRun(f *fold) []*Item {
 		add(itemDamage, badge{"damaged", bad}, text)
 	}
 	switch {
-	case run.Status == journal.RunRolledBack && l.byID[run.RolledBackBy] == nil:
+	case run.RolledBackBy != "" && l.byID[run.RolledBackBy] == nil:
 		add(itemRun, badge{"unknown", doubtful}, name+" has a rollback that is not in this report, so how far that came is unknown.",
 			journal.Advice{Purpose: "report on both", Command: journal.Text("belay report " + run.ID + " " + run.RolledBackBy)})
-	case run.Status == journal.RunDone, run.Status == journal.RunRolledBack:
+	case run.Status == journal.RunDone, run.RolledBackBy != "":
 	case run.Status == journal.RunFailed && (f.reported || run.Mode == journal.ModePlan && run.Processes[0].failure != nil):
 		// There is nothing to resume, and what it found has items of its own.
 	case run.Status == journal.RunRunning || !l.redone(f):

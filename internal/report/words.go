@@ -83,13 +83,14 @@ func (r *Run) what() string { return cmp.Or(join(" ", string(r.Mode), r.Runbook)
 // ending says how a run stands, to follow its name.
 func (r *Run) ending() string {
 	return cmp.Or(map[journal.RunStatus]string{
-		journal.RunDone:        "ended well",
-		journal.RunFailed:      "failed",
-		journal.RunPaused:      "is paused, and waits for an answer",
-		journal.RunInterrupted: "was interrupted",
-		journal.RunRolledBack:  "was rolled back",
-		journal.RunRunning:     "was still running when this report was made",
-		journal.RunKilled:      "was killed, and did not say how it ended",
+		journal.RunDone:             "ended well",
+		journal.RunFailed:           "failed",
+		journal.RunPaused:           "is paused, and waits for an answer",
+		journal.RunInterrupted:      "was interrupted",
+		journal.RunRolledBack:       "was rolled back",
+		journal.RunPartlyRolledBack: "was partly rolled back",
+		journal.RunRunning:          "was still running when this report was made",
+		journal.RunKilled:           "was killed, and did not say how it ended",
 	}[r.Status], "has no known end")
 }
 

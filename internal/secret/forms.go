@@ -22,34 +22,16 @@ const minPart = 6
 // echoEscape is what the echo of some shells turns into something else.
 var echoEscape = regexp.MustCompile(`\\.`)
 
-// pattern is one form in which a secret can appear.
-type pattern struct {
-	text    string
-	name    string
-	wrapped bool // line breaks may have been put in, as base64(1) does
-}
+// minQuoted is the shortest secret that is looked for with a shell's quotes in it.
+const minQuoted = 4
 
-// match returns how much of the start of text agrees with p, and whether that is all of p.
-func (p pattern) match(text string) (length int, whole bool) {
-	matched := 0
-	for ; length < len(text) && matched < len(p.text); length++ {
-		switch c := text[length]; {
-		case c == p.text[matched]:
-			matched++
-		case !p.wrapped || c != '\n' && c != '\r':
-			return length, false
-		}
-	}
-	return length, matched == len(p.text)
-}
-
-// forms lists how a secret looks as it is, quoted for JSON, Go, HCL or a shell, in a URL, in
-// hex and in base64, and, for diffs, logs and shells that break it up, in parts.
-func forms(secret string) []pattern {
+// plainForms lists how a secret looks as it is, quoted for JSON, Go, HCL or a shell, in a URL, and,
+// for diffs, logs and shells that break it up, in parts.
+func plainForms(secret string) []string {
 	trimmed := strings.TrimSpace(secret)
 	plain := []string{secret, trimmed, url.QueryEscape(trimmed), url.PathEscape(trimmed)}
 	// HCL composes the accents of a value, and the file that it came from may not have.
-	plain = append(plain, norm.NFD.String(trimmed))
+	plain = append(plain, norm.NFD.String(trimmed), escapedBytes(trimmed, `\%03o`), escapedBytes(trimmed, `\x%02x`))
 	for _, text := range []string{trimmed, strings.ReplaceAll(trimmed, "'", `'\''`)} {
 		for _, quoted := range quotedForms(text) {
 			plain = append(plain, text, quoted, strings.NewReplacer("${", "$${", "%{", "%%{").Replace(quoted))
@@ -60,16 +42,22 @@ func forms(secret string) []pattern {
 			plain = append(plain, part)
 		}
 	}
-	var patterns []pattern
-	for _, text := range plain {
-		patterns = append(patterns, pattern{text: text})
-	}
-	for _, text := range encodedForms(trimmed) {
-		if len(text) >= minPart {
-			patterns = append(patterns, pattern{text: text, wrapped: true})
+	return slices.Compact(slices.Sorted(slices.Values(plain)))
+}
+
+// escapedBytes returns text with each byte that is not printable ASCII as a shell writes it in $'…'.
+func escapedBytes(text, format string) string {
+	var escaped strings.Builder
+	for _, c := range []byte(text) {
+		if letter := strings.IndexByte("\t\n\r", c); letter >= 0 {
+			escaped.WriteString(`\` + "tnr"[letter:letter+1])
+		} else if c < ' ' || c > '~' {
+			fmt.Fprintf(&escaped, format, c)
+		} else {
+			escaped.WriteByte(c)
 		}
 	}
-	return patterns
+	return escaped.String()
 }
 
 // quotedForms returns text as it stands between the quotes of a string, from encoders that

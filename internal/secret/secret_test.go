@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -96,13 +97,40 @@ func TestACutLeavesNoHalfOfASecret(t *testing.T) {
 	}
 }
 
-func TestNamedSecretsCanBeRestored(t *testing.T) {
+// The forms are what bash 5.2, dash 0.5.12, BusyBox 1.35 and Python's shlex printed.
+func TestOtherShellsQuotingIsMasked(t *testing.T) {
+	for _, form := range []string{
+		`$'hunter2 <"\303\251\'>/+battery-staple'`,
+		`hunter2\ \<\"é\'\>/+battery-staple`,
+		`"hunter2 <\"é'>/+battery-staple"`,
+		`'hunter2 <"é'"'"'>/+battery-staple'`,
+	} {
+		if got := setOf(token).Mask("<" + form + ">"); strings.Trim(got, `<>$'"`) != Mask {
+			t.Errorf("%s: got %q", form, got)
+		}
+	}
+}
+
+func TestCutsSayWhichMasksAreReal(t *testing.T) {
 	set := setOf("nameless")
 	set.AddNamed("var.token", token)
-	if text, whole := set.Restore(set.Mask("a " + token + " b")); !whole || text != "a "+token+" b" {
-		t.Errorf("restored %q, %v", text, whole)
+	text, cuts := set.Cut("[redacted var.token] " + token + " nameless")
+	if want := []Cut{{21, 41, "var.token"}, {42, 52, ""}}; text != "[redacted var.token] [redacted var.token] [redacted]" || !slices.Equal(cuts, want) {
+		t.Errorf("got %q, %v", text, cuts)
 	}
-	if text, whole := set.Restore(set.Mask("a nameless b")); whole || text != "a [redacted] b" {
-		t.Errorf("restored %q, %v", text, whole)
+}
+
+// BenchmarkManyLines conceals a command's output, and masks it as the journal does.
+func BenchmarkManyLines(b *testing.B) {
+	for _, lines := range []int{4000, 20000} {
+		var output strings.Builder
+		for i := range lines {
+			fmt.Fprintf(&output, "export SECRET_%06d=%x\n", i, i*7919)
+		}
+		b.Run(fmt.Sprint(lines), func(b *testing.B) {
+			for b.Loop() {
+				setOf(output.String()).Mask(strings.ReplaceAll(output.String(), "\n", "\n+"))
+			}
+		})
 	}
 }

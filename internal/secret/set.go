@@ -2,7 +2,7 @@
 package secret
 
 import (
-	"slices"
+	"regexp"
 	"strings"
 	"sync"
 )
@@ -15,45 +15,95 @@ const (
 	Mask = MaskStart + "]"
 )
 
+// MinDerived is the length below which a value that only derives from a secret is not masked
+// in text. Masking "a" or "1" everywhere would hide the output and not the secret.
+const MinDerived = 4
+
 // Set is the secrets of one run. The zero value is empty, and it is safe for concurrent use.
 type Set struct {
-	mu      sync.RWMutex
-	named   map[string]string // secret by name
-	known   map[string]bool
-	byFirst [256][]pattern // by first byte, so that most positions cost one look-up
+	mu    sync.RWMutex
+	named map[string]string // secret by name
+	known map[string]bool
+	// A secret is found as it is, with line breaks put in as base64(1) does, and with a shell's quotes put in.
+	exact, wrapped, quoted *tree
+	longest                int
+	lost                   bool
 }
 
-// Add makes text a secret, in each form that [forms] lists.
+// Cut is the place of a mask in masked text, and the name of the secret that stood there, if it has one.
+type Cut struct {
+	From   int    `json:"from"`
+	To     int    `json:"to"`
+	Secret string `json:"secret,omitempty"`
+}
+
+// Add makes text a secret, in each form that [plainForms] and [encodedForms] list.
 func (s *Set) Add(text string) { s.AddNamed("", text) }
 
-// AddNamed is Add for a secret that will be known by the same name when the run is resumed,
-// so that [Set.Restore] can put it back. A name stays with the first secret that is given it.
+// AddNamed is Add for a secret that will be known by the same name when the run is resumed.
+// A name stays with the first secret that is given it.
 func (s *Set) AddNamed(name, text string) {
-	if strings.TrimSpace(text) == "" {
+	trimmed := strings.TrimSpace(text)
+	if trimmed == "" {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.known == nil {
 		s.known, s.named = map[string]bool{}, map[string]string{}
+		s.exact, s.wrapped, s.quoted = newTree(""), newTree("\r\n"), newTree(`\'"$`)
 	}
 	if _, taken := s.named[name]; name != "" && !taken {
 		s.named[name] = text
-		s.byFirst[text[0]] = append(s.byFirst[text[0]], pattern{text: text, name: name})
+		s.exact.add(text, name, 1)
 	}
 	if s.known[text] {
 		return
 	}
 	s.known[text] = true
-	for _, p := range forms(text) {
-		if same := &s.byFirst[p.text[0]]; !slices.Contains(*same, p) {
-			*same = append(*same, p)
-		}
+	for _, form := range plainForms(text) {
+		s.exact.add(form, "", 1)
+		s.quoted.add(form, "", minQuoted)
+		s.longest = max(s.longest, 2*len(form)) // with room for quotes
 	}
+	for _, form := range encodedForms(trimmed) {
+		s.wrapped.add(form, "", minPart)
+		s.longest = max(s.longest, len(form)+len(form)/32) // with room for line breaks
+	}
+}
+
+// Named returns the secret of a name.
+func (s *Set) Named(name string) (string, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	text, ok := s.named[name]
+	return text, ok
+}
+
+// Lose notes that the run has had a secret which is no longer known, and reports whether it is the first.
+func (s *Set) Lose() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	first := !s.lost
+	s.lost = true
+	return first
+}
+
+// Incomplete reports whether a secret was lost, so that masking cannot make a host's output safe.
+func (s *Set) Incomplete() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.lost
 }
 
 // Mask returns text with each secret replaced.
 func (s *Set) Mask(text string) string {
+	masked, _ := s.Cut(text)
+	return masked
+}
+
+// Cut is Mask, and also says where the masks are. A host can print what looks like one.
+func (s *Set) Cut(text string) (string, []Cut) {
 	spans, _ := s.find(text, false)
 	return replace(text, spans)
 }
@@ -64,44 +114,15 @@ func (s *Set) Contains(text string) bool {
 	return len(spans) > 0
 }
 
-// Restore undoes Mask as far as it can, and reports whether it could undo all of it.
-func (s *Set) Restore(text string) (string, bool) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	var restored strings.Builder
-	whole := true
-	for {
-		before, rest, found := strings.Cut(text, MaskStart)
-		restored.WriteString(before)
-		if !found {
-			return restored.String(), whole
-		}
-		name, after, closed := strings.Cut(rest, "]")
-		if value, ok := s.named[strings.TrimPrefix(name, " ")]; ok && closed {
-			restored.WriteString(value)
-			text = after
-		} else {
-			restored.WriteString(MaskStart)
-			text, whole = rest, false
-		}
-	}
-}
-
 // TrimCut returns the text on both sides of a cut, less what could be part of a secret that
 // the cut went through.
 func (s *Set) TrimCut(head, tail string) (string, string) {
 	_, undecided := s.find(head, true)
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	longest := 0
-	for _, patterns := range s.byFirst {
-		for _, p := range patterns {
-			longest = max(longest, len(p.text)+len(p.text)/32) // with room for line breaks
-		}
-	}
 	// Dropping the start of the tail is a new cut, so it is made in masked text.
 	spans, _ := s.findLocked(tail, false)
-	skip := min(longest, len(tail))
+	skip := min(s.longest, len(tail))
 	for _, sp := range spans {
 		if sp.start < skip {
 			skip = max(skip, sp.end)
@@ -128,22 +149,28 @@ func (s *Set) findLocked(text string, more bool) (spans []span, undecided int) {
 	if s.known == nil {
 		return nil, len(text)
 	}
-	for at := range len(text) {
-		for _, p := range s.byFirst[text[at]] {
-			length, whole := p.match(text[at:])
-			switch {
-			case whole:
-				spans = merge(spans, span{at, at + length, p.name})
-			case more && at+length == len(text):
+	for at := 0; at < len(text); at++ {
+		longest := 0
+		for _, t := range [...]*tree{s.exact, s.wrapped, s.quoted} {
+			length, name, open := t.match(text[at:])
+			if length > 0 {
+				spans, longest = merge(spans, span{at, at + length, name}), max(longest, length)
+			}
+			if open && more {
 				if n := len(spans); n > 0 && spans[n-1].end > at {
 					return spans[:n-1], spans[n-1].start
 				}
 				return spans, at
 			}
 		}
+		at += max(longest-maxOverlap, 0)
 	}
 	return spans, len(text)
 }
+
+// maxOverlap is how far before the end of one secret another is looked for. Looking all through a long
+// one that repeats itself would take the square of its length.
+const maxOverlap = 4096
 
 // merge adds next, which starts no earlier than any of spans. Secrets that overlap become one
 // span, or masking the first would leave the end of the second in view.
@@ -161,17 +188,29 @@ func merge(spans []span, next span) []span {
 	return spans
 }
 
-func replace(text string, spans []span) string {
+func replace(text string, spans []span) (string, []Cut) {
 	if len(spans) == 0 {
-		return text
+		return text, nil
 	}
 	var masked strings.Builder
-	done := 0
-	for _, sp := range spans {
+	cuts, done := make([]Cut, len(spans)), 0
+	for i, sp := range spans {
 		masked.WriteString(text[done:sp.start])
+		from := masked.Len()
 		masked.WriteString(strings.TrimSpace(MaskStart+" "+sp.name) + "]")
-		done = sp.end
+		cuts[i], done = Cut{from, masked.Len(), sp.name}, sp.end
 	}
 	masked.WriteString(text[done:])
-	return masked.String()
+	return masked.String(), cuts
+}
+
+var maskText = regexp.MustCompile(regexp.QuoteMeta(MaskStart) + `(?: ((?:var|env)\.[\w-]+))?]`)
+
+// FindMasks returns what looks like a mask in text.
+func FindMasks(text string) []Cut {
+	var cuts []Cut
+	for _, at := range maskText.FindAllStringSubmatchIndex(text, -1) {
+		cuts = append(cuts, Cut{at[0], at[1], text[max(at[2], 0):max(at[3], 0)]})
+	}
+	return cuts
 }

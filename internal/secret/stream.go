@@ -15,7 +15,8 @@ func (s *Stream) Next(piece string) string {
 	text := s.held + piece
 	spans, undecided := s.set.find(text, true)
 	s.held = text[undecided:]
-	return replace(text[:undecided], spans)
+	masked, _ := replace(text[:undecided], spans)
+	return masked
 }
 
 // End returns what was held back. Do not call it on a stream that was cut short: the rest of

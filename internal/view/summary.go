@@ -78,6 +78,8 @@ func (p *Printer) runResumed(body *journal.RunResumed) string {
 func (p *Printer) runFinished(body *journal.RunFinished) string {
 	if body.Status == journal.RunRolledBack {
 		return "\n" + p.style.Paint(Yellow, "rolled back") + " by " + oneLine(body.Rollback) + "\n"
+	} else if body.Rollback != "" {
+		return "\n" + p.style.Paint(Yellow, "closed") + " by the rollback " + oneLine(body.Rollback) + "\n"
 	}
 	p.active = nil
 	t := p.tally

@@ -30,10 +30,10 @@ As a check, the command is taken to be read-only and holds when it exits with on
 }
 
 type command struct {
-	Run      step.Script       `arg:"run,required" doc:"What to run."`
-	Unless   step.Script       `arg:"unless" doc:"A read-only test. The step does nothing if it exits 0, and it must exit 0 afterwards. If it cannot be run, the step fails."`
-	Reverse  step.Script       `arg:"undo" doc:"What belay rollback runs."`
-	Env      map[string]string `arg:"env" doc:"Environment variables for run, unless and undo."`
+	Run      step.Script       `arg:"run,required" secret:"sensitive" doc:"What to run."`
+	Unless   step.Script       `arg:"unless" secret:"sensitive" doc:"A read-only test. The step does nothing if it exits 0, and it must exit 0 afterwards. If it cannot be run, the step fails."`
+	Reverse  step.Script       `arg:"undo" secret:"sensitive" doc:"What belay rollback runs."`
+	Env      map[string]string `arg:"env" secret:"sensitive" doc:"Environment variables for run, unless and undo."`
 	Stdin    string            `arg:"stdin" secret:"sensitive" doc:"The standard input of run."`
 	OKCodes  []int             `arg:"ok_codes" doc:"The exit statuses that mean success."`
 	ReadOnly bool              `arg:"read_only" doc:"Promises that run changes nothing. It then runs under plan too."`
@@ -173,5 +173,7 @@ func (u commandUndo) Inspect(ctx context.Context, r step.Reader) (commandFinding
 			return commandFinding{}, err
 		}
 	}
-	return u.command.Inspect(ctx, r)
+	found, err := u.command.Inspect(ctx, r)
+	found.OneOff = u.original.Unless.Source == "" // otherwise the test must show afterwards that the work is gone
+	return found, err
 }

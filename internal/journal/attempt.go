@@ -1,0 +1,148 @@
+package journal
+
+import (
+	"maps"
+	"slices"
+)
+
+// Attempt is one try of a step on one host. Its Masked fields say that a secret is missing.
+type Attempt struct {
+	Key
+	Number int
+	Kind   string
+	// Cleanup is as in [StepStarted].
+	Cleanup bool
+	// Setup counts the setups that had been replaced when it began.
+	Setup int
+
+	Intent     *Intent
+	PlanMasked bool
+	Writes     map[Text]Write // by name
+
+	Applied       *Applied
+	Finished      *StepFinished // nil while it is under way, or if belay was killed
+	OutputsMasked bool
+
+	// Secretive says that a secret is missing from one of its events, and Withheld that a whole call is.
+	Secretive, Withheld bool
+	// Doubt is what clean-up may have done to it since.
+	Doubt Doubt
+
+	wroteBefore bool     // an earlier attempt began a write
+	found       []Change // by its latest inspection
+	began       bool     // a write may have changed something
+}
+
+// Doubt sums up the [Recheck] events of an attempt. It is the zero value if there is none.
+type Doubt struct {
+	After  []string
+	Direct bool
+	Redo   bool // the operator has said that the step must be done again
+}
+
+// Write is a named write of an [Attempt].
+type Write struct {
+	On     string
+	Ticket Ticket
+	// Version is that of the belay which began it. NameMasked says that a secret is missing from its name.
+	Version    string
+	NameMasked bool
+	// Call is nil until the write's end has been seen.
+	Call   *Call
+	Masked bool
+	// Assumed says that its end was never seen, and that it was found or said to have happened.
+	Assumed bool
+}
+
+// Pending reports whether the write may be running, or may have run unseen.
+func (w Write) Pending() bool { return w.Call == nil && !w.Assumed }
+
+// Done reports whether the step is finished for good on this host.
+func (a Attempt) Done() bool {
+	if a.Finished == nil || a.Finished.Again {
+		return false
+	}
+	return a.Finished.Status == OK || a.Finished.Status == Changed || a.Finished.Cause == CauseDeclined && a.Finished.Status == Skipped
+}
+
+// Open reports whether the attempt must be entered again and not begun afresh.
+func (a Attempt) Open() bool {
+	return (len(a.Writes) > 0 || a.Applied != nil) && (a.Finished == nil || a.Finished.Open)
+}
+
+// Wrote reports whether this attempt or an earlier one may have changed something.
+func (a Attempt) Wrote() bool { return a.began || a.wroteBefore }
+
+// Retained reports whether its jobs have been left on the host for their secret output.
+func (a Attempt) Retained() bool { return a.Finished != nil && a.Finished.Retained }
+
+// doubt folds in an event that is about the attempt, and no part of it.
+func (a *Attempt) doubt(e Event) {
+	switch body := e.Body.(type) {
+	case *Recheck:
+		a.Doubt.After, a.Doubt.Direct = append(slices.Clip(a.Doubt.After), body.After), a.Doubt.Direct || body.Direct
+		if body.Over {
+			a.Doubt = Doubt{}
+		}
+	case *Answer:
+		if body.Question == AskOutcome && body.Answer == OutcomeRedo {
+			a.Doubt.Redo = true
+		} else if body.Question == AskOutcome {
+			a.Doubt = Doubt{}
+		}
+	}
+}
+
+func (a *Attempt) add(e Event, version string) {
+	a.Secretive = a.Secretive || e.Masked
+	switch body := e.Body.(type) {
+	case *StepStarted:
+		a.Kind, a.Cleanup, a.Finished = body.Kind, body.Cleanup, nil
+	case *Found:
+		a.found = body.Changes
+	case *Intent:
+		a.Intent, a.PlanMasked, a.Writes = body, e.Masked, map[Text]Write{}
+	case *WriteStarted:
+		if a.Writes != nil {
+			a.Writes[body.Name], a.began = Write{On: body.On, Ticket: body.Ticket, Version: version, NameMasked: e.Masked}, true
+		}
+	case *Call:
+		a.Secretive, a.Withheld = a.Secretive || body.Withheld, a.Withheld || body.Withheld
+		a.call(body, e.Masked)
+	case *Answer:
+		if write, ok := a.Writes[Text(body.About)]; ok && body.Question == AskOutcome {
+			write.Assumed = true
+			if a.Writes[Text(body.About)] = write; body.Answer == OutcomeRedo {
+				delete(a.Writes, Text(body.About))
+			}
+		}
+	case *Applied:
+		a.Applied, a.OutputsMasked = body, e.Masked
+	case *StepFinished:
+		a.Kind, a.Finished = body.Kind, body
+		if !body.Open {
+			a.OutputsMasked = e.Masked
+		}
+		if !body.Open && !body.Retained {
+			a.Writes = nil
+		}
+	}
+}
+
+func (a *Attempt) call(call *Call, masked bool) {
+	switch write := a.Writes[call.Name]; {
+	case call.Name == "" || a.Writes == nil: // a read
+	case call.NotStarted:
+		delete(a.Writes, call.Name)
+		a.began = len(a.Writes) > 0
+	case call.Cause != CauseOutcomeUnknown && call.Cause != CauseUnreachable && call.Cause != CauseLocked:
+		write.Call, write.Masked = call, masked || call.Withheld
+		a.Writes[call.Name] = write
+	}
+}
+
+func (a *Attempt) snapshot() Attempt {
+	duplicate := *a
+	duplicate.Writes = maps.Clone(a.Writes)
+	return duplicate
+}
