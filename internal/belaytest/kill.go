@@ -16,12 +16,17 @@ import (
 //
 // It returns an operator who knows what became of each write, for the run to be resumed with.
 func (s *Site) Kill(events int, start func() *Outcome) (killed *Outcome, witness func(prompt.Question) string) {
+	return s.KillAfter(events, func(journal.Event) bool { return true }, start)
+}
+
+// KillAfter is [Site.Kill] where only some events count.
+func (s *Site) KillAfter(events int, counts func(journal.Event) bool, start func() *Outcome) (killed *Outcome, witness func(prompt.Question) string) {
 	saved := *s
 	defer func() { *s = saved }()
 	ctx, cancel := context.WithCancel(s.t.Context())
 	defer cancel()
 
-	disk := &dyingDisk{}
+	disk := &dyingDisk{counts: counts}
 	disk.left.Store(int64(events))
 	inFlight, sent := map[string]bool{}, map[string]bool{}
 	s.Context = ctx
@@ -68,14 +73,21 @@ var errKilled = errors.New("belay was killed")
 // dyingDisk takes so many events, and then nothing.
 type dyingDisk struct {
 	journal.File
-	left atomic.Int64
+	counts func(journal.Event) bool
+	left   atomic.Int64
 }
 
 func (d *dyingDisk) dead() bool { return d.left.Load() <= 0 }
 
 func (d *dyingDisk) Write(event []byte) (int, error) {
-	if d.left.Add(-1) < 0 {
+	if d.dead() {
 		return 0, errKilled
+	}
+	var e journal.Event
+	if err := e.UnmarshalJSON(event); err != nil {
+		return 0, err
+	} else if d.counts(e) {
+		d.left.Add(-1)
 	}
 	return d.File.Write(event)
 }

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	everyPoint = flag.Bool("every-point", false, "interrupt runs after every event, and not after a sample of them")
+	everyPoint = flag.Bool("every-point", false, "interrupt runs after every event that a resume goes by, and not after a sample of all events")
 	pointSeed  = flag.Uint64("point-seed", 1, "the seed of that sample")
 )
 
@@ -43,9 +43,15 @@ func Interrupt(t *testing.T, trial Trial) {
 	want := state(cluster)
 
 	// The first two events are written together, before anything else happens, and the last ends the run.
+	first, counts := 3, func(journal.Event) bool { return true }
+	if *everyPoint {
+		first, counts = 1, movesOn
+	}
 	var points []int
-	for point := 3; point < len(whole.Events); point++ {
-		points = append(points, point)
+	for _, e := range whole.Events[first-1 : len(whole.Events)-1] {
+		if counts(e) {
+			points = append(points, first+len(points))
+		}
 	}
 	if sample := trial.Sample; !*everyPoint {
 		if testing.Short() {
@@ -58,7 +64,7 @@ func Interrupt(t *testing.T, trial Trial) {
 		t.Run(fmt.Sprint("after ", point), func(t *testing.T) {
 			t.Parallel()
 			site, cluster := trial.World(t)
-			killed, witness := site.Kill(point, func() *belaytest.Outcome { return trial.Start(site) })
+			killed, witness := site.KillAfter(point, counts, func() *belaytest.Outcome { return trial.Start(site) })
 			last := killed
 			if site.Answer = witness; killed.Err != nil {
 				last = trial.Start(site).Is(ends) // it died before it had a journal
@@ -70,6 +76,21 @@ func Interrupt(t *testing.T, trial Trial) {
 			}
 		})
 	}
+}
+
+// movesOn reports whether a resume after an event differs from one before it. After any other, such as
+// a read or a line of output, it finds the same history.
+func movesOn(e journal.Event) bool {
+	switch body := e.Body.(type) {
+	case *journal.Call:
+		return body.Name != ""
+	case *journal.CheckFinished:
+		return body.Role == journal.RoleCheck
+	case *journal.Steering, *journal.Choice, *journal.Answer, *journal.Danger, *journal.Recheck,
+		*journal.Intent, *journal.WriteStarted, *journal.Applied, *journal.StepFinished:
+		return true
+	}
+	return false
 }
 
 // state is what is on each machine, and how often it has booted, which leaves no other trace.
