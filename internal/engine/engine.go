@@ -34,6 +34,8 @@ type Options struct {
 	Undoes Undone
 	// Rules is [Rules], except in the replay of a run that an earlier belay made.
 	Rules int
+	// SecretOutputs is nil in a replay.
+	SecretOutputs SecretOutputs
 
 	Answers  Answers
 	Parallel int

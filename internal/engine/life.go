@@ -36,6 +36,9 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 			return "", w.unlessUncertain(failed(journal.CauseRefused, found.Refusals...))
 		case found.Satisfied():
 			w.summary, w.outputs = found.Summary, found.Outputs
+			if err := w.keepSecretOutputs(); err != nil {
+				return "", r.failure(err)
+			}
 			status := journal.OK
 			if r.history.Attempt(w.key).Wrote() && r.Rules > 0 && !r.planning {
 				status = journal.Changed // by an earlier attempt

@@ -237,3 +237,26 @@ variable "tok" { sensitive = true }
 variable "users" { type = map(string) }
 output "users" { value = var.users }`+twoSteps, "tok=swordfish", `users={ swordfish = "x" }`).Done().Hides("swordfish")
 }
+
+func TestASecretThatReadsDifferentlyIsNotUsed(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "echo f1rst-t0ken >/token")
+	w.do("b", "touch /broken")
+	run := w.Run(`
+step "command" "token" {
+  on        = "a"
+  run       = "cat /token"
+  read_only = true
+  sensitive = true
+}
+step "command" "join" {
+  on  = "web"
+  run = "test ! -e /broken && echo ${step.token.stdout} >>/log"
+}`).Failed()
+	w.do("a", "echo sec0nd-t0ken >/token")
+	w.do("b", "rm /broken")
+	w.Resume(run).Failed().Untouched().Reads("--new-secret token")
+	w.NewSecrets = []string{"token"}
+	w.Resume(run).Done()
+	w.logs("b", "sec0nd-t0ken")
+}

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"bytes"
 	"crypto/pbkdf2"
 	"crypto/rand"
 	"crypto/sha256"
@@ -8,83 +9,103 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/belay-run/belay/internal/atomicfile"
+	"sync"
 )
 
 // fingerprints tell whether a secret is the one that a run had. They lie in the run's folder, beside
-// its record and no part of it: no export has them. They are slow to make, and too short to confirm
-// a guess at any but a weak secret. They are for one goroutine at a time.
+// its record and no part of it: no export has them. They are salted, and too short to confirm a guess
+// at any but a weak secret.
 type fingerprints struct {
-	Salt   string                 `json:"salt"`
-	Prints map[string]fingerprint `json:"prints"`
-
 	path string
-	sums map[string]string // by secret
+
+	mu     sync.Mutex
+	byName map[string]fingerprint
+	// confirmed holds, by name, the value that was last found to be the run's.
+	confirmed map[string]string
 }
 
+// fingerprint is one line of their file. A later one of the same name replaces it.
 type fingerprint struct {
-	Sum string `json:"sum"`
+	Name   string `json:"name"`
+	Salt   string `json:"salt"`
+	Rounds int    `json:"rounds"`
+	Sum    string `json:"sum"`
 	// Since is the first event that this value belongs to, if the secret had another before.
 	Since int `json:"since,omitempty"`
 }
 
+// The rounds of PBKDF2, for the few secrets that people choose and for the many that hosts may print.
 const (
-	fingerprintRounds = 100_000
-	fingerprintBytes  = 3
+	chosenRounds  = 100_000
+	printedRounds = 1_000
 )
+
+func (f fingerprint) of(secret string) string {
+	key, _ := pbkdf2.Key(sha256.New, secret, []byte(f.Salt), f.Rounds, 3) // the length is valid
+	return hex.EncodeToString(key)
+}
 
 // fingerprints returns those of a run. A run with no secrets has none, nor has one of the first release.
 func (e Env) fingerprints(id string) (*fingerprints, error) {
 	f := noFingerprints()
-	f.path = filepath.Join(e.Store.Dir(id), "fingerprints.json")
+	f.path = filepath.Join(e.Store.Dir(id), "fingerprints.jsonl")
 	data, err := os.ReadFile(f.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return f, nil
-	} else if err == nil {
-		err = json.Unmarshal(data, f)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the secrets cannot be checked: %w", err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; remove it to go on without a check of the secrets", f.path, err)
+	for line := range bytes.Lines(data) {
+		var stored fingerprint
+		if json.Unmarshal(line, &stored) == nil { // or it was cut short, and nothing was done after it
+			f.byName[stored.Name] = stored
+		}
 	}
 	return f, nil
 }
 
 func noFingerprints() *fingerprints {
-	return &fingerprints{Salt: rand.Text(), Prints: map[string]fingerprint{}, sums: map[string]string{}}
+	return &fingerprints{byName: map[string]fingerprint{}, confirmed: map[string]string{}}
 }
 
-func (f *fingerprints) sum(secret string) string {
-	if f.sums[secret] == "" {
-		key, _ := pbkdf2.Key(sha256.New, secret, []byte(f.Salt), fingerprintRounds, fingerprintBytes) // the sizes are valid
-		f.sums[secret] = hex.EncodeToString(key)
+// compare returns the fingerprint of a name, which has no Sum if there is none, and whether it is that of secret.
+func (f *fingerprints) compare(name, secret string) (fingerprint, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	stored, known := f.byName[name]
+	value, seen := f.confirmed[name]
+	same := seen && value == secret || known && !seen && stored.of(secret) == stored.Sum
+	if same {
+		f.confirmed[name] = secret
 	}
-	return f.sums[secret]
+	return stored, same
 }
 
 // differs reports whether the run is known to have had another value under a name.
 func (f *fingerprints) differs(name, secret string) bool {
-	known, ok := f.Prints[name]
-	return ok && known.Sum != f.sum(secret)
+	stored, same := f.compare(name, secret)
+	return stored.Sum != "" && !same
 }
 
-// confirms reports whether the run is known to have had this value under a name, at an event.
-func (f *fingerprints) confirms(name, secret string, seq int) bool {
-	known, ok := f.Prints[name]
-	return ok && seq >= known.Since && known.Sum == f.sum(secret)
-}
-
-// keep notes the value that a name has from an event on.
-func (f *fingerprints) keep(name, secret string, seq int) error {
-	if f.confirms(name, secret, seq) {
+// keep stores the value that a name has from an event on.
+func (f *fingerprints) keep(name, secret string, rounds, seq int) error {
+	old, same := f.compare(name, secret)
+	if same {
 		return nil
-	} else if _, replaced := f.Prints[name]; !replaced {
-		seq = 0
 	}
-	f.Prints[name] = fingerprint{f.sum(secret), seq}
-	return atomicfile.Replace(f.path, 0o600, func(w io.Writer) error { return json.NewEncoder(w).Encode(f) })
+	fresh := fingerprint{Name: name, Salt: rand.Text(), Rounds: rounds}
+	if fresh.Sum = fresh.of(secret); old.Sum != "" {
+		fresh.Since = seq
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.byName[name], f.confirmed[name] = fresh, secret
+	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|os.O_SYNC, 0o600)
+	if err != nil {
+		return err
+	}
+	line, _ := json.Marshal(fresh)           // a plain struct
+	_, err = fmt.Fprintf(file, "\n%s", line) // after a line that was cut short, too
+	return errors.Join(err, file.Close())
 }

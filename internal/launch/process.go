@@ -24,8 +24,9 @@ type process struct {
 	world   *door.World
 	pool    *remote.Pool
 
-	prints *fingerprints
-	undone engine.Undone // of a rollback
+	prints  *fingerprints
+	outputs secretOutputs
+	undone  engine.Undone // of a rollback
 
 	mu    sync.Mutex
 	ended bool // the journal takes no more notices
@@ -37,7 +38,7 @@ func (e Env) newProcess(prepared *prepared, started journal.RunStarted, file jou
 		disk = e.Disk(file)
 	}
 	e.knowSudoPassword()
-	p := &process{prepared: prepared, env: e, started: started, prints: prints}
+	p := &process{prepared: prepared, env: e, started: started, prints: prints, outputs: secretOutputs{prints: prints}}
 	observe := func(event journal.Event) {
 		p.keepCuts(event)
 		e.Observe(event)
@@ -92,7 +93,7 @@ func (p *process) drive(ctx context.Context, control Control) Result {
 	p.excuse(journal.AskSkip, control.Skip, control.Reason)
 	outcome := engine.Run(ctx, engine.Options{
 		Mode: p.started.Mode, Config: p.prepared.world, Scope: p.prepared.world.NewScope(p.runbook, p.bound.Values),
-		World: p.world, Undoes: p.undone, Rules: engine.Rules,
+		World: p.world, Undoes: p.undone, Rules: engine.Rules, SecretOutputs: p.outputs,
 		Answers: control.Answers, Parallel: max(control.Parallel, 1), LockWait: control.LockWait, Stop: p.env.Stop,
 	})
 	if err := p.world.Journal.Sync(); err != nil {

@@ -16,7 +16,7 @@ type Continuation struct {
 	Run string // an id, or its start or its end
 	Sources
 	Control
-	// NewSecrets names the variables and inputs whose secret value is meant to differ from the run's.
+	// NewSecrets names the variables, inputs and steps whose secret value is meant to differ from the run's.
 	NewSecrets []string
 }
 
@@ -101,6 +101,7 @@ func (e Env) reenter(ctx context.Context, r *reopened, req *Continuation) (*proc
 	if req.Runbook == "" {
 		proc.noteEdits()
 	}
+	proc.outputs.renewed = req.NewSecrets
 	proc.noteOtherRuns(id, history, r.last)
 	if req.Runbook != "" || req.Inventory != "" {
 		err = proc.recordSetup()

@@ -38,6 +38,7 @@ func (e Env) Rollback(ctx context.Context, req Continuation) (Result, error) {
 	if err := proc.aimAt(ctx, r.started.ID, req.Inventory); err != nil {
 		return Result{}, errors.Join(err, proc.world.Journal.Close())
 	}
+	proc.outputs.renewed = req.NewSecrets
 	proc.noteOtherRuns(r.started.ID, proc.undone.History, r.last)
 	return proc.drive(ctx, req.Control), nil
 }
@@ -69,7 +70,7 @@ func (p *process) aimAt(ctx context.Context, id, inventory string) error {
 	if err != nil {
 		return err
 	}
-	p.workDir = r.workDir()
+	p.workDir, p.outputs.prints = r.workDir(), prints
 	p.undone = engine.Undone{History: history, Earlier: make([]engine.Setup, len(r.earlier))}
 	for _, change := range history.Changes() {
 		if n := change.Setup; n < len(r.earlier) && p.undone.Earlier[n] == (engine.Setup{}) {

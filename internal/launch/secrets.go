@@ -21,10 +21,16 @@ import (
 type restorer func(journal.Event) journal.Event
 
 func (f *fingerprints) restorer(secrets *secret.Set) restorer {
+	refused := map[string]bool{} // as each comparison is slow
 	return func(e journal.Event) journal.Event {
 		return e.Restore(func(name string) (string, bool) {
 			value, known := secrets.Named(name)
-			return value, known && f.confirms(name, value, e.Seq)
+			if !known || refused[name] {
+				return "", false
+			}
+			stored, same := f.compare(name, value)
+			refused[name] = !same
+			return value, same && e.Seq >= stored.Since
 		})
 	}
 }
@@ -48,7 +54,7 @@ func (p *process) keepVariables() error {
 	var err error
 	for name, value := range p.bound.Values {
 		if p.prepared.world.HoldsSecret(value) {
-			err = errors.Join(err, p.prints.keep(variablePrint(name), config.Plain(value), 0))
+			err = errors.Join(err, p.prints.keep(variablePrint(name), config.Plain(value), chosenRounds, 0))
 		}
 	}
 	return err
@@ -59,21 +65,35 @@ func (p *process) keepVariables() error {
 func (p *process) keepCuts(e journal.Event) {
 	for _, cut := range e.Cuts {
 		if value, ok := p.env.Secrets.Named(cut.Secret); ok {
-			_ = p.prints.keep(cut.Secret, value, e.Seq)
+			_ = p.prints.keep(cut.Secret, value, chosenRounds, e.Seq)
 		}
 	}
 	if input, ok := e.Body.(*journal.Input); ok && e.Masked {
 		if now, err := p.prepared.world.Inputs.Read(*input); err == nil {
-			_ = p.prints.keep(inputPrint(*input), now, 0)
+			_ = p.prints.keep(inputPrint(*input), now, chosenRounds, 0)
 		}
 	}
+}
+
+// secretOutputs implements [engine.SecretOutputs].
+type secretOutputs struct {
+	prints  *fingerprints
+	renewed []string
+}
+
+func (s secretOutputs) Keep(key journal.Key, outputs []byte) error {
+	return s.prints.keep("step "+key.String(), string(outputs), printedRounds, 0)
+}
+
+func (s secretOutputs) Same(key journal.Key, outputs []byte) bool {
+	return slices.Contains(s.renewed, key.Step) || !s.prints.differs("step "+key.String(), string(outputs))
 }
 
 // sameSecrets refuses a secret that is not what the run had, unless the operator says that it is new.
 func sameSecrets(p *prepared, r *recorded, prints *fingerprints, renewed []string) error {
 	var diags hcl.Diagnostics
-	compare := func(name, print, value string) {
-		if prints.differs(print, value) && !slices.Contains(renewed, name) {
+	compare := func(name, printName, value string) {
+		if prints.differs(printName, value) && !slices.Contains(renewed, name) {
 			diags = append(diags, flagMistake("secret", "%s is not the value that the run had. Give that value, "+
 				"or if the secret has changed, add --new-secret %s.", name, step.Quote(name)))
 		}
