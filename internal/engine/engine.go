@@ -60,8 +60,8 @@ type Outcome struct {
 	Changes   bool // were made, or in a plan would be
 	Outputs   map[string]cty.Value
 	Obstacles []Obstacle
-	// Whole says of a rollback that it has left none of the changes.
-	Whole bool
+	// Whole says of a rollback that it has left none of the changes, and Futile that it could undo none.
+	Whole, Futile bool
 	// Checks are the recorded ends of the check blocks that were made, in the order of the runbook and the inventory.
 	Checks []journal.CheckFinished
 }
@@ -83,7 +83,7 @@ func Run(ctx context.Context, opts Options) Outcome {
 	if opts.Mode == journal.ModeRollback {
 		whole := r.rollback(ctx)
 		outcome := r.outcome(nil)
-		outcome.Whole = whole && outcome.Status == journal.RunDone
+		outcome.Whole, outcome.Futile = whole && outcome.Status == journal.RunDone, r.futile
 		return outcome
 	}
 	r.cleanups = openCleanups(r.history)
@@ -113,6 +113,7 @@ type run struct {
 	survey func(*work)
 
 	left     bool            // a rollback has passed over a change
+	futile   bool            // and has undone none
 	stopping bool            // the walk has noticed a Ctrl-C
 	stops    int             // failures and pauses that stop the run
 	dropped  map[string]bool // hosts that on_failure = "continue" left behind

@@ -63,6 +63,7 @@ func (r *run) agreed() bool { return len(r.history.Choices(rollbackKey, journal.
 // requireSome fails a rollback that has undone nothing, if there is something left.
 func (r *run) requireSome(left bool) {
 	if left && !r.failed && r.Rules > 0 {
+		r.futile = true
 		r.abort(rollbackKey, "", "rollback", failed(journal.CauseRefused, step.Problem{
 			Reason: "nothing was undone, and the run's changes are still in place", Fix: "take them back by hand",
 		}))

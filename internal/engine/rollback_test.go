@@ -126,7 +126,7 @@ step "command" "make" {
 func TestARollbackThatUndoesNothingFails(t *testing.T) {
 	w := parallelWorld(t)
 	run := w.Run(twoSteps).Done()
-	w.Rollback(run).Failed("nothing was undone")
+	w.Rollback(run).Failed("nothing was undone").Reads("!belay resume")
 	if status := w.Store().Summary(run.ID).Status; status != journal.RunDone {
 		t.Errorf("the run is %s", status)
 	}

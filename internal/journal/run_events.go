@@ -100,7 +100,7 @@ type RunFinished struct {
 	// Changes says that the run changed something, or in a plan that it would.
 	Changes bool `json:"changes,omitempty"`
 	// Reported says that a failed run came to its end and could change nothing: its checks have
-	// told what is wrong, and nothing is left to resume.
+	// told what is wrong, or it is a rollback with nothing that it can undo. Nothing is left to resume.
 	Reported bool   `json:"reported,omitempty"`
 	Rollback string `json:"rollback,omitempty"` // the run that undoes this one, and has added this event
 	// Dangers are those of the groups that the run stopped in.

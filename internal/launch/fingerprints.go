@@ -20,6 +20,7 @@ import (
 // at any but a weak secret.
 type fingerprints struct {
 	path string
+	salt string // one for the run, so that a secret with two names gives no more away
 
 	mu     sync.Mutex
 	byName map[string]fingerprint
@@ -59,14 +60,14 @@ func (e Env) fingerprints(id string) (*fingerprints, error) {
 	for line := range bytes.Lines(data) {
 		var stored fingerprint
 		if json.Unmarshal(line, &stored) == nil { // or it was cut short, and nothing was done after it
-			f.byName[stored.Name] = stored
+			f.byName[stored.Name], f.salt = stored, stored.Salt
 		}
 	}
 	return f, nil
 }
 
 func noFingerprints() *fingerprints {
-	return &fingerprints{byName: map[string]fingerprint{}, confirmed: map[string]string{}}
+	return &fingerprints{salt: rand.Text(), byName: map[string]fingerprint{}, confirmed: map[string]string{}}
 }
 
 // compare returns the fingerprint of a name, which has no Sum if there is none, and whether it is that of secret.
@@ -94,7 +95,7 @@ func (f *fingerprints) keep(name, secret string, rounds, seq int) error {
 	if same {
 		return nil
 	}
-	fresh := fingerprint{Name: name, Salt: rand.Text(), Rounds: rounds}
+	fresh := fingerprint{Name: name, Salt: f.salt, Rounds: rounds}
 	if fresh.Sum = fresh.of(secret); old.Sum != "" {
 		fresh.Since = seq
 	}

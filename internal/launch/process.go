@@ -108,7 +108,7 @@ func (p *process) drive(ctx context.Context, control Control) Result {
 	p.leave(ctx, outcome.Status, inherited)
 
 	finished := p.ending(outcome, p.env.SSH.SSHConfig)
-	finished.Dangers, finished.Reported = p.world.History.Dangers(), p.onlyReported(outcome)
+	finished.Dangers, finished.Reported = p.world.History.Dangers(), outcome.Futile || p.onlyReported(outcome)
 	if !finished.Reported {
 		finished.Next = p.advise(outcome, control)
 	}

@@ -86,7 +86,10 @@ func (s secretOutputs) Keep(key journal.Key, outputs []byte) error {
 }
 
 func (s secretOutputs) Same(key journal.Key, outputs []byte) bool {
-	return slices.Contains(s.renewed, key.Step) || !s.prints.differs("step "+key.String(), string(outputs))
+	if slices.Contains(s.renewed, key.Step) {
+		return s.Keep(key, outputs) == nil
+	}
+	return !s.prints.differs("step "+key.String(), string(outputs))
 }
 
 // sameSecrets refuses a secret that is not what the run had, unless the operator says that it is new.
