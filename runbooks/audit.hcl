@@ -34,7 +34,7 @@ locals {
   servers = try(groups.servers, [])
   proxmox = try(groups.proxmox, [])
   # These kinds ask another server of the cluster when their subject is down.
-  one_per_cluster = [for names in values({ for name in local.servers : hosts[name].cluster => name... }) : names[0]]
+  one_per_cluster = toset([for names in values({ for name in local.servers : hosts[name].cluster => name... }) : names[0]])
   copies          = lookup(var.backup_copies, host.cluster == "" ? "default" : host.cluster, { from = null, dir = null })
 }
 

@@ -33,8 +33,9 @@ variable "rebuilt" {
 locals {
   nodes     = concat(groups.servers, try(groups.agents, []))
   seen      = { for name, node in step.survey.hosts : name => node if node.status == "ok" }
-  recreated = [for name, node in local.seen : name if node.recreated || contains(var.rebuilt, name)]
-  stale     = [for name, node in local.seen : name if node.stale_password]
+  surveyed  = [for name in groups.all : name if can(local.seen[name])] # a map is in the order of its keys
+  recreated = [for name in local.surveyed : name if local.seen[name].recreated || contains(var.rebuilt, name)]
+  stale     = [for name in local.surveyed : name if local.seen[name].stale_password]
   silent    = distinct(flatten([for node in local.seen : node.unread]))
 }
 

@@ -3,7 +3,12 @@ description = "Drain and reboot nodes one at a time, and see each come back"
 variable "hosts" {
   type        = list(string)
   default     = ["servers", "agents"]
-  description = "Hosts or groups to reboot"
+  description = "Hosts or groups to reboot, in this order"
+
+  validation {
+    condition     = length(compact(flatten([for name in var.hosts : try(groups[name], [name])]))) > 0
+    error_message = "Name at least one host, or a group that has one."
+  }
 }
 
 variable "delete_emptydir_data" {

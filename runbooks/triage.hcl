@@ -18,6 +18,8 @@ variable "nfs_options" {
   description = "NFS mount options to advise for rebuilt nodes; by default those that the others agree on"
 }
 
+# Subjects are given as sets, so that hosts are reported in the inventory's order and not by name.
+
 # First the facts. A host that is down or not trusted is dialled once, and unknown from then on.
 
 check "command" "login" {
@@ -27,16 +29,16 @@ check "command" "login" {
 }
 
 check "host_key" "key" {
-  on       = [for name, login in check.login.hosts : name if login.status == "unknown"]
+  on       = toset([for name, login in check.login.hosts : name if login.status == "unknown"])
   severity = "info"
 }
 
 check "rke2_node" "rke2" {
-  on = local.nodes
+  on = toset(local.nodes)
 }
 
 check "dns_resolves" "lookup" {
-  on   = local.nodes
+  on   = toset(local.nodes)
   name = var.probe
   gate = false
 }
@@ -57,12 +59,12 @@ check "proxmox_tasks" "tasks" {
 
 # The same answers serve the check "pods" below.
 check "pods_ready" "mounts" {
-  on       = [for name in local.clusters : name if anytrue([for other, node in local.read : node.quorum if hosts[other].cluster == hosts[name].cluster])]
+  on       = toset([for name in local.clusters : name if anytrue([for other, node in local.read : node.quorum if hosts[other].cluster == hosts[name].cluster])])
   severity = "info"
 }
 
 check "nfs_options" "nfs" {
-  on     = [for name, node in local.read : name if node.joined && length(local.rebuilt) + length(local.nfs_fails) > 0]
+  on     = toset([for name, node in local.read : name if node.joined && length(local.rebuilt) + length(local.nfs_fails) > 0])
   in     = "nfsmount.conf"
   expect = "possible"
 }
@@ -165,21 +167,21 @@ locals {
 # Then the findings, causes first.
 
 check "assert" "reachable" {
-  on        = local.down
+  on        = toset(local.down)
   condition = check.login.hosts[host.name].status == "ok"
   message   = check.key.hosts[host.name].status == "ok" ? "it answers, but belay cannot log in and run a command" : "it cannot be reached"
   fix       = local.reach
 }
 
 check "assert" "genuine" {
-  on        = keys(local.untrusted)
+  on        = toset(keys(local.untrusted))
   condition = local.untrusted[host.name].proof != "differs"
   message   = "it shows another SSH key than its VM has"
   fix       = "Another machine may have its address, or be intercepting the connection. Do not log in until you know which."
 }
 
 check "assert" "trusted" {
-  on        = local.strangers
+  on        = toset(local.strangers)
   condition = local.untrusted[host.name].trusted
   message   = local.untrusted[host.name].recorded ? "its SSH key has changed" : "its SSH key is not on record"
   fix       = format(local.trust, join(",", local.strangers))
@@ -199,21 +201,21 @@ check "storage_locks" "locks" {
 }
 
 check "assert" "destroyed" {
-  on        = local.rebuilt
+  on        = toset(local.rebuilt)
   condition = !contains(local.destroyed, host.name)
   message   = "its VM was destroyed in the last day, by ${try(reverse(local.destroyers[host.name])[0], "")}"
   fix       = local.remedy
 }
 
 check "assert" "rekeyed" {
-  on        = local.rekeyed
+  on        = toset(local.rekeyed)
   condition = local.untrusted[host.name].trusted
   message   = "its SSH key has changed, ${local.untrusted[host.name].proof == "matches" ? "and its VM has the new one: it was probably rebuilt" : "and there is no proof that the new one is its own"}"
   fix       = local.remedy
 }
 
 check "assert" "recreated" {
-  on        = local.recreated
+  on        = toset(local.recreated)
   condition = !check.rke2.hosts[host.name].recreated
   message = (contains(local.removed, host.name)
     ? "it has been removed from etcd, and still has its data; if it is retired, take it out of the inventory"
@@ -223,14 +225,14 @@ check "assert" "recreated" {
 }
 
 check "assert" "password" {
-  on        = local.stale
+  on        = toset(local.stale)
   condition = !check.rke2.hosts[host.name].stale_password
   message   = "the cluster has another password on record for it, with which an agent cannot start again"
   fix       = local.remedy
 }
 
 check "assert" "dns" {
-  on        = [for name, lookup in check.lookup.hosts : name if lookup.status == "ok"]
+  on        = toset([for name, lookup in check.lookup.hosts : name if lookup.status == "ok"])
   condition = check.lookup.hosts[host.name].resolves
   message   = "it cannot resolve ${var.probe}"
   fix = local.rejoins && local.nameservers != "" ? local.remedy : join("\n", compact([
@@ -240,49 +242,49 @@ check "assert" "dns" {
 }
 
 check "swap_off" "swap" {
-  on      = local.nodes
+  on      = toset(local.nodes)
   message = length(self.active) > 0 ? "swap is on" : "swap will be on after a reboot"
   fix     = local.rejoins || strcontains(local.remedy, "run recover-power-loss") ? local.remedy : "belay run disable-swap --var hosts=${host.name}"
 }
 
 check "assert" "running" {
-  on        = local.stopped
+  on        = toset(local.stopped)
   condition = check.rke2.hosts[host.name].running
   message   = "RKE2 is stopped, or has not finished starting"
   fix       = local.remedy
 }
 
 check "etcd_healthy" "etcd" {
-  on          = local.clusters
+  on          = toset(local.clusters)
   all_healthy = true
   message     = self.quorum ? "etcd has quorum, but not all its members" : ""
   fix         = local.remedy
 }
 
 check "node_ready" "nodes" {
-  on        = [for name in local.nodes : name if contains(local.built, hosts[name].cluster) && (contains(local.recreated, name) || !contains(local.empty, name))]
+  on        = toset([for name in local.nodes : name if contains(local.built, hosts[name].cluster) && (contains(local.recreated, name) || !contains(local.empty, name))])
   condition = length(self.pressure) == 0
   message   = length(self.pressure) > 0 ? "its Node has ${join(" and ", self.pressure)}" : ""
   fix       = length(self.pressure) > 0 ? "Kubernetes evicts pods there until that ends. Free some of it, or give the node more." : local.remedy
 }
 
 check "longhorn_healthy" "longhorn" {
-  on      = local.clusters
+  on      = toset(local.clusters)
   message = "Longhorn is not healthy"
   fix = length(self.wiped) == 0 || local.revive != "" ? local.remedy : format(
     "If a disk is only not mounted, mount it. If it was wiped:\nbelay run rejoin-node --var node=%s",
-    join(",", [for name, node in local.read : name if contains(local.mates, name) && contains(self.wiped, node.node)]),
+    join(",", [for name in local.mates : name if can(local.read[name]) && contains(self.wiped, try(local.read[name].node, ""))]),
   )
 }
 
 check "pvcs_bound" "volumes" {
-  on      = local.clusters
+  on      = toset(local.clusters)
   message = "not all claims have their volume"
   fix     = local.remedy
 }
 
 check "pods_ready" "pods" {
-  on      = local.clusters
+  on      = toset(local.clusters)
   message = "not all pods are ready"
   fix     = local.remedy
 }
@@ -308,7 +310,7 @@ check "proxmox_capacity" "capacity" {
 }
 
 check "assert" "joined" {
-  on        = local.empty
+  on        = toset(local.empty)
   severity  = "warning"
   condition = contains(local.recreated, host.name)
   message   = "it has never joined its cluster"
@@ -316,7 +318,7 @@ check "assert" "joined" {
 }
 
 check "assert" "built" {
-  on        = local.speakers
+  on        = toset(local.speakers)
   severity  = "warning"
   condition = contains(local.built, host.cluster)
   message   = "neither it nor any other node of its cluster has RKE2"

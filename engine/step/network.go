@@ -39,8 +39,10 @@ type HTTPResponse struct {
 type HostKey struct {
 	Key         string `json:"key"` // its type and its base64, as in a .pub file
 	Fingerprint string `json:"fingerprint"`
-	// Trusted says that belay would log in there.
+	// Trusted says that the key is on record, or that an authority on record vouches for it.
 	Trusted bool `json:"trusted"`
+	// Acceptable says that the host has no key on record, and that the operator takes any such.
+	Acceptable bool `json:"acceptable,omitempty"`
 	// Recorded describes the keys that known_hosts has for the host, each with its place.
 	Recorded []string `json:"recorded,omitempty"`
 }

@@ -19,6 +19,9 @@ type World struct {
 	Cluster string
 	// Limit holds the hosts that may be subjects. Nil means all.
 	Limit map[string]bool
+	// Starting says that a new run or plan is about to begin, which is refused if it has nothing
+	// to work on or no cluster to work in. One that has begun can still be resumed and undone.
+	Starting bool
 	// StandIns says that the secrets are only masks, which no validation rule need accept.
 	StandIns bool
 

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -44,10 +43,45 @@ func (w *World) Narrowing() string {
 type selection struct {
 	used bool     // a block runs on a selected host, or may
 	lost []string // the hosts of the first block that is left with none
+
+	busy bool  // a step or a check has something to work on, or may
+	idle *Head // the first block that has no host or no item
+}
+
+// count notes on how many hosts and items a block works, if its when lets it.
+func (s *selection) count(block Block, lanes int) {
+	if lanes == 0 && s.idle == nil && !isGuard(block) {
+		s.idle = block.Header()
+	}
+	s.busy = s.busy || lanes > 0 && acts(block)
+}
+
+func isGuard(block Block) bool {
+	check, ok := block.(*Check)
+	return ok && check.Role == journal.RoleGuard
+}
+
+// acts reports whether a block does something by itself.
+func acts(block Block) bool {
+	switch block.(type) {
+	case *Group, *Include:
+		return false
+	}
+	return !isGuard(block)
+}
+
+// empty reports whether a runbook has no step, check or output, even in those that it includes.
+func (rb *Runbook) empty() bool {
+	for _, block := range rb.Walk() {
+		if acts(block) {
+			return false
+		}
+	}
+	return len(rb.Outputs) == 0 && !rb.broken
 }
 
 func (s *selection) add(w *World, block Block, subjects Subjects, known bool) {
-	if check, ok := block.(*Check); ok && check.Role == journal.RoleGuard {
+	if isGuard(block) {
 		return // it is made only around a step
 	}
 	left := w.Narrow(subjects)
@@ -58,16 +92,19 @@ func (s *selection) add(w *World, block Block, subjects Subjects, known bool) {
 	}
 }
 
-// mistake refuses a selection that takes hosts from the runbook and gives it none: such a run
-// would pass for done.
-func (s *selection) mistake(w *World) hcl.Diagnostics {
-	if s.used || len(s.lost) == 0 {
-		return nil
-	}
+// mistake refuses a run with nothing to work on, which would pass for done.
+func (s *selection) mistake(w *World, rb *Runbook) hcl.Diagnostics {
 	const most = 5
-	return hcl.Diagnostics{{
-		Severity: hcl.DiagError, Summary: "Invalid " + strings.Fields(w.Narrowing())[0],
-		Detail: fmt.Sprintf("%s leaves no step any host. Select some that the runbook works on, such as %s.",
-			w.Narrowing(), strings.Join(s.lost[:min(len(s.lost), most)], ", ")),
-	}}
+	switch {
+	case !s.used && len(s.lost) > 0:
+		return mistake(hcl.Range{}, "Invalid "+strings.Fields(w.Narrowing())[0],
+			"%s leaves no step any host. Select some that the runbook works on, such as %s.",
+			w.Narrowing(), strings.Join(s.lost[:min(len(s.lost), most)], ", "))
+	case rb.empty():
+		return mistake(hcl.Range{}, "Empty runbook", "%s has no step, check or output.", rb.Path)
+	case w.Starting && !s.busy && s.idle != nil:
+		return mistake(s.idle.Range, "Nothing to work on",
+			"No block has a host and an item to run with. Look for an empty list, in the variables too, or an empty group.")
+	}
+	return nil
 }

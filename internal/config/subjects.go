@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -19,7 +20,8 @@ type Subjects struct {
 	Any bool
 }
 
-// Subjects evaluates on or on_any, of which the block must have one.
+// Subjects evaluates on or on_any, of which the block must have one. A list keeps its order. A
+// group and a set have none of their own, and take the inventory's.
 func (s *Scope) Subjects(h *Head) (Subjects, error) {
 	attr := h.on
 	if attr == nil {
@@ -31,6 +33,7 @@ func (s *Scope) Subjects(h *Head) (Subjects, error) {
 		return Subjects{}, diags
 	}
 	value, _ = value.UnmarkDeep()
+	unordered := value.Type().IsSetType()
 	if value.Type() == cty.String && !value.IsNull() {
 		value = cty.ListVal([]cty.Value{value})
 	}
@@ -58,7 +61,7 @@ func (s *Scope) Subjects(h *Head) (Subjects, error) {
 			diags = append(diags, mistake(at, "Ambiguous name "+strconv.Quote(name), "It is a host, and a group with other hosts. Rename one of them.")...)
 		}
 	}
-	if h.on != nil {
+	if unordered {
 		s.world.Inventory.Sort(hosts)
 	}
 	return Subjects{Hosts: hosts, Any: h.on == nil}, outcome(diags, value.IsWhollyKnown())
@@ -74,16 +77,11 @@ func (s *Scope) DefaultSubjects(block Block, cluster string) (Subjects, error) {
 	} else if inv == nil {
 		return Subjects{}, ErrNotKnownYet
 	}
-	hosts := inv.Groups()[group]
-	if cluster == "" {
-		cluster = s.world.Cluster
-	}
-	if clusters := inv.Clusters(hosts); cluster == "" && len(clusters) > 1 {
-		return Subjects{}, mistake(call.at, "Which cluster?",
-			"The group %q spans the clusters %s. Choose one with --cluster, or give the block a subject.",
-			group, strings.Join(clusters, " and "))
-	}
-	if hosts = s.world.inCluster(hosts, cluster); len(hosts) == 0 {
+	hosts := s.world.inCluster(inv.Groups()[group], cmp.Or(cluster, s.world.Cluster))
+	hosts, err := s.world.oneCluster(hosts, cluster, "The group "+strconv.Quote(group), call.at)
+	if err != nil {
+		return Subjects{}, err
+	} else if len(hosts) == 0 {
 		return Subjects{}, mistake(call.at, "No host to run on",
 			`The kind %q runs on a host of the group %q, and there is none. Add one, or give "on".%s`, call.Kind.Name, group, importHint(inv, group))
 	}

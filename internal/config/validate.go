@@ -5,8 +5,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
-
-	"github.com/belay-run/belay/internal/journal"
 )
 
 // Validate finds every mistake in a runbook that can be found without running it.
@@ -21,7 +19,7 @@ func (w *World) Validate(rb *Runbook, vars map[string]cty.Value) hcl.Diagnostics
 	scope.offline = true
 	v.runbook(scope, nil)
 	if len(v.diags) == 0 {
-		return v.selection.mistake(w)
+		return v.selection.mistake(w, rb)
 	}
 	return Tidy(v.diags)
 }
@@ -113,6 +111,9 @@ func (v *validator) block(s *Scope, block Block, inherited []*Scope) {
 		for _, withItem := range v.items(s, h) {
 			lanes = append(lanes, v.subjects(withItem, block, inherited)...)
 		}
+	}
+	if !v.abstract {
+		v.selection.count(block, len(lanes))
 	}
 	var live []*Scope
 	for _, lane := range lanes {
@@ -232,13 +233,25 @@ func (v *validator) subjects(s *Scope, block Block, inherited []*Scope) []*Scope
 
 func (v *validator) named(s *Scope, block Block) (Subjects, error) {
 	if block.Header().HasSubject() {
-		return s.Subjects(block.Header())
+		subjects, err := s.Subjects(block.Header())
+		if err == nil && !isGuard(block) {
+			subjects.Hosts, err = v.candidates(s, block.Header(), subjects.Hosts)
+		}
+		return subjects, err
 	}
 	subjects, err := s.DefaultSubjects(block, "")
-	if check, ok := block.(*Check); err != nil && (v.abstract || ok && check.Role == journal.RoleGuard) {
+	if err != nil && (v.abstract || isGuard(block)) {
 		return subjects, ErrNotKnownYet // the subject of the step at hand may decide
 	}
 	return subjects, err
+}
+
+// candidates is [Scope.Candidates], as far as the cluster that the block will work on is known.
+func (v *validator) candidates(s *Scope, h *Head, hosts []string) ([]string, error) {
+	if !v.world.Starting || v.abstract || s.hostName == "" && s.host.Type() != cty.NilType {
+		return hosts, nil
+	}
+	return s.Candidates(h, hosts, v.world.Inventory.ClusterOf(s.hostName))
 }
 
 // lane judges what a block does on one host.
@@ -287,7 +300,7 @@ func (v *validator) checks(s *Scope, checks Checks) {
 		for _, check := range list {
 			if s := s.At(&check.Head); v.runs(s, &check.Head) {
 				if check.HasSubject() {
-					_, err := s.Subjects(&check.Head)
+					_, err := v.named(s, check)
 					v.note(err)
 				}
 				v.lane(s, check, true)
@@ -303,7 +316,9 @@ func (v *validator) include(s *Scope, include *Include, hasSubject bool) {
 	v.shape(include.Runbook)
 	inner, err := s.Enter(include)
 	if v.note(err); v.abstract || inner == nil || errors.Is(err, ErrNotKnownYet) {
-		v.selection.used = v.selection.used || !v.abstract // its blocks may have hosts
+		if !v.abstract {
+			v.selection.used, v.selection.busy = true, true // its blocks may have hosts
+		}
 		return
 	}
 	var inherited []*Scope

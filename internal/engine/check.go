@@ -81,9 +81,20 @@ func (r *run) checkHosts(ctx context.Context, at site, check *config.Check) ([]s
 	default:
 		subjects.Hosts = []string{at.lane.Host}
 	}
-	if err != nil {
+	if check.Role != journal.RoleGuard {
+		at.cluster = r.World.Inventory.ClusterOf(at.lane.Host)
+	}
+	if err == nil {
+		subjects.Hosts, err = at.scope.Candidates(&check.Head, subjects.Hosts, at.cluster)
+	}
+	switch {
+	case err != nil:
 		return nil, r.failure(err)
-	} else if !subjects.Any {
+	case len(subjects.Hosts) == 0:
+		return nil, failed(journal.CauseRunbook, step.Problem{
+			Reason: "it has no host to look at", Fix: "give it a host, or a when that says where it is not needed",
+		})
+	case !subjects.Any:
 		return subjects.Hosts, nil
 	}
 	// Recorded under a key of its own, so that it is not taken for the step's choice.

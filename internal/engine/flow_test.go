@@ -16,7 +16,7 @@ func TestAFailedBatchStopsTheNext(t *testing.T) {
 	w.do("b", "touch /broken")
 	run := w.Run(`
 step "command" "add" {
-  on    = ["db", "web"]
+  on    = ["web", "db"]
   batch = 1
   run   = "test ! -e /broken && echo add >>/log"
 }
@@ -161,7 +161,8 @@ func TestNoHostsSkips(t *testing.T) {
 step "command" "add" {
   on  = []
   run = "false"
-}`).Done().Steps("add skipped")
+}
+step "assert" "next" { condition = true }`).Done().Steps("add skipped", "next local ok")
 }
 
 func TestAnUnreachableHostDoesNotHoldUpTheOthers(t *testing.T) {

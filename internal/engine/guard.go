@@ -57,9 +57,7 @@ func (r *run) guardAfter(ctx context.Context, b *batch, works []*work) {
 func (r *run) guards(ctx context.Context, b *batch, moment string) *halt {
 	for _, g := range b.guards {
 		site := site{lane: b.lane.In(moment + " "), scope: g.scope, prefix: g.prefix, uncertain: r.planning && len(r.pending) > 0}
-		if clusters := r.World.Inventory.Clusters(b.hosts); len(clusters) == 1 {
-			site.cluster = clusters[0]
-		}
+		site.cluster = r.World.Inventory.ClusterOf(b.hosts...)
 		if stop := r.hold(ctx, site, []*config.Check{g.check}); stop != nil {
 			stop.guard = true
 			return stop

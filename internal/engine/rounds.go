@@ -60,20 +60,29 @@ func (r *run) subjects(ctx context.Context, f frame, block config.Block, rd roun
 	}
 	subjects, err := r.named(f, block, rd.scope)
 	hosts := r.Config.Narrow(subjects)
+	var candidates []string
 	var stop *halt
 	switch {
 	case err != nil:
 		stop = r.failure(err)
 	case subjects.Any:
-		hosts, stop = r.frozenHost(ctx, rd.key, hosts, config.KindOf(block))
+		candidates, err = rd.scope.Candidates(block.Header(), hosts, r.World.Inventory.ClusterOf(f.subjects...))
+		if hosts, stop = r.frozenHost(rd.key); hosts != nil || stop != nil {
+			break
+		} else if err != nil {
+			stop = r.failure(err)
+			break
+		}
+		hosts = make([]string, 1)
+		hosts[0], stop = r.firstToAnswer(ctx, journal.Lane{Key: rd.key}, candidates, config.KindOf(block))
 	case len(hosts) == 0 && len(subjects.Hosts) > 0:
 		stop = skipped(r.Config.Narrowing() + " leaves it no host")
 	case len(hosts) == 0:
 		stop = skipped("no hosts")
 	}
 	if stop != nil {
-		if _, isCheck := block.(*config.Check); isCheck && err == nil && stop.status == journal.Failed && len(r.Config.Narrow(subjects)) > 0 {
-			return r.Config.Narrow(subjects)[:1] // a check that cannot look is unknown, and the run goes on
+		if _, isCheck := block.(*config.Check); isCheck && stop.status == journal.Failed && len(candidates) > 0 {
+			return candidates[:1] // a check that cannot look is unknown, and the run goes on
 		}
 		r.abandon(f, block, rd.key, stop)
 		return nil
@@ -97,15 +106,13 @@ func (r *run) named(f frame, block config.Block, scope *config.Scope) (config.Su
 		}
 		all.Hosts, all.Any = append(all.Hosts, subjects.Hosts...), subjects.Any
 	}
-	if all.Hosts, _ = r.World.Inventory.Expand(all.Hosts); !all.Any {
-		r.World.Inventory.Sort(all.Hosts)
-	}
+	all.Hosts, _ = r.World.Inventory.Expand(all.Hosts)
 	return all, nil
 }
 
-// frozenHost chooses for on_any. The choice stands once work has begun on it; until then a
-// resumed run chooses afresh, since that host may be why the run stopped.
-func (r *run) frozenHost(ctx context.Context, key journal.Key, candidates []string, kind step.Kind) ([]string, *halt) {
+// frozenHost returns what was chosen for on_any, if anything. The choice stands once work has
+// begun on it; until then a resumed run chooses afresh, since that host may be why the run stopped.
+func (r *run) frozenHost(key journal.Key) ([]string, *halt) {
 	if choices := r.history.Choices(key, journal.ChoseHost); len(choices) > 0 {
 		chosen := choices[len(choices)-1].Hosts
 		if r.survey != nil || r.settled(key, chosen[0]) {
@@ -114,8 +121,7 @@ func (r *run) frozenHost(ctx context.Context, key journal.Key, candidates []stri
 	} else if r.survey != nil {
 		return nil, skipped("")
 	}
-	host, stop := r.firstToAnswer(ctx, journal.Lane{Key: key}, candidates, kind)
-	return []string{host}, stop
+	return nil, nil
 }
 
 func (r *run) settled(key journal.Key, host string) bool {

@@ -146,6 +146,14 @@ func (inv *Inventory) Clusters(hosts []string) []string {
 	return slices.Sorted(maps.Keys(clusters))
 }
 
+// ClusterOf returns the cluster that hosts belong to, or "" if that is none or several.
+func (inv *Inventory) ClusterOf(hosts ...string) string {
+	if clusters := inv.Clusters(hosts); len(clusters) == 1 {
+		return clusters[0]
+	}
+	return ""
+}
+
 // Values are the variables of a host or a site.
 type Values map[string]cty.Value
 

@@ -82,7 +82,7 @@ func (e Env) prepareAgain(ctx context.Context, r *recorded, req Repetition) (*pr
 	restore := prints.restorer(e.Secrets)
 	e.knowSudoPassword()
 	stored := r.setup.Body.(*journal.Setup)
-	world := &config.World{Loader: e.Loader(), Cluster: req.Cluster}
+	world := &config.World{Loader: e.Loader(), Cluster: req.Cluster, Starting: true}
 	p := &prepared{world: world, limit: req.Limit, workDir: e.Dir}
 	if len(req.Limit) == 0 {
 		p.limit = stored.Limit // without it, the run would reach further than the first did

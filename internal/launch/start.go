@@ -33,7 +33,7 @@ func (e Env) Start(ctx context.Context, req Request) (Result, error) {
 }
 
 func (e Env) start(ctx context.Context, loader *config.Loader, req Request) (Result, error) {
-	p := &prepared{world: &config.World{Loader: loader, Cluster: req.Cluster}, limit: req.Limit, workDir: e.Dir}
+	p := &prepared{world: &config.World{Loader: loader, Cluster: req.Cluster, Starting: true}, limit: req.Limit, workDir: e.Dir}
 	given, rb, diags := read(p.world, req.Sources)
 	p.runbook = rb
 	if err := e.prepare(ctx, p, given, diags); err != nil {

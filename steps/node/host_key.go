@@ -18,7 +18,7 @@ func hostKeyKind() step.Kind {
 		Summary: "Trust a rebuilt host's new SSH key, on proof",
 		Details: `A key that has changed, or that is not on record, is trusted only if the same key is read from inside the host's VM, through the guest agent on its Proxmox node, or if it has the given fingerprint. A key that differs from that proof is refused.
 
-With no proof to be had, it shows both fingerprints and the VM's recent tasks, and asks. No flag answers that question.
+With no proof to be had, it shows both fingerprints and the VM's recent tasks, and asks. --accept-new answers for a host that has no key on record, and no flag does for a key that has changed.
 
 Only the host's own entries in known_hosts are replaced, hashed ones too, and the file is backed up first.`,
 		Example: `step "host_key" "key" {
@@ -104,6 +104,8 @@ func (h hostKey) Inspect(ctx context.Context, r step.Reader) (hostKeyFinding, er
 	switch {
 	case ctx.Err() != nil:
 		return found, ctx.Err()
+	case err != nil && key.Acceptable:
+		found.Change("%s, as --accept-new allows; there is no proof: %v", trust, err)
 	case err != nil:
 		found.Plan.Question = question(key, err, guest.history(ctx))
 		found.Change("ask whether to %s, since there is no proof: %v", trust, err)

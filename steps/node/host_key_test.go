@@ -111,3 +111,17 @@ func TestTrustSurvivesInterruption(t *testing.T) {
 		Sample: 12,
 	})
 }
+
+func TestAcceptNewStoresTheKey(t *testing.T) {
+	t.Parallel()
+	site, cluster := rebuilt(t, true)
+	site.SSH.AcceptNew = true
+	site.Run("trust-keys").Is(journal.RunPaused) // the key of w1 has changed
+	if err := os.Remove(cluster.Workstation().KnownHosts); err != nil {
+		t.Fatal(err)
+	}
+	site.Run(trustAndLogIn, "fingerprint=SHA256:"+strings.Repeat("A", 43)).Failed("another key")
+	site.Run("trust-keys").Done()
+	site.SSH.AcceptNew = false
+	site.Run("trust-keys").Done().Steps("proxmox pve1 ok", "others w1 ok", "others w2 ok")
+}

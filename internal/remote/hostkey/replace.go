@@ -30,7 +30,7 @@ func (v *Verifier) Examine(c *sshconfig.Config, shown ssh.PublicKey) (step.HostK
 	for _, r := range marked(own, plain) {
 		found.Recorded = append(found.Recorded, fmt.Sprintf("%s (%s)", describe(r.key), r.place()))
 	}
-	found.Trusted = known || err == nil && v.AcceptNew
+	found.Trusted, found.Acceptable = known, !known && err == nil && v.AcceptNew
 	return found, readErr
 }
 
