@@ -95,6 +95,9 @@ type Result struct {
 	ExitCode int   `json:"exit_code"`
 	Stdout   Bytes `json:"stdout,omitempty"`
 	Stderr   Bytes `json:"stderr,omitempty"`
+	// These say that a stream of a command with Show is not whole, and only fit for people to read.
+	StdoutCut bool `json:"stdout_cut,omitempty"`
+	StderrCut bool `json:"stderr_cut,omitempty"`
 }
 
 // Text returns the standard output without the white space around it.

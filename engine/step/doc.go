@@ -24,6 +24,8 @@
 //
 // Plans and outputs are structs that survive encoding/json. Each output has a json tag, which
 // is its name in a runbook, and a doc tag. The names status, changed, hosts and each are taken.
+// A string that is not UTF-8 is an error in a plan, where [Bytes] holds any data. In an output
+// it is one when a runbook uses it, as is a [Capture] that is cut.
 // A plan is written to the journal, so it holds no secret and no hash of one. Two inspections
 // of an unchanged world give equal changes, or the operator is asked to approve them again.
 package step

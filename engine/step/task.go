@@ -31,7 +31,7 @@ func NewTask[P, O any](a Applier[P, O]) Task {
 		if err != nil {
 			return nil, err
 		}
-		return json.Marshal(outputs)
+		return encodeOutputs(outputs)
 	}
 	if u, ok := a.(Undoer[P]); ok {
 		task.Undo = func(stored json.RawMessage) (Task, error) {
@@ -61,8 +61,8 @@ func encoded[P, O any](look func(context.Context, Reader) (Finding[P, O], error)
 		if err != nil {
 			return encodedFinding{}, err
 		}
-		plan, planErr := json.Marshal(found.Plan)
-		outputs, outputsErr := json.Marshal(found.Outputs)
+		plan, planErr := encodePlan(found.Plan, len(found.Changes) > 0 && len(found.Refusals) == 0)
+		outputs, outputsErr := encodeOutputs(found.Outputs)
 		return encodedFinding{Report: found.Report, Plan: plan, Outputs: outputs}, errors.Join(planErr, outputsErr)
 	}
 }

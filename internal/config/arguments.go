@@ -105,7 +105,7 @@ func typeOf(t reflect.Type) cty.Type {
 	case reflect.Map:
 		return cty.Map(typeOf(t.Elem()))
 	case reflect.Struct:
-		if t == reflect.TypeFor[time.Time]() {
+		if t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[step.Capture]() {
 			return cty.String
 		}
 		attributes := map[string]cty.Type{}

@@ -28,7 +28,11 @@ var allRoots = []string{rootVar, rootLocal, rootHost, rootHosts, rootGroups, roo
 // evaluate returns the value of expr, which is unknown if there are mistakes.
 func (s *Scope) evaluate(expr hclsyntax.Expression) (cty.Value, hcl.Diagnostics) {
 	e := &evaluation{Scope: s}
-	return e.value(expr)
+	value, diags := e.value(expr)
+	if diags == nil && e.suspects != nil && !value.IsWhollyKnown() {
+		diags = e.whyUnknown()
+	}
+	return value, diags
 }
 
 func (s *Scope) context(expr hclsyntax.Expression) (*hcl.EvalContext, hcl.Diagnostics) {
@@ -42,6 +46,9 @@ type evaluation struct {
 	*Scope
 	locals map[string]cty.Value
 	open   []string // the locals that are being evaluated
+
+	suspects []suspect
+	pending  bool // it refers to what a plan cannot know
 }
 
 func (e *evaluation) value(expr hclsyntax.Expression) (cty.Value, hcl.Diagnostics) {
@@ -88,6 +95,9 @@ func (e *evaluation) context(expr hclsyntax.Expression) (*hcl.EvalContext, hcl.D
 				members[root][name] = cty.DynamicVal
 			}
 		default:
+			if root == rootSelf && e.selfUnusable != nil {
+				e.suspects = append(e.suspects, suspect{traversal, e.selfUnusable})
+			}
 			if ctx.Variables[root], more = e.root(root, traversal.SourceRange()); more != nil {
 				ctx.Variables[root] = cty.DynamicVal
 			}
@@ -151,6 +161,10 @@ func (e *evaluation) member(root, name string, traversal hcl.Traversal) (cty.Val
 		return cty.NilVal, mistake(at, "Unknown variable", "The runbook has no variable %q. %s", name, Suggest(name, sortedKeys(e.vars)))
 	case root == rootLocal:
 		return e.local(name, at)
+	}
+	found := e.results.find(reference{root, name})
+	if e.pending = e.pending || found.pending || found.undecided; found.unusable != nil {
+		e.suspects = append(e.suspects, suspect{traversal, found.unusable})
 	}
 	return e.result(reference{root, name}, at)
 }

@@ -1,27 +1,24 @@
 package config
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
-	"github.com/belay-run/belay/internal/secret"
 )
 
 // Result is how a step or a check ended on one host, for one item.
 type Result struct {
 	Host, Item string
 	Status     journal.Status
-	// Outputs lacks what is not to be had. Using such an output is a mistake and not a null,
-	// which a condition could take for an answer.
+	// Outputs is empty if the block was skipped or did not succeed. Using one is then a mistake
+	// and not a null, which a condition could take for an answer.
 	Outputs map[string]cty.Value
 }
 
@@ -38,6 +35,9 @@ type entry struct {
 	results []Result
 	// undecided says that a plan could not tell where or whether the block would run.
 	undecided bool
+	// pending says that some outputs are those of a change that a plan has not made.
+	pending  bool
+	unusable []flawed
 
 	once   sync.Once
 	shared map[string]cty.Value // the attributes that are the same for every subject
@@ -45,7 +45,15 @@ type entry struct {
 }
 
 // Record adds results of a block. It must not be called while the scope, or a copy, evaluates.
-func (s *Scope) Record(block Block, more ...Result) { s.results.add(referenceTo(block), more, false) }
+func (s *Scope) Record(block Block, more ...Result) {
+	next := new(entry)
+	for _, result := range more {
+		result, found := admit(block, result)
+		next.results, next.unusable = append(next.results, result), append(next.unusable, found...)
+		next.pending = next.pending || result.Status == journal.WouldChange
+	}
+	s.results.add(referenceTo(block), next)
+}
 
 // Replace puts the result of a step that was done again in place of its last on that host and item.
 // It is like [Scope.Record] in when it may be called.
@@ -65,18 +73,19 @@ func (s *Scope) Replace(block Block, result Result) {
 }
 
 // RecordUndecided notes that a plan can say nothing of a block's results.
-func (s *Scope) RecordUndecided(block Block) { s.results.add(referenceTo(block), nil, true) }
+func (s *Scope) RecordUndecided(block Block) {
+	s.results.add(referenceTo(block), &entry{undecided: true})
+}
 
-func (r *results) add(ref reference, more []Result, undecided bool) {
+func (r *results) add(ref reference, more *entry) {
 	if r.entries == nil {
 		r.entries = map[reference]*entry{}
 	}
-	next := &entry{results: more, undecided: undecided}
-	if old := r.entries[ref]; old != nil {
-		old.results = append(old.results, more...) // old is done with, so its room can be used
-		next.results, next.undecided = old.results, undecided || old.undecided
+	old := cmp.Or(r.entries[ref], new(entry)) // it is done with, so its room can be used
+	r.entries[ref] = &entry{
+		results: append(old.results, more.results...), unusable: append(old.unusable, more.unusable...),
+		undecided: old.undecided || more.undecided, pending: old.pending || more.pending,
 	}
-	r.entries[ref] = next
 }
 
 // Nested returns a scope whose results stay its own until [Scope.Merge], and hide those of the
@@ -89,7 +98,7 @@ func (s Scope) Nested() *Scope {
 // Merge hands the results of a nested scope to the one that it came from.
 func (s *Scope) Merge() {
 	for ref, e := range s.results.entries {
-		s.results.parent.add(ref, e.results, e.undecided)
+		s.results.parent.add(ref, e)
 	}
 }
 
@@ -305,35 +314,11 @@ func (s *Scope) whyMissing(ref reference, output string) string {
 	}
 	e, name := s.results.find(ref), ref.root+"."+ref.name
 	_, own := e.byHost[s.hostName]
-	switch status := worst(e.results); {
+	switch {
 	case block.Header().Repeats():
 		return fmt.Sprintf("it has for_each. Write %s.each[KEY].%s, or for one of several hosts %[1]s.each[KEY].hosts[NAME].%[2]s.", name, output)
 	case len(e.results) > 1 && !own:
 		return fmt.Sprintf(`it ran on %d hosts. Write %s.hosts["NAME"].%s.`, len(e.results), name, output)
-	case len(e.results) == 1 && (status == journal.OK || status == journal.Changed):
-		return "it is not on the record, as it held a secret or was lost with its host. Give the value another way, in an edited runbook."
 	}
 	return fmt.Sprintf("it was skipped or did not succeed. Test %s.status first, or use try().", name)
-}
-
-// DecodeOutputs turns what a kind returned into values. With withheld, data comes from a journal
-// that took secrets out of it, and the outputs that still lack theirs are left out.
-func (w *World) DecodeOutputs(kind step.Kind, data json.RawMessage, withheld bool) map[string]cty.Value {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(data, &fields) != nil || fields == nil {
-		return nil
-	}
-	values := map[string]cty.Value{}
-	for _, output := range Outputs(kind) {
-		field := fields[output.Name]
-		if withheld && strings.Contains(string(field), secret.MaskStart) {
-			continue
-		}
-		value, err := FromJSON(field)
-		if err != nil || value.IsNull() {
-			value = zeroOf(output.valueType)
-		}
-		values[output.Name] = w.markSecrets(value)
-	}
-	return values
 }

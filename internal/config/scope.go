@@ -43,6 +43,7 @@ type Scope struct {
 
 	hostName         string
 	host, each, self cty.Value // cty.NilVal where there is none
+	selfUnusable     []flawed
 
 	// offline says that no step has run, so that each result is unknown.
 	offline bool
@@ -87,7 +88,8 @@ func (s Scope) WithItem(item Item) *Scope {
 
 // WithSelf returns the scope in which self is the outputs of a check's kind.
 func (s Scope) WithSelf(outputs map[string]cty.Value) *Scope {
-	s.self = cty.ObjectVal(outputs)
+	result, found := admit(nil, Result{Outputs: outputs})
+	s.self, s.selfUnusable = cty.ObjectVal(result.Outputs), found
 	return &s
 }
 

@@ -60,6 +60,9 @@ func (b *scriptBuilder) evaluate(expr hclsyntax.Expression) (cty.Value, hcl.Diag
 	if b.unknown && diags == nil {
 		diags = e.unreadableVars(rewritten, ctx)
 	}
+	if diags == nil && (b.unknown || !value.IsWhollyKnown()) {
+		diags = e.whyUnknown()
+	}
 	return value, diags
 }
 

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -29,6 +30,8 @@ var (
 func readTyped(text string, want cty.Type) (cty.Value, error) {
 	trimmed := strings.TrimSpace(text)
 	switch {
+	case !utf8.ValidString(text): // the record would have another value, with which a resume would go on
+		return cty.NilVal, errors.New("it is not UTF-8 text")
 	case want == cty.String || want == cty.DynamicPseudoType:
 		return cty.StringVal(text), nil
 	case want == cty.Bool:

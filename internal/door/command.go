@@ -105,6 +105,7 @@ func (d *Door) execute(ctx context.Context, c step.Command, run runner) (step.Re
 			d.Conceal(string(stream))
 		}
 	}
+	result.StdoutCut, result.StderrCut = outcome.Stdout.Cut, outcome.Stderr.Cut
 	switch {
 	case errors.Is(err, step.ErrTimeout) && !hidden:
 		output, _ := d.world.Secrets.TrimCut(result.Output(), "")

@@ -82,7 +82,9 @@ func (s *SharedAnswers) get(ctx context.Context, q question, c step.Command, ask
 	} else if !a.await(ctx) {
 		return ask() // which, if ctx has ended, fails as any call does
 	}
-	return step.Result{ExitCode: a.result.ExitCode, Stdout: slices.Clone(a.result.Stdout), Stderr: slices.Clone(a.result.Stderr)}, a.err
+	result := a.result
+	result.Stdout, result.Stderr = slices.Clone(result.Stdout), slices.Clone(result.Stderr)
+	return result, a.err
 }
 
 // question returns what identifies a query, or false for one that is more than its script.

@@ -14,7 +14,7 @@ func TestAStepChangesOnlyWhatIsNotSo(t *testing.T) {
 step "command" "add" {
   on     = "web"
   run    = "echo once >>/log"
-  unless = "grep -q once /log"
+  unless = "test -e /log && grep -q once /log"
 }`
 	w.Plan(runbook).Done().Steps("add a would_change", "add b ok").Says("run: echo once >>/log")
 	w.logs("a", "")

@@ -111,7 +111,7 @@ func TestACheckWithNoHostDoesNotHold(t *testing.T) {
 	w := parallelWorld(t)
 	const check = " \"command\" {\n on = []\n run = \"true\"\n}\n"
 	change := func(inner string) string { return "step \"command\" \"change\" {\n run = \"true\"\n" + inner + "}" }
-	w.Run("guard" + check + change("")).Failed("guard.command", "no host to look at").Untouched()
+	w.Run("guard"+check+change("")).Failed("guard.command", "no host to look at").Untouched()
 	w.Run(change("before" + check)).Failed("no host to look at").Untouched()
 	w.Run(change("after" + check)).Failed("no host to look at")
 }

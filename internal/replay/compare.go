@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
 )
 
@@ -200,6 +201,9 @@ func gist(body journal.Body, masked bool) string {
 	case *journal.Found:
 		status = "the finding"
 		data, _ = json.Marshal(body) // a plain struct
+	}
+	if values, _, flawed := bytes.Cut(data, []byte(`,"`+step.FlawsKey+`":`)); flawed { // not every record names them
+		data = append(bytes.Clone(values), '}')
 	}
 	var compact bytes.Buffer
 	if masked || json.Compact(&compact, data) != nil || compact.String() == "{}" {

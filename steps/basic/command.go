@@ -26,12 +26,13 @@ As a check, the command is taken to be read-only and holds when it exits with on
   unless = "grep -qx 1 /proc/sys/net/ipv4/ip_forward"
   undo   = "sysctl -w net.ipv4.ip_forward=0"
 }`,
-	}, command{OKCodes: []int{0}})
+	}, command{OKCodes: []int{0}, NotDone: []int{1, 3}})
 }
 
 type command struct {
 	Run      step.Script       `arg:"run,required" secret:"sensitive" doc:"What to run."`
-	Unless   step.Script       `arg:"unless" secret:"sensitive" doc:"A read-only test. The step does nothing if it exits 0, and it must exit 0 afterwards. If it cannot be run, the step fails."`
+	Unless   step.Script       `arg:"unless" secret:"sensitive" doc:"A read-only test. The step does nothing if it exits 0, and it must exit 0 afterwards. With a status that is neither 0 nor in not_done_codes it could not look, and the step fails."`
+	NotDone  []int             `arg:"not_done_codes" doc:"The exit statuses with which unless says that the work is not done: 1 as from test and grep, 3 as from systemctl is-active."`
 	Reverse  step.Script       `arg:"undo" secret:"sensitive" doc:"What belay rollback runs."`
 	Env      map[string]string `arg:"env" secret:"sensitive" doc:"Environment variables for run, unless and undo."`
 	Stdin    string            `arg:"stdin" secret:"sensitive" doc:"The standard input of run."`
@@ -41,9 +42,9 @@ type command struct {
 }
 
 type commandOutputs struct {
-	Stdout   string `json:"stdout" doc:"The standard output, less its last newline."`
-	Stderr   string `json:"stderr" doc:"The standard error, less its last newline."`
-	ExitCode int    `json:"exit_code" doc:"The exit status."`
+	Stdout   step.Capture `json:"stdout" doc:"The standard output, less its last newline; empty if unless left nothing to run. Using one that is longer than 1 MiB, or not UTF-8, is an error."`
+	Stderr   step.Capture `json:"stderr" doc:"The standard error, likewise."`
+	ExitCode int          `json:"exit_code" doc:"The exit status."`
 }
 
 type commandFinding = step.Finding[step.None, commandOutputs]
@@ -60,6 +61,9 @@ func (c command) Validate() []step.Mistake {
 	}
 	if len(c.OKCodes) == 0 || slices.Min(c.OKCodes) < 0 || slices.Max(c.OKCodes) > 255 {
 		found.Add("ok_codes", "Give at least one exit status, each from 0 to 255.")
+	}
+	if len(c.NotDone) == 0 || slices.Min(c.NotDone) < 1 || slices.Max(c.NotDone) > 255 {
+		found.Add("not_done_codes", "Give at least one exit status, each from 1 to 255.")
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
 		if !envName.MatchString(name) {
@@ -125,29 +129,35 @@ func (c command) done(ctx context.Context, r step.Reader) (bool, error) {
 	// Only the status counts, so no amount of output may turn it into an error.
 	script := "exec >/dev/null\n" + c.Unless.Source
 	result, err := r.Query(ctx, step.Command{Script: script, Env: c.Env, Secret: c.Secret})
-	if err == nil && result.ExitCode >= 126 && result.ExitCode != 255 && !c.missingProgramIsNo() {
-		return false, &step.Problem{
-			Reason: fmt.Sprintf("unless could not be run, or was killed (exit status %d), so whether there is anything to do is unknown", result.ExitCode),
-			Output: string(result.Stderr), Fix: `Mend it. If that status does mean "not done yet", end the test with: || exit 1`,
-		}
+	if err != nil || result.ExitCode == 0 || c.saysNo(result) {
+		return err == nil && result.ExitCode == 0, err
 	}
-	return err == nil && result.ExitCode == 0, err
+	return false, &step.Problem{
+		Reason: fmt.Sprintf("unless could not look (exit status %d), so whether there is anything to do is unknown", result.ExitCode),
+		Output: string(result.Stderr),
+		Fix:    `Mend it; a file that may be missing needs "test -e FILE &&" first. If that status does mean "not done yet", add it to not_done_codes.`,
+	}
 }
 
-// missingProgramIsNo reports whether the test asks for a program, to which dash says no with 127.
-func (c command) missingProgramIsNo() bool { return asksForProgram.MatchString(c.Unless.Source) }
+// saysNo reports whether the unless test has found the work undone. Asked for a program that is
+// missing, dash says no with 127, and in silence; if it is to run one, it complains.
+func (c command) saysNo(result step.Result) bool {
+	const notFound = 127
+	return slices.Contains(c.NotDone, result.ExitCode) ||
+		result.ExitCode == notFound && len(result.Stderr) == 0 && asksForProgram.MatchString(c.Unless.Source)
+}
 
 var asksForProgram = regexp.MustCompile(`\b(command -[vV]|type|hash) `)
 
 func (c command) judge(r step.Reader, result step.Result) (commandOutputs, *step.Problem) {
 	outputs := commandOutputs{
-		Stdout:   strings.TrimSuffix(string(result.Stdout), "\n"),
-		Stderr:   strings.TrimSuffix(string(result.Stderr), "\n"),
+		Stdout:   step.Capture{Text: strings.TrimSuffix(string(result.Stdout), "\n"), Cut: result.StdoutCut},
+		Stderr:   step.Capture{Text: strings.TrimSuffix(string(result.Stderr), "\n"), Cut: result.StderrCut},
 		ExitCode: result.ExitCode,
 	}
 	if c.Secret {
-		r.Conceal(outputs.Stdout)
-		r.Conceal(outputs.Stderr)
+		r.Conceal(outputs.Stdout.Text)
+		r.Conceal(outputs.Stderr.Text)
 	}
 	if slices.Contains(c.OKCodes, result.ExitCode) {
 		return outputs, nil

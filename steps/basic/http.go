@@ -46,8 +46,8 @@ type httpCheck struct {
 }
 
 type httpOutputs struct {
-	StatusCode int    `json:"status_code" doc:"The response's status, or 0 if there was none."`
-	Body       string `json:"body" doc:"The first MiB of its body."`
+	StatusCode int          `json:"status_code" doc:"The response's status, or 0 if there was none."`
+	Body       step.Capture `json:"body" doc:"Its body. Using one that is longer than 1 MiB, or not UTF-8, is an error."`
 }
 
 var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
@@ -88,7 +88,7 @@ func (h httpCheck) Inspect(ctx context.Context, r step.Reader) (step.Finding[ste
 		return found, err
 	}
 	body := string(response.Body)
-	found.Outputs = httpOutputs{StatusCode: response.Status, Body: body}
+	found.Outputs = httpOutputs{StatusCode: response.Status, Body: step.Capture{Text: body, Cut: response.Cut}}
 	shown := excerpt(body)
 	if h.Secret {
 		r.Conceal(body)

@@ -1,0 +1,133 @@
+package config
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/secret"
+)
+
+// flaw says why an output that exists cannot be used. It marks an unknown value until a scope
+// takes it in. Were the output only left out, try and can would make an answer of that.
+type flaw string
+
+const (
+	flawLost flaw = "is not on the record, as it held a secret or was lost with its host. Give the value another way, in an edited runbook."
+	flawCut  flaw = "was cut, as it is longer than 1 MiB or its end was lost. Filter it on the host, or take it whole with the kind fetch."
+	flawUTF8 flaw = "is not UTF-8 text. Pass it through base64 or iconv on the host."
+)
+
+func (f flaw) in(output KindOutput) cty.Value { return cty.UnknownVal(output.valueType).Mark(f) }
+
+// DecodeOutputs turns what a kind returned into values, for [Scope.Record] or [Scope.WithSelf]. With
+// withheld, data comes from a journal that took secrets out of it.
+func (w *World) DecodeOutputs(kind step.Kind, data json.RawMessage, withheld bool) map[string]cty.Value {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(data, &fields) != nil || fields == nil {
+		return nil
+	}
+	var flaws map[string]step.Flaw
+	if list := fields[step.FlawsKey]; list != nil && json.Unmarshal(list, &flaws) != nil {
+		return nil
+	}
+	values := map[string]cty.Value{}
+	for _, output := range Outputs(kind) {
+		field := fields[output.Name]
+		switch {
+		case flaws[output.Name] == step.NotUTF8:
+			values[output.Name] = flawUTF8.in(output)
+		case flaws[output.Name] != "":
+			values[output.Name] = flawCut.in(output)
+		case withheld && strings.Contains(string(field), secret.MaskStart):
+			values[output.Name] = flawLost.in(output)
+		default:
+			value, err := FromJSON(field)
+			if err != nil || value.IsNull() {
+				value = zeroOf(output.valueType)
+			}
+			values[output.Name] = w.markSecrets(value)
+		}
+	}
+	return values
+}
+
+// flawed is an output with a flaw.
+type flawed struct {
+	host, item, name string
+	flaw             flaw
+}
+
+// admit returns a result whose flawed outputs are merely unknown, and those outputs. A step that
+// has succeeded and has no outputs has lost them.
+func admit(block Block, r Result) (Result, []flawed) {
+	if _, isStep := block.(*Step); isStep && r.Outputs == nil && (r.Status == journal.OK || r.Status == journal.Changed) {
+		r.Outputs = map[string]cty.Value{}
+		for _, output := range Outputs(KindOf(block)) {
+			r.Outputs[output.Name] = flawLost.in(output)
+		}
+	}
+	var found []flawed
+	for name, value := range r.Outputs {
+		for mark := range value.Marks() {
+			if f, ok := mark.(flaw); ok {
+				found = append(found, flawed{r.Host, r.Item, name, f})
+			}
+		}
+	}
+	if found != nil {
+		r.Outputs = maps.Clone(r.Outputs)
+	}
+	for _, u := range found {
+		r.Outputs[u.name], _ = r.Outputs[u.name].Unmark()
+	}
+	slices.SortFunc(found, func(a, b flawed) int { return strings.Compare(b.name, a.name) }) // stdout before stderr
+	return r, found
+}
+
+// suspect is a reference to results that have flaws.
+type suspect struct {
+	traversal hcl.Traversal
+	outputs   []flawed
+}
+
+// whyUnknown blames a value that is not known on the flaw that it refers to most closely. In a
+// plan that also refers to what is yet to happen, that may be the cause, and nothing is blamed.
+func (e *evaluation) whyUnknown() hcl.Diagnostics {
+	if e.pending {
+		return nil
+	}
+	var diags hcl.Diagnostics
+	best := -1
+	for _, s := range e.suspects {
+		var names []string
+		for i := range s.traversal {
+			names = append(names, stepName(s.traversal, i))
+		}
+		for _, u := range s.outputs {
+			score := 0
+			for weight, fits := range []bool{u.host == e.hostName, slices.Contains(names, u.item), slices.Contains(names, u.host), slices.Contains(names, u.name)} {
+				if fits {
+					score += 1 << weight
+				}
+			}
+			if score > best {
+				best, diags = score, mistake(s.traversal.SourceRange(), "Unusable output", "The %s of %s %s", u.name, owner(s.traversal, u), u.flaw)
+			}
+		}
+	}
+	return diags
+}
+
+func owner(traversal hcl.Traversal, u flawed) string {
+	if traversal.RootName() == rootSelf {
+		return "the check"
+	}
+	return journal.Key{Step: traversal.RootName() + "." + stepName(traversal, 1), Item: u.item, Host: u.host}.String()
+}
