@@ -59,7 +59,7 @@ const unfinished = "unfinished"
 var statusNames = []string{
 	string(journal.RunDone), string(journal.RunFailed), string(journal.RunPaused), string(journal.RunInterrupted),
 	string(journal.RunKilled), string(journal.RunRunning), string(journal.RunRolledBack), string(journal.RunPartlyRolledBack),
-	string(journal.RunUnreadable), unfinished,
+	string(journal.RunUnreadable), string(journal.RunDamaged), unfinished,
 }
 
 // runFilter is the flags that narrow the list of runs.
@@ -86,28 +86,32 @@ func (f *runFilter) check(c *cobra.Command) error {
 	return nil
 }
 
-// apply returns the runs that match, and counts those that cannot be read and so may.
+// apply returns the runs that match, and counts those that cannot be read, or are damaged, and so may.
 func (f *runFilter) apply(store journal.Store, runs []journal.Summary) (matching []journal.Summary, unknown int) {
-	unreadable := func(run journal.Summary) bool { return run.Status == journal.RunUnreadable }
-	runs = slices.DeleteFunc(runs, func(run journal.Summary) bool { return !unreadable(run) && !f.admits(run) })
+	runs = slices.DeleteFunc(runs, func(run journal.Summary) bool { return run.Status != journal.RunUnreadable && !f.admits(run) })
+	store.MarkDamaged(runs)
+	runs = slices.DeleteFunc(runs, func(run journal.Summary) bool { return !run.Doubtful() && !f.admitsStatus(run) })
 	if len(f.hosts) > 0 {
 		runs = store.WorkedOn(runs, f.hosts)
 	}
-	narrowed := len(f.runbooks)+len(f.hosts)+len(f.statuses) > 0 || f.since.given() || f.until.given()
-	if !narrowed || slices.Contains(f.statuses, string(journal.RunUnreadable)) {
-		return runs, 0
-	}
-	matching = slices.DeleteFunc(runs, unreadable)
+	narrowed := len(f.runbooks)+len(f.hosts) > 0 || f.since.given() || f.until.given()
+	matching = slices.DeleteFunc(runs, func(run journal.Summary) bool {
+		if len(f.statuses) > 0 {
+			return !f.admitsStatus(run)
+		}
+		return run.Status == journal.RunUnreadable && narrowed
+	})
 	return matching, len(runs) - len(matching)
 }
 
+func (f *runFilter) admitsStatus(run journal.Summary) bool {
+	return len(f.statuses) == 0 || slices.Contains(f.statuses, string(run.Status)) || slices.Contains(f.statuses, unfinished) && run.Unfinished()
+}
+
+// admits goes by what the two ends of a journal tell, even of a damaged one.
 func (f *runFilter) admits(run journal.Summary) bool {
-	hasStatus := func(status string) bool {
-		return status == string(run.Status) || status == unfinished && run.Unfinished()
-	}
 	hasRunbook := func(name string) bool { return strings.TrimSuffix(filepath.Base(name), ".hcl") == run.Runbook }
-	return (len(f.statuses) == 0 || slices.ContainsFunc(f.statuses, hasStatus)) &&
-		(len(f.runbooks) == 0 || slices.ContainsFunc(f.runbooks, hasRunbook)) &&
+	return (len(f.runbooks) == 0 || slices.ContainsFunc(f.runbooks, hasRunbook)) &&
 		(!f.since.given() || !run.Last.Before(f.since.from) || run.Status == journal.RunRunning) &&
 		(!f.until.given() || run.Started.Before(f.until.to))
 }
@@ -136,7 +140,7 @@ func (a *app) listRuns(filter *runFilter, all bool) error {
 		err = a.printRuns(runs, all)
 	}
 	if unknown > 0 {
-		fmt.Fprintf(a.stderr, "%s could not be read, and may match; see `belay runs --status unreadable`.\n", view.Count(unknown, "run"))
+		fmt.Fprintf(a.stderr, "%s could not be read, and may match; see `belay runs --status unreadable,damaged`.\n", view.Count(unknown, "run"))
 	}
 	return err
 }

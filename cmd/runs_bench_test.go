@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,17 @@ func BenchmarkRuns(b *testing.B) {
 			b.Fatal("cannot write a run")
 		}
 	}
+	b.Run("first", func(b *testing.B) { // as after an upgrade, when no journal is known to be sound
+		for b.Loop() {
+			listed, err := store.List()
+			for i := 0; i < len(listed) && err == nil; i++ {
+				err = os.RemoveAll(filepath.Join(store.Dir(listed[i].ID), "journal.sum"))
+			}
+			if store.MarkDamaged(listed); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
 	for _, c := range []struct {
 		name, flags string
 		want        int

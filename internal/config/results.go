@@ -59,12 +59,14 @@ func (s *Scope) Record(block Block, more ...Result) {
 // It is like [Scope.Record] in when it may be called.
 func (s *Scope) Replace(block Block, result Result) {
 	ref := referenceTo(block)
+	result, found := admit(block, result)
 	for level := s.results; level != nil; level = level.parent {
 		if old := level.entries[ref]; old != nil {
-			level.entries[ref] = &entry{results: old.results, undecided: old.undecided}
+			next := &entry{results: old.results, undecided: old.undecided, pending: old.pending, unusable: old.unusable}
+			level.entries[ref] = next
 			for i, was := range slices.Backward(old.results) {
 				if was.Host == result.Host && was.Item == result.Item {
-					old.results[i] = result
+					old.results[i], next.unusable = result, slices.Concat(found, old.unusable) // the old ones are only suspects
 					break
 				}
 			}

@@ -91,6 +91,7 @@ const (
 	RunRunning    RunStatus = "running"
 	RunKilled     RunStatus = "killed"
 	RunUnreadable RunStatus = "unreadable"
+	RunDamaged    RunStatus = "damaged" // see [Store.MarkDamaged]
 )
 
 // RunFinished ends one process of a run.

@@ -13,7 +13,7 @@ import (
 var scanBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
 // WorkedOn returns those of runs that began a step or a check on one of hosts, or sent it a
-// command. A run whose journal cannot be read is returned as [RunUnreadable], since it may have.
+// command. A run that is damaged or cannot be read is returned too, since it may have.
 func (s Store) WorkedOn(runs []Summary, hosts []string) []Summary {
 	runs, matches := slices.Clone(runs), make([]bool, len(runs))
 	inParallel(len(runs), func(i int) {
@@ -22,7 +22,7 @@ func (s Store) WorkedOn(runs []Summary, hosts []string) []Summary {
 			if err != nil {
 				runs[i].Status = RunUnreadable
 			}
-			if matches[i] = found || runs[i].Status == RunUnreadable; matches[i] {
+			if matches[i] = found || runs[i].Doubtful(); matches[i] {
 				return
 			}
 		}

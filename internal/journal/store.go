@@ -51,7 +51,7 @@ func (s Store) Create(id string) (File, error) {
 	if err := errors.Join(syncDir(s.Dir(id)), syncDir(s.dir)); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return file, nil
+	return &summedFile{File: file, store: s, id: id}, nil
 }
 
 // Reopen locks a run's journal, reads it, and returns it ready for the next event. A damaged

@@ -48,6 +48,9 @@ func Summarise(first, last Event) Summary {
 // Unfinished reports whether there is something to resume.
 func (s Summary) Unfinished() bool { return s.Mode != ModePlan && !s.Reported && s.stopped() }
 
+// Doubtful reports whether it cannot be told what the run did, or how it ended.
+func (s Summary) Doubtful() bool { return s.Status == RunUnreadable || s.Status == RunDamaged }
+
 // stopped reports whether the run is known to have stopped short.
 func (s Summary) stopped() bool {
 	return slices.Contains([]RunStatus{RunFailed, RunPaused, RunInterrupted, RunKilled}, s.Status)
