@@ -100,7 +100,7 @@ func (s *selection) mistake(w *World, rb *Runbook) hcl.Diagnostics {
 		return mistake(hcl.Range{}, "Invalid "+strings.Fields(w.Narrowing())[0],
 			"%s leaves no step any host. Select some that the runbook works on, such as %s.",
 			w.Narrowing(), strings.Join(s.lost[:min(len(s.lost), most)], ", "))
-	case rb.empty():
+	case w.Starting && rb.empty():
 		return mistake(hcl.Range{}, "Empty runbook", "%s has no step, check or output.", rb.Path)
 	case w.Starting && !s.busy && s.idle != nil:
 		return mistake(s.idle.Range, "Nothing to work on",
