@@ -100,7 +100,7 @@ func TestPruningIsHeldToWhatWasShown(t *testing.T) {
 func TestTheLockEndsAlthoughAChildHasTheFile(t *testing.T) {
 	store := NewStore(t.TempDir())
 	writer := begin(t, store, RunStarted{ID: id})
-	child, err := syscall.Dup(int(writer.file.(unsynced).WriteCloser.(lockedFile).Fd())) // as a fork does
+	child, err := syscall.Dup(int(writer.file.(unsynced).WriteCloser.(*summedFile).File.(lockedFile).Fd())) // as a fork does
 	must(t, errors.Join(err, writer.Close()))
 	if got := store.Summary(id).Status; got != RunKilled {
 		t.Errorf("the closed run is %s", got)
