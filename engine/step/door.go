@@ -40,6 +40,9 @@ type Reader interface {
 	// user can read. It is for what must outlast the run and be on no record: a backup, a
 	// checked plan. It is the one place in which a Query may leave files.
 	Keep(ctx context.Context) (dir string, err error)
+	// UndoFolder names a folder on the host for what a rollback of this run needs, and does not
+	// make it. A write makes it, for the step's user alone. It goes when the run is pruned.
+	UndoFolder(ctx context.Context) (dir string, err error)
 
 	// HostKey fetches the key that the host's SSH server shows, without logging in.
 	HostKey(ctx context.Context) (HostKey, error)
@@ -76,7 +79,8 @@ type Writer interface {
 	// not an error.
 	Run(ctx context.Context, name string, c Command) (Result, error)
 	// WriteFile replaces or creates a file in one step: a reader sees all of the old content
-	// or all of the new.
+	// or all of the new. Only a file that a rename would not replace whole, such as one with
+	// hard links or one that is a mount point, is written in place.
 	WriteFile(ctx context.Context, name string, f FileWrite) error
 	// Trust makes [HostKey.Key] the only key on record for the host, in the operator's
 	// known_hosts, of which it keeps a backup.

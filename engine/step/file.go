@@ -65,11 +65,18 @@ type FileWrite struct {
 	// From takes the content from a file, streamed and never recorded, in place of Content.
 	From *FileSource `json:"from,omitempty"`
 
-	// What is not given is kept from the file that is replaced. A new file gets mode 0644,
-	// or 0600 if it is Secret, and belongs to whoever runs the step.
+	// What is not given is kept from the file that is replaced, as are its ACL and its extended
+	// attributes. Without Mode, setuid does not pass to another owner, nor setgid to another
+	// group. A new file gets mode 0644, or 0600 if it is Secret, and belongs to whoever runs the step.
 	Mode  *uint32 `json:"mode,omitempty"`
 	Owner string  `json:"owner,omitempty"`
 	Group string  `json:"group,omitempty"`
+	// Like names a file on the same host that stands in for the replaced one if there is none.
+	Like string `json:"like,omitempty"`
+
+	// Over is what the kind last saw at Path. If something else is there by the time that the
+	// content has arrived, the write fails and changes nothing. It is on no record.
+	Over *FileInfo `json:"-"`
 
 	// Secret keeps the content out of the record.
 	Secret bool `json:"secret,omitempty"`

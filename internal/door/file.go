@@ -106,7 +106,9 @@ func (d *Door) WriteFile(ctx context.Context, name string, f step.FileWrite) err
 	if err != nil {
 		return err
 	}
-	upload := remote.Upload{Path: f.Path, Mode: f.Mode, NewMode: 0o644, Owner: f.Owner, Group: f.Group, Sudo: sudo}
+	upload := remote.Upload{
+		Path: f.Path, Mode: f.Mode, NewMode: 0o644, Owner: f.Owner, Group: f.Group, Like: f.Like, Over: f.Over, Sudo: sudo,
+	}
 	upload.Content = func(w io.Writer) error {
 		if f.From != nil {
 			return d.at(f.From.Host).download(ctx, f.From.Path, w)

@@ -8,24 +8,45 @@ import (
 	"github.com/belay-run/belay/internal/journal"
 )
 
-// keepScript makes the folder of the run $2, under $1 or else under the user's state folder.
-const keepScript = `umask 077
-dir=${1:-${XDG_STATE_HOME:-${HOME:?}/.local/state}/belay}/kept/$2
-mkdir -p "$dir" && chmod 700 "$dir" && printf %s "$dir"`
+// foldersScript sets kept and undo to the folders of the run $2. Under a home $1 they are one.
+const foldersScript = `if [ -n "$1" ]; then
+	kept=$1/kept/$2 undo=$1/kept/$2
+else
+	state=${XDG_STATE_HOME:-${HOME:?}/.local/state}
+	kept=$state/belay/kept/$2
+	[ "$(id -u)" != 0 ] || state=${XDG_STATE_HOME:-/var/lib}
+	undo=$state/belay/undo/$2
+fi
+umask 077
+`
 
-// Keep implements [step.Reader].
-func (d *Door) Keep(ctx context.Context) (string, error) {
+// onFolders returns the command that runs script with $kept and $undo set.
+func (d *Door) onFolders(script string, args ...string) step.Command {
 	home := ""
 	if d.host == step.Local {
 		home = d.world.Home
 	}
-	return exchange(d, journal.OpKeep, step.None{}, func() (string, error) {
-		result, err := d.execute(ctx, step.Sh(keepScript, home, d.world.RunID), query)
+	return step.Sh(foldersScript+script, append([]string{home, d.world.RunID}, args...)...)
+}
+
+// Keep implements [step.Reader].
+func (d *Door) Keep(ctx context.Context) (string, error) {
+	return d.folder(ctx, journal.OpKeep, `mkdir -p "$kept" && chmod 700 "$kept" && printf %s "$kept"`)
+}
+
+// UndoFolder implements [step.Reader].
+func (d *Door) UndoFolder(ctx context.Context) (string, error) {
+	return d.folder(ctx, journal.OpUndoFolder, `printf %s "$undo"`)
+}
+
+func (d *Door) folder(ctx context.Context, op journal.Op, script string) (string, error) {
+	return exchange(d, op, step.None{}, func() (string, error) {
+		result, err := d.execute(ctx, d.onFolders(script), query)
 		if err == nil {
-			err = result.Err("mkdir")
+			err = result.Err("the command")
 		}
 		if err != nil {
-			return "", fmt.Errorf("make a private folder on %s: %w", d.host, err)
+			return "", fmt.Errorf("find room for a private folder on %s: %w", d.host, err)
 		}
 		return string(result.Stdout), nil
 	})

@@ -27,15 +27,16 @@ type Op string
 
 // What a kind reads.
 const (
-	OpQuery    Op = "query"
-	OpStat     Op = "stat"
-	OpReadFile Op = "read_file"
-	OpHostKey  Op = "host_key"
-	OpConnect  Op = "connect"
-	OpHTTP     Op = "http"
-	OpKeep     Op = "keep"
-	OpNow      Op = "now"
-	OpPoll     Op = "poll" // whether time was left to look again
+	OpQuery      Op = "query"
+	OpStat       Op = "stat"
+	OpReadFile   Op = "read_file"
+	OpHostKey    Op = "host_key"
+	OpConnect    Op = "connect"
+	OpHTTP       Op = "http"
+	OpKeep       Op = "keep"
+	OpUndoFolder Op = "undo_folder"
+	OpNow        Op = "now"
+	OpPoll       Op = "poll" // whether time was left to look again
 )
 
 // What a kind writes. These have a Name.

@@ -245,6 +245,10 @@ func writeKeeps(t *testing.T, c *client) {
 		equal(t, "mode", info.Mode, test.mode)
 		equal(t, "link", info.Link, "")
 	}
+	c.sh(`ln "$1" "$2"`, path, dir+"/second")
+	check(t, c.write(remote.Upload{Path: path, Content: content("shared"), Over: new(c.stat(path))}))
+	equal(t, "through a hard link", c.sh(`cat "$1"`, dir+"/second"), "shared")
+	equal(t, "mode", c.stat(path).Mode, 0o4711)
 	equal(t, "left behind", c.sh(`ls -A "$1" "$1/sub" | grep belay- || true`, dir), "")
 }
 
@@ -263,7 +267,12 @@ func failedWrite(t *testing.T, c *client) {
 		failsAs(t, err, nil)
 		advises(t, err, "cannot write "+u.Path)
 	}
-	equal(t, "afterwards", c.sh(`cd "$1" && cat file && ls -A && ls -A sub`, dir), "old\nfile\nsub")
+	err = c.write(remote.Upload{Path: dir + "/file", Over: new(c.stat(dir + "/file")), Content: func(w io.Writer) error {
+		c.sh(`echo edited >>"$1/file"`, dir)
+		return content("new")(w)
+	}})
+	advises(t, err, "has changed")
+	equal(t, "afterwards", c.sh(`cd "$1" && cat file && ls -A && ls -A sub`, dir), "old\nedited\nfile\nsub")
 }
 
 func downloads(t *testing.T, c *client) {

@@ -255,6 +255,11 @@ func TestRealFullDisks(t *testing.T) {
 		equal(t, "afterwards", h.Must(t, "ls -A /small; cat /small/file"), "file\nold")
 	}
 
+	// There is room for the upload, and none to write it into the file.
+	h.Must(t, "ln /small/file /small/link")
+	failsAs(t, realSite(h, "root").open(t).write(remote.Upload{Path: "/small/file", Content: content(strings.Repeat("x", 150000))}), nil)
+	equal(t, "put back", h.Must(t, "ls -A /small; cat /small/link"), "file\nlink\nold")
+
 	// The command does not notice that its output has no room, and the next one finds another folder.
 	c := realSite(h, "plain").open(t)
 	out, err := c.change(t.Context(), remote.Exec{Script: "cat /dev/zero >/run/lock/filler 2>/dev/null; head -c 100000 /dev/zero"})
@@ -277,12 +282,18 @@ func TestRealFiles(t *testing.T) {
 	equal(t, "kept", h.Must(t, "stat -c '%a %U %G' /etc/owned"), "2750 plain daemon")
 	check(t, c.write(remote.Upload{Path: "/etc/owned", Content: content("new"), Owner: "ops"}))
 	equal(t, "told", h.Must(t, "stat -c '%a %U %G' /etc/owned"), "2750 ops daemon")
+	check(t, c.write(remote.Upload{Path: "/etc/owned", Content: content("new"), Group: "ops"}))
+	equal(t, "setgid is the old group's", h.Must(t, "stat -c '%a %U %G' /etc/owned"), "750 ops ops")
 	equal(t, "an owner without a name", c.stat("/etc/hostname").Owner, "4242")
 
 	for _, path := range []string{"/root/missing", "/etc/shadow"} {
 		_, err := c.Stat(t.Context(), path, false)
 		advises(t, err, "permission denied", "sudo = true")
 	}
+
+	h.Must(t, "mkdir /etc/pve")
+	advises(t, c.write(remote.Upload{Path: "/etc/pve/storage.cfg", Content: content("a")}), "not mounted")
+	h.Must(t, "rmdir /etc/pve")
 
 	// As on /etc/pve, which gives every file the same owner and mode.
 	h.Must(t, `mkdir /pve; echo old >/pve/old; chmod 600 /pve/old; for p in chmod chown; do ln -s /bin/false /usr/local/bin/$p; done`)

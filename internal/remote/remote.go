@@ -192,6 +192,8 @@ type Upload struct {
 	Mode         *uint32
 	NewMode      uint32 // for a file that does not exist yet, when Mode is nil
 	Owner, Group string
+	Like         string
+	Over         *step.FileInfo
 	Sudo         bool
 }
 

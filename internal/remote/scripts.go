@@ -13,8 +13,10 @@ var scripts embed.FS
 var (
 	queryFunctions = script("query")
 	jobFunctions   = script("job", "lease")
-	statScript     = script("stat")
-	installScript  = script("install")
+	statScript     = script("file", "stat")
+	installScript  = script("file", "install")
+	// createScript makes the file private before anything is in it.
+	createScript = script("file") + `require_pmxcfs "$1"; umask 077; [ ! -e "$1" ] || rm -f "$1"; set -C; true >"$1"`
 )
 
 func script(names ...string) string {

@@ -27,7 +27,7 @@ func (m *machine) Stat(ctx context.Context, path string, sudo bool) (step.FileIn
 		return step.FileInfo{}, err
 	}
 	if out.ExitCode != 0 {
-		return step.FileInfo{}, fileError("look at", path, out.Stderr)
+		return step.FileInfo{}, scriptError("look at", path, out)
 	}
 	info, ok := parseStat(string(out.Stdout.Head))
 	if !ok {
@@ -44,6 +44,29 @@ func operand(path string) string {
 		return "./" + path
 	}
 	return path
+}
+
+// The exit statuses to which scripts/file.sh and scripts/install.sh give a meaning.
+const (
+	exitChanged  = 3
+	exitNoPmxcfs = 4
+)
+
+// scriptError reports the failure of one of those scripts.
+func scriptError(verb, path string, out Outcome) error {
+	switch out.ExitCode {
+	case exitChanged:
+		return &step.Problem{
+			Reason: path + " has changed since it was inspected, and was left as it is",
+			Fix:    "find out what changed it, then run the step again",
+		}
+	case exitNoPmxcfs:
+		return &step.Problem{
+			Reason: fmt.Sprintf("cannot %s %s: /etc/pve is not mounted", verb, path),
+			Fix:    "on the host: systemctl start pve-cluster",
+		}
+	}
+	return fileError(verb, path, out.Stderr)
 }
 
 // fileError reports a script of our own that failed, with the cause that ends its last complaint.

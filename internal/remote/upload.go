@@ -18,9 +18,6 @@ import (
 	"github.com/belay-run/belay/internal/remote/shell"
 )
 
-// createScript makes the file private before anything is in it.
-const createScript = `umask 077; [ ! -e "$1" ] || rm -f "$1"; set -C; true >"$1"`
-
 // upload is a file on its way. It is staged beside its target, so that a rename puts it in place.
 type upload struct {
 	Upload
@@ -54,7 +51,7 @@ func (m *machine) WriteFile(ctx context.Context, t Ticket, f Upload) error {
 		u.discard(ctx)
 	}
 	if err == nil && out.ExitCode != 0 {
-		return fileError("write", f.Path, out.Stderr)
+		return scriptError("write", f.Path, out)
 	}
 	return err
 }
@@ -66,8 +63,22 @@ func (u *upload) install() (string, error) {
 	}
 	return shell.Program(step.Sh(installScript,
 		u.staged, operand(u.Path), u.folder, strconv.FormatInt(u.size, 10),
-		mode, fmt.Sprintf("%o", cmp.Or(u.NewMode, 0o644)), u.Owner, u.Group,
+		mode, fmt.Sprintf("%o", cmp.Or(u.NewMode, 0o644)), u.Owner, u.Group, u.over(), operand(u.Like),
 	).Script, nil, nil)
+}
+
+// over describes what is to be replaced, as scripts/install.sh does.
+func (u *upload) over() string {
+	switch old := u.Over; {
+	case old == nil:
+		return ""
+	case old.Link != "":
+		return "link " + old.Link
+	case old.Type == step.Absent:
+		return "absent"
+	default:
+		return fmt.Sprintf("%d %d:%d %s", old.Mode, old.UID, old.GID, old.SHA256)
+	}
 }
 
 func (u *upload) stage(ctx context.Context) error {
@@ -84,7 +95,7 @@ func (u *upload) stage(ctx context.Context) error {
 		return err
 	}
 	if code != 0 {
-		return fileError("write", u.Path, out.stderr.Output)
+		return scriptError("write", u.Path, out.outcome(code))
 	}
 	if err := s.withSFTP(ctx, u.sendSFTP); !errors.Is(err, errNoSFTP) {
 		return err

@@ -105,7 +105,7 @@ func (t *Tape) standIn(lane journal.Lane, asked journal.Call) (journal.Call, boo
 		again := l.seq > l.waitedAt && l.latest.Sub(l.since) < within
 		l.waitedAt, asked.Response = l.seq, strconv.AppendBool(nil, again)
 		return asked, true
-	case journal.OpKeep:
+	case journal.OpKeep, journal.OpUndoFolder:
 		for _, e := range t.calls {
 			if sameCall(*e.call, asked) {
 				return *e.call, true

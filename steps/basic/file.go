@@ -19,11 +19,13 @@ func fileKind() step.Kind {
 	return step.Action(step.Spec{
 		Name:    "file",
 		Summary: "Write or remove a file, or set its mode and owner",
-		Details: `A file is replaced in one step, and keeps its mode and owner unless they are given. A new file gets mode 0644, or 0600 if it is secret. Its folder must exist. A symbolic link is written through; absent removes the link and not its target. With neither content nor source, the file must exist already.
+		Details: `A file is replaced in one step. It keeps its ACL, extended attributes and capabilities, and its mode and owner unless they are given. Without mode, setuid does not pass to another owner, nor setgid to another group. A new file gets mode 0644, or 0600 if it is secret. Its folder must exist. A symbolic link is written through; absent removes the link and not its target. With neither content nor source, the file must exist already.
 
-The change is shown as a diff unless the file is binary, over 1 MiB or secret. A file is secret if sensitive is set or an argument derives from a secret, and also when it is removed and not everybody could read it.
+A file that has hard links or is a mount point is written in place, so a reader may see a part of it. So is any file where cp is not GNU's, and capabilities are then lost. A file that somebody changes during the upload is left alone. A path under /etc/pve, or under a mount point of /etc/fstab, is refused while that is not mounted.
 
-For belay rollback, the old content of a secret or large file is copied to /var/lib/belay/undo on the host (~/.local/state/belay/undo without root), where only its owner can read it. Rollback removes the copy. A file over 256 MiB is not copied, and cannot be brought back.`,
+The change is shown as a diff unless the file is binary, over 1 MiB or secret. A file is secret if sensitive is set or an argument derives from a secret. Its content is also kept off the record if not everybody can read it, by its mode, old or new, or by that of a folder above it.
+
+For belay rollback, a file that is removed, secret or large is first copied to /var/lib/belay/undo on the host (~/.local/state/belay/undo without root), where only the step's user can read it. A rollback or belay runs prune removes the copy. A file over 256 MiB is not copied and cannot be brought back, so the step asks for approval as a loss of data.`,
 		Example: `step "file" "forwarding" {
   on      = "agents"
   path    = "/etc/sysctl.d/90-forward.conf"
@@ -56,9 +58,9 @@ type fileOutputs struct {
 
 // A filePlan has one of its fields set.
 type filePlan struct {
-	Edit   *edit.Edit    `json:"edit,omitempty"`   // the content is small and may be recorded
-	Swap   *swap         `json:"swap,omitempty"`   // it is not
-	Access *accessChange `json:"access,omitempty"` // it stays as it is
+	Edit   *edit.Edit    `json:"edit,omitempty"`   // the content is small and may be recorded, and no file goes
+	Swap   *swap         `json:"swap,omitempty"`   // any other change of content
+	Access *accessChange `json:"access,omitempty"` // the content stays as it is
 }
 
 type fileFinding = step.Finding[filePlan, fileOutputs]
@@ -114,11 +116,14 @@ func (f file) access() access {
 
 func (f file) Inspect(ctx context.Context, r step.Reader) (fileFinding, error) {
 	f.Secret = f.Secret || r.Sensitive()
-	if f.Absent && !f.Secret {
-		var err error
-		if f.Secret, err = isPrivate(ctx, r, f.Path); err != nil {
-			return fileFinding{}, err
-		}
+	around, err := lookAround(ctx, r, f.Path)
+	if err != nil {
+		return fileFinding{}, err
+	}
+	// Nobody expects that replacing a key prints it, or records its hash.
+	asGiven, mode := f, f.access().Mode
+	if f.Absent || f.hasContent() {
+		f.Secret = f.Secret || around.private || mode != nil && *mode&readableByAll == 0
 	}
 	now, err := r.Stat(ctx, step.FileRef{Path: f.Path, Secret: f.Secret})
 	if err != nil {
@@ -128,6 +133,9 @@ func (f file) Inspect(ctx context.Context, r step.Reader) (fileFinding, error) {
 	switch {
 	case f.Absent && now.Link != "":
 		err = f.planRemoval(ctx, r, &found, now)
+	case around.unmounted != "":
+		found.Refuse(fmt.Sprintf("%s lies in %s, which /etc/fstab lists and which is not mounted", f.Path, around.unmounted),
+			"Mount it in an earlier step: "+step.Quote("mount", around.unmounted))
 	case now.Type == step.Directory:
 		found.Refuse(f.Path+" is a directory", "Name a file. To change or remove a directory, use a command step.")
 	case now.Type == step.Special:
@@ -144,6 +152,9 @@ func (f file) Inspect(ctx context.Context, r step.Reader) (fileFinding, error) {
 		found.Refuse(f.Path+" does not exist", "To create it, give content or source.")
 	default:
 		err = f.planAccess(ctx, r, &found, now)
+	}
+	if found.Satisfied() {
+		found.Outputs = asGiven.outputs(now)
 	}
 	return found, err
 }
@@ -173,7 +184,7 @@ func (f file) applySwap(ctx context.Context, w step.Writer, s swap) error {
 	var wanted step.FileInfo
 	if !f.Absent {
 		var err error
-		if wanted, err = f.wanted(ctx, w); err != nil {
+		if wanted, err = f.wanted(ctx, w, s.Secret); err != nil {
 			return err
 		}
 		if wanted.Type != step.Regular || !s.Secret && wanted.SHA256 != s.To.SHA256 {
@@ -200,9 +211,9 @@ func (file) Undo(plan filePlan) (step.Task, error) {
 }
 
 // wanted describes the content that the file is to have.
-func (f file) wanted(ctx context.Context, r step.Reader) (step.FileInfo, error) {
+func (f file) wanted(ctx context.Context, r step.Reader, secret bool) (step.FileInfo, error) {
 	if f.Source != nil {
-		return r.On(step.Local).Stat(ctx, step.FileRef{Path: string(*f.Source), Secret: f.Secret})
+		return r.On(step.Local).Stat(ctx, step.FileRef{Path: string(*f.Source), Secret: secret})
 	}
 	return describeContent([]byte(*f.Content)), nil
 }

@@ -26,9 +26,25 @@ func accessOf(info step.FileInfo) access {
 	return access{Mode: &info.Mode, Owner: info.Owner, Group: info.Group}
 }
 
-// or fills what a leaves out from rest.
-func (a access) or(rest access) access {
-	return access{Mode: cmp.Or(a.Mode, rest.Mode), Owner: cmp.Or(a.Owner, rest.Owner), Group: cmp.Or(a.Group, rest.Group)}
+const (
+	setUID = 0o4000
+	setGID = 0o2000
+)
+
+// over returns the access of a file that is given a. Its set-id bits lent the rights of one owner
+// and one group, and so do not pass to another unless a has a mode that says so.
+func (a access) over(info step.FileInfo) access {
+	if info.Type != step.Regular {
+		return a
+	}
+	mode, unmet := info.Mode, a.unmet(info)
+	if unmet.Owner != "" {
+		mode &^= setUID
+	}
+	if unmet.Group != "" {
+		mode &^= setGID
+	}
+	return access{Mode: cmp.Or(a.Mode, &mode), Owner: cmp.Or(a.Owner, info.Owner), Group: cmp.Or(a.Group, info.Group)}
 }
 
 // unmet returns the part of a that the file does not have.
@@ -80,17 +96,20 @@ type accessChange struct {
 	Path string `json:"path"`
 	From access `json:"from"`
 	To   access `json:"to"`
+	// Program is the hash of a file that had set-id bits, which no other content may get back.
+	Program string `json:"program,omitempty"`
 }
 
 func (c accessChange) reverse() accessChange {
-	return accessChange{Path: c.Path, From: c.To, To: c.From}
+	c.From, c.To = c.To, c.From
+	return c
 }
 
 // look also reports whether the file is as the change found it, left it, or between the two.
 func (c accessChange) look(ctx context.Context, r step.Reader) (now step.FileInfo, expected bool, err error) {
 	now, err = r.Stat(ctx, step.FileRef{Path: c.Path, Secret: true})
 	from, to := c.From.unmet(now), c.To.unmet(now)
-	expected = now.Type == step.Regular && now.Link == "" &&
+	expected = now.Type == step.Regular && now.Link == "" && (c.Program == "" || c.Program == now.SHA256) &&
 		(from.Mode == nil || to.Mode == nil) &&
 		(from.Owner == "" || to.Owner == "") &&
 		(from.Group == "" || to.Group == "")
@@ -103,13 +122,19 @@ func (c accessChange) Inspect(ctx context.Context, r step.Reader) (step.Finding[
 	switch changes := c.To.changes(now); {
 	case err != nil:
 	case !expected:
-		found.Refuse("the mode or owner of "+c.Path+" has changed since belay set it",
+		found.Refuse(c.Path+" has changed since belay set its mode and owner",
 			fmt.Sprintf("Put it back by hand. It had mode %s and owner %s:%s.", c.To.octal(), c.To.Owner, c.To.Group))
 	case changes != "":
 		found.Change("give %s %s", c.Path, changes)
 	}
 	return found, err
 }
+
+// chownScript gives the file $1 the owner $2 and the mode $3. chown clears the set-id bits and the
+// capabilities, which an empty file holds meanwhile.
+const chownScript = `holder=$(mktemp "${1%/*}/.belay-XXXXXXXX" 2>/dev/null) && trap 'rm -f "$holder"' EXIT &&
+	cp --attributes-only --preserve=xattr "$1" "$holder" 2>/dev/null && held=yes || held=
+chown "$2" "$1" && { [ -z "$held" ] || cp --attributes-only --preserve=xattr "$holder" "$1"; } && chmod "$3" "$1"`
 
 func (c accessChange) Apply(ctx context.Context, w step.Writer, _ step.None) (step.None, error) {
 	_, expected, err := c.look(ctx, w)
@@ -119,11 +144,10 @@ func (c accessChange) Apply(ctx context.Context, w step.Writer, _ step.None) (st
 	if !expected {
 		return step.None{}, fault.Changed(c.Path)
 	}
-	// chmod comes last, because chown clears the set-id bits.
-	script := step.Quote("chmod", c.To.octal(), c.Path)
+	command := step.Exec("chmod", c.To.octal(), c.Path)
 	if c.To.Owner != c.From.Owner || c.To.Group != c.From.Group {
-		script = step.Quote("chown", c.To.Owner+":"+c.To.Group, c.Path) + " && " + script
+		command = step.Sh(chownScript, c.Path, c.To.Owner+":"+c.To.Group, c.To.octal())
 	}
-	_, err = must.Ensure(ctx, w, "set the mode and owner of "+c.Path, step.Sh(script))
+	_, err = must.Ensure(ctx, w, "set the mode and owner of "+c.Path, command)
 	return step.None{}, err
 }

@@ -14,7 +14,7 @@ import (
 
 // planContent plans to give the file its content, and with it its mode and owner.
 func (f file) planContent(ctx context.Context, r step.Reader, found *fileFinding, now step.FileInfo) error {
-	wanted, err := f.wanted(ctx, r)
+	wanted, err := f.wanted(ctx, r, f.Secret)
 	switch {
 	case err != nil:
 		return err
@@ -34,10 +34,10 @@ func (f file) planContent(ctx context.Context, r step.Reader, found *fileFinding
 	if now.Type == step.Absent {
 		summary = "create " + f.shownPath(now)
 	}
-	if changes := f.access().changes(now); changes != "" {
+	to := f.access().over(now)
+	if changes := to.changes(now); changes != "" {
 		summary += " with " + changes
 	}
-	to := f.access().or(accessOf(now))
 
 	if f.Secret || max(now.Size, wanted.Size) > step.MaxFileSize {
 		s := swap{Path: at, Secret: f.Secret, To: version{Regular: true, SHA256: wanted.SHA256, access: to}}
@@ -48,8 +48,12 @@ func (f file) planContent(ctx context.Context, r step.Reader, found *fileFinding
 	if err != nil {
 		return err
 	}
-	state := edit.State{Regular: true, Content: content, Mode: to.Mode, Owner: to.Owner, Group: to.Group}
-	return planEdit(ctx, r, found, summary, edit.Edit{Path: at, To: state})
+	e := edit.Edit{Path: at, To: edit.State{Regular: true, Content: content, Mode: to.Mode, Owner: to.Owner, Group: to.Group}}
+	if e.From, err = edit.Read(ctx, r, step.FileRef{Path: at}); err != nil {
+		return err
+	}
+	found.Plan.Edit, found.Changes = &e, append(found.Changes, e.Change(summary))
+	return nil
 }
 
 func (f file) readContent(ctx context.Context, r step.Reader) ([]byte, error) {
@@ -60,45 +64,36 @@ func (f file) readContent(ctx context.Context, r step.Reader) ([]byte, error) {
 	return source.Content, err
 }
 
-// isPrivate reports whether path leads to a file that not everybody can read. Nobody expects
-// that removing a key prints it, or records its hash.
-func isPrivate(ctx context.Context, r step.Reader, path string) (bool, error) {
-	const readableByAll = 0o004
-	now, err := r.Stat(ctx, step.FileRef{Path: path, Secret: true})
-	return now.Type == step.Regular && now.Mode&readableByAll == 0, err
-}
-
 func (f file) planRemoval(ctx context.Context, r step.Reader, found *fileFinding, now step.FileInfo) error {
 	if err := f.findObstacles(ctx, r, &found.Report, f.Path, true); err != nil || len(found.Refusals) > 0 {
 		return err
 	}
-	switch {
-	case now.Link != "":
+	if now.Link != "" {
 		return swap{Path: f.Path}.plan(ctx, r, found, fmt.Sprintf("remove the link %s to %s", f.Path, now.Link), now)
-	case f.Secret || now.Size > step.MaxFileSize:
-		return swap{Path: f.Path, Secret: f.Secret}.plan(ctx, r, found, "remove "+f.Path, now)
 	}
-	return planEdit(ctx, r, found, "remove "+f.Path, edit.Edit{Path: f.Path})
-}
-
-// planEdit completes e with what is there now.
-func planEdit(ctx context.Context, r step.Reader, found *fileFinding, summary string, e edit.Edit) (err error) {
-	if e.From, err = edit.Read(ctx, r, step.FileRef{Path: e.Path}); err != nil {
+	// Even a small file is copied, since no record could hold its ACL and its other attributes.
+	err := swap{Path: f.Path, Secret: f.Secret}.plan(ctx, r, found, "remove "+f.Path, now)
+	if err != nil || f.Secret || now.Size > step.MaxFileSize {
 		return err
 	}
-	found.Plan.Edit, found.Changes = &e, append(found.Changes, e.Change(summary))
-	return nil
+	old, err := edit.Read(ctx, r, step.FileRef{Path: f.Path})
+	found.Changes[0] = edit.Edit{Path: f.Path, From: old}.Change(found.Changes[0].Summary)
+	return err
 }
 
 // planAccess plans to set the mode and owner of a file whose content is right.
 func (f file) planAccess(ctx context.Context, r step.Reader, found *fileFinding, now step.FileInfo) error {
-	changes := f.access().changes(now)
+	to := f.access().over(now)
+	changes := to.changes(now)
 	if changes == "" {
 		return nil
 	}
 	at := target(f.Path, now)
 	found.Change("give %s %s", f.shownPath(now), changes)
-	found.Plan.Access = &accessChange{Path: at, From: accessOf(now), To: f.access().or(accessOf(now))}
+	found.Plan.Access = &accessChange{Path: at, From: accessOf(now), To: to}
+	if now.Mode&(setUID|setGID) != 0 && !f.Secret {
+		found.Plan.Access.Program = now.SHA256
+	}
 	return f.findObstacles(ctx, r, &found.Report, at, false)
 }
 

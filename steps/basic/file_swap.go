@@ -37,7 +37,8 @@ func (v version) matches(info step.FileInfo) bool {
 }
 
 // A swap replaces or removes a file whose content stays out of the plan. What rollback needs
-// is kept in a folder on the host: the old content and, for a secret, the two hashes.
+// is kept in a folder on the host: the old content, the two hashes, and for a removal an empty
+// file with the old attributes.
 type swap struct {
 	Path   string  `json:"path"`
 	From   version `json:"from"`
@@ -48,10 +49,13 @@ type swap struct {
 	Copied bool   `json:"copied,omitempty"` // Folder holds the old content
 	// Stamp changes whenever the file does, and says nothing of its content.
 	Stamp string `json:"stamp,omitempty"`
+	// Inode is set if the file that is removed has other names.
+	Inode string `json:"inode,omitempty"`
 }
 
-func (s swap) copyPath() string   { return path.Join(s.Folder, "before") }
-func (s swap) hashesPath() string { return path.Join(s.Folder, "hashes") }
+func (s swap) copyPath() string       { return path.Join(s.Folder, "before") }
+func (s swap) hashesPath() string     { return path.Join(s.Folder, "hashes") }
+func (s swap) attributesPath() string { return path.Join(s.Folder, "attributes") }
 
 // The second stat is BSD's.
 const stampFunction = `
@@ -59,15 +63,17 @@ stamp() { [ ! -e "$1" ] || TZ=UTC0 stat -c '%i %z' "$1" 2>/dev/null || stat -f '
 `
 
 const surveyScript = stampFunction + `
-if [ "$(id -u)" = 0 ]; then state=/var/lib; else state=$HOME/.local/state; fi
-printf '%s\n' "${XDG_STATE_HOME:-$state}/belay/undo"
+[ ! -e "$1" ] || stat -c '%h %i' "$1" 2>/dev/null || stat -f '%l %i' "$1"
 stamp "$1"`
 
-// survey returns the host's folder for what rollback needs, and the file's stamp.
-func (s swap) survey(ctx context.Context, r step.Reader) (undoFolder, stamp string, err error) {
+// survey returns the file's stamp, and its inode if it has hard links.
+func (s swap) survey(ctx context.Context, r step.Reader) (stamp, sharedInode string, err error) {
 	text, err := must.Query(ctx, r, "stat "+s.Path, step.Sh(surveyScript, s.Path))
-	undoFolder, stamp, _ = strings.Cut(text, "\n")
-	return undoFolder, stamp, err
+	names, stamp, _ := strings.Cut(text, "\n")
+	if links, inode, _ := strings.Cut(names, " "); links != "1" {
+		sharedInode = inode
+	}
+	return stamp, sharedInode, err
 }
 
 // plan completes s with what is there now.
@@ -76,6 +82,7 @@ func (s swap) plan(ctx context.Context, r step.Reader, found *fileFinding, summa
 		s.From = version{Regular: true, SHA256: now.SHA256, access: accessOf(now)}
 		if s.Copied = now.Size <= maxCopySize; !s.Copied {
 			found.Warn("%s is too large to keep a copy of, so rollback cannot bring it back", s.Path)
+			found.Risk, found.Target = step.DataLoss, s.Path
 		}
 	}
 	if s.Secret {
@@ -83,16 +90,22 @@ func (s swap) plan(ctx context.Context, r step.Reader, found *fileFinding, summa
 		summary += "; its content is secret"
 	}
 	if s.Secret || s.Copied {
-		undoFolder, stamp, err := s.survey(ctx, r)
+		undoFolder, err := r.UndoFolder(ctx)
 		if err != nil {
 			return err
+		}
+		stamp, inode, err := s.survey(ctx, r)
+		if err != nil {
+			return err
+		} else if s.To.absent() {
+			s.Inode = inode
 		}
 		// Several inventory names may be one machine, and several steps may share an instant.
 		unique := sha256.Sum256([]byte(r.Host().Name + "\x00" + s.Path + "\x00" + stamp))
 		s.Folder = path.Join(undoFolder, fmt.Sprintf("%s-%x", r.Now().UTC().Format("20060102T150405.000"), unique[:6]))
 		s.Stamp = stamp
 		if s.Copied {
-			summary += "; keep a private copy in " + undoFolder
+			summary += "; keep a private copy in " + path.Dir(undoFolder)
 		}
 	}
 	found.Change("%s", summary)
@@ -100,20 +113,26 @@ func (s swap) plan(ctx context.Context, r step.Reader, found *fileFinding, summa
 	return nil
 }
 
-// keepScript takes the file, its stamp, the folder and whether to copy, and reads the hashes.
-// It leaves no half of a copy behind, as when the disk is full.
+// keepScript takes the file, its stamp, the folder, and whether to copy its content and its
+// attributes, and reads the hashes. It leaves no half of a copy behind, as when the disk is full.
+// The first cp only finds out whether cp knows of attributes.
 const keepScript = stampFunction + `
+attributes() {
+	cp --attributes-only "$2/before" "$2/attributes" 2>/dev/null || return 0
+	cp --attributes-only --preserve=mode,xattr "$1" "$2/attributes"
+}
 [ "$(stamp "$1")" = "$2" ] || exit 3
 umask 077
-mkdir -p "$3" && { [ "$4" = false ] || cat <"$1" >"$3/before"; } && cat >"$3/hashes" && exit
-rm -f "$3/before" "$3/hashes"
+mkdir -p "$3" && rm -f "$3/attributes" && { [ "$4" = false ] || cat <"$1" >"$3/before"; } &&
+	{ [ "$5" = false ] || attributes "$1" "$3"; } && cat >"$3/hashes" && exit
+rm -f "$3/before" "$3/attributes" "$3/hashes"
 exit 1`
 
 const stampDiffers = 3
 
 // keep saves what rollback needs.
 func (s swap) keep(ctx context.Context, w step.Writer) error {
-	c := step.Sh(keepScript, s.Path, s.Stamp, s.Folder, fmt.Sprint(s.Copied))
+	c := step.Sh(keepScript, s.Path, s.Stamp, s.Folder, fmt.Sprint(s.Copied), fmt.Sprint(s.Copied && s.To.absent()))
 	c.Stdin, c.Secret, c.Repeatable = step.Bytes(s.From.SHA256+":"+s.To.SHA256), s.Secret, true
 	result, err := w.Run(ctx, "prepare the rollback of "+s.Path, c)
 	switch {
@@ -189,7 +208,7 @@ func (s swap) put(ctx context.Context, w step.Writer, v version, content step.Fi
 		_, err = must.Ensure(ctx, w, "link "+s.Path, step.Exec("ln", "-sfn", "--", v.Link, s.Path))
 		return err
 	}
-	content.Path, content.Secret = s.Path, s.Secret
+	content.Path, content.Over, content.Secret = s.Path, &now, s.Secret
 	content.Mode, content.Owner, content.Group = v.Mode, v.Owner, v.Group
 	return w.WriteFile(ctx, "write "+s.Path, content)
 }

@@ -29,9 +29,26 @@ func holds(content, access string) string {
 
 const (
 	oldFile       = "echo old >f; chown ops:ops f; chmod 640 f"
+	publicFile    = "echo old >f; chown ops:ops f; chmod 664 f"
 	oldSecretFile = "printf " + oldSecret + " >f; chown ops:ops f; chmod 640 f"
 	secretArgs    = `source = "secret"; sensitive = true`
-	noCopy        = `for kept in /var/lib/belay/undo/*/*; do [ ! -e "$kept" ]; done`
+	noCopy        = `for kept in /var/lib/belay/undo/*/*/*; do [ ! -e "$kept" ]; done`
+)
+
+// The image has no setfacl, setfattr or setcap, so these are the bytes that they would store.
+const (
+	// user::rw-, user:4242:rw-, group::---, mask::rw-, other::r--
+	acl = "02000000" + "01000600ffffffff" + "0200060092100000" + "04000000ffffffff" + "10000600ffffffff" + "20000400ffffffff"
+	// cap_net_raw=ep
+	capability = "0100000200200000000000000000000000000000"
+
+	attributes = `; python3 -c 'import os
+all = {"system.posix_acl_access": bytes.fromhex("` + acl + `"), "security.capability": bytes.fromhex("` + capability + `"), "user.note": b"mine"}
+`
+	decorate  = attributes + `for name in all: os.setxattr("f", name, all[name])'`
+	decorated = attributes + `has = {name: os.getxattr("f", name) for name in os.listxattr("f")}; assert has == all, has'`
+
+	linked = `[ "$(stat -c %i f)" = "$(stat -c %i g)" ]; [ "$(ls -A | wc -l)" = 2 ]`
 )
 
 var (
@@ -53,8 +70,8 @@ var fileCases = []scenario{
 		want: changed, then: "[ -f f ]; [ ! -s f ]", undone: "[ ! -e f ]",
 	},
 	{
-		name: "mode and owner are kept", given: oldFile, runbook: fileStep(`content = "new\n"`),
-		want: changed, says: []string{"-old", "+new"}, then: holds("new", "640 ops:ops"), undone: holds("old", "640 ops:ops"),
+		name: "mode and owner are kept", given: publicFile, runbook: fileStep(`content = "new\n"`),
+		want: changed, says: []string{"-old", "+new"}, then: holds("new", "664 ops:ops") + "; " + noCopy, undone: holds("old", "664 ops:ops"),
 	},
 	{
 		name: "a file is replaced whole, and not written over", given: oldFile + "; stat -c %i f >inode", runbook: fileStep(`content = "new\n"`),
@@ -93,7 +110,74 @@ var fileCases = []scenario{
 	},
 	{
 		name: "a file too large to keep", real: true, given: "truncate -s 257M f", runbook: fileStep(`absent = true`),
-		want: changed, says: []string{"rollback cannot bring it back"}, then: "[ ! -e f ]; " + noCopy,
+		want: changed, asks: true, approve: "file:/srv/t/f", says: []string{"rollback cannot bring it back"}, then: "[ ! -e f ]; " + noCopy,
+	},
+
+	{
+		name: "setuid does not pass to another owner", given: publicFile + "; chmod 6755 f", runbook: fileStep(`owner = "root"`),
+		want: changed, says: []string{"mode 2755 (now 6755)"}, then: holds("old", "2755 root:ops"), undone: holds("old", "6755 ops:ops"),
+	},
+	{
+		name: "set-id bits do not pass on with new content", given: publicFile + "; chmod 6755 f", runbook: fileStep(`content = "new"; owner = "root:root"`),
+		want: changed, then: holds("new", "755 root:root"), undone: holds("old", "6755 ops:ops"),
+	},
+	{
+		name: "rollback does not make another's program setuid", given: "echo old >f; chmod 4755 f", runbook: fileStep(`owner = "ops"`),
+		want: changed, then: "echo theirs >f", undoRefused: "has changed since", undone: holds("theirs", "755 ops:root"),
+	},
+	{
+		name: "hard links stay", given: publicFile + "; ln f g", runbook: fileStep(`content = "new"; mode = "0644"; owner = "root"`),
+		want: changed, then: holds("new", "644 root:ops") + "; " + linked, undone: holds("old", "664 ops:ops") + "; " + linked,
+	},
+	{
+		name: "a removed hard link comes back", real: true, given: publicFile + "; ln f g", runbook: fileStep(`absent = true`),
+		want: changed, then: "[ ! -e f ]", undone: holds("old", "664 ops:ops") + "; " + linked,
+	},
+	{
+		name: "a removed hard link does not come back to other content", real: true, given: publicFile + "; ln f g", runbook: fileStep(`absent = true`),
+		want: changed, then: "echo other >g", undone: holds("old", "664 ops:ops") + "; grep -q other g",
+	},
+	{
+		name: "attributes stay with new content", real: true, given: publicFile + decorate, runbook: fileStep(`content = "new"`),
+		want: changed, then: holds("new", "664 ops:ops") + decorated, undone: holds("old", "664 ops:ops") + decorated,
+	},
+	{
+		name: "attributes stay with a secret and a new owner", real: true, given: publicFile + decorate, files: secretSource,
+		runbook: fileStep(secretArgs + `; owner = "root"`),
+		want:    changed, then: holds(newSecret, "664 root:ops") + decorated + `; [ "$(ls -A)" = f ]`, undone: holds("old", "664 ops:ops") + decorated,
+	},
+	{
+		name: "attributes stay with a new owner alone", real: true, given: publicFile + decorate, runbook: fileStep(`owner = "root"`),
+		want: changed, then: holds("old", "664 root:ops") + decorated + `; [ "$(ls -A)" = f ]`, undone: holds("old", "664 ops:ops") + decorated,
+	},
+	{
+		name: "attributes stay with hard links", real: true, given: publicFile + "; ln f g" + decorate, runbook: fileStep(`content = "new"`),
+		want: changed, then: linked + decorated, undone: linked + decorated,
+	},
+	{
+		name: "attributes come back after a removal", real: true, given: publicFile + decorate, runbook: fileStep(`absent = true`),
+		want: changed, then: "[ ! -e f ]", undone: holds("old", "664 ops:ops") + decorated + "; " + noCopy,
+	},
+	{
+		name: "a folder's default ACL does not spread", real: true, runbook: fileStep(`content = "new"`),
+		given: publicFile + `; python3 -c 'import os; os.setxattr(".", "system.posix_acl_default", bytes.fromhex("` + acl + `"))'`,
+		want:  changed, then: `[ "$(ls -l f | cut -c -11)" = '-rw-rw-r-- ' ]`,
+	},
+	{
+		name: "a file that is a mount point", real: true, given: publicFile + "; mv f g; touch f; mount --bind g f", runbook: fileStep(`content = "new"`),
+		want: changed, then: holds("new", "664 ops:ops") + "; " + linked, undone: holds("old", "664 ops:ops") + "; " + linked + "; umount f",
+	},
+	{
+		name: "an unmounted /etc/pve", given: "mkdir /etc/pve; ln -s /etc/pve/ceph.conf f", runbook: fileStep(`content = "x"`),
+		want: failed, says: []string{"/etc/pve is not mounted", "pve-cluster"}, then: "rmdir /etc/pve",
+	},
+	{
+		name: "nothing is absent from an unmounted /etc/pve", given: "mkdir /etc/pve", runbook: block("step", "file", `path = "/etc/pve/priv/x"; absent = true`),
+		want: failed, says: []string{"/etc/pve is not mounted"}, then: "rmdir /etc/pve",
+	},
+	{
+		name: "an unmounted disk", given: "cp /etc/fstab .; echo 'nas:/t /srv/t/ nfs nofail 0 0' >>/etc/fstab", runbook: fileStep(`content = "x"`),
+		want: failed, says: []string{"mount /srv/t"}, then: "mv fstab /etc; [ ! -e f ]",
 	},
 
 	{
@@ -119,6 +203,18 @@ var fileCases = []scenario{
 	},
 
 	{
+		name: "replacing a private file does not show it", given: oldSecretFile, runbook: fileStep(`content = "new"`),
+		want: changed, hides: traces(oldSecret), then: holds("new", "640 ops:ops"), undone: holds(oldSecret, "640 ops:ops") + "; " + noCopy,
+	},
+	{
+		name: "nor one in a private folder", given: oldSecretFile + "; chmod 644 f; chmod 750 .", runbook: fileStep(`content = "new"`),
+		want: changed, hides: traces(oldSecret), undone: holds(oldSecret, "644 ops:ops"),
+	},
+	{
+		name: "nor one that is to be private", files: secretSource, runbook: fileStep(`source = "secret"; mode = "0600"`),
+		want: changed, hides: []string{newSecret}, then: holds(newSecret, "600 root:root"), undone: "[ ! -e f ]",
+	},
+	{
 		name: "a new secret is private", files: secretSource, runbook: fileStep(secretArgs),
 		want: changed, hides: traces(newSecret), then: holds(newSecret, "600 root:root"), undone: "[ ! -e f ]; " + noCopy,
 	},
@@ -126,7 +222,7 @@ var fileCases = []scenario{
 		name: "a replaced secret stays on its host", given: oldSecretFile, files: secretSource, runbook: fileStep(secretArgs),
 		want: changed, hides: traces(oldSecret, newSecret),
 		then: holds(newSecret, "640 ops:ops") + `; [ "$(ls -A)" = f ]
-			[ "$(stat -c '%a %U' /var/lib/belay/undo/*/before)" = '600 root' ]; [ "$(stat -c %a /var/lib/belay/undo)" = 700 ]`,
+			[ "$(stat -c '%a %U' /var/lib/belay/undo/*/*/before)" = '600 root' ]; [ "$(stat -c %a /var/lib/belay/undo)" = 700 ]`,
 		undone: holds(oldSecret, "640 ops:ops") + "; " + noCopy,
 	},
 	{
@@ -165,6 +261,18 @@ var fileCases = []scenario{
 		want: failed, says: []string{"has changed since it was inspected"}, then: holds("other", "640 ops:ops") + "; " + noCopy,
 	},
 	{
+		name: "a file that changes during the upload", given: publicFile, runbook: fileStep(`content = "new"`), meddle: "echo other >f", late: true,
+		want: failed, says: []string{"has changed since it was inspected"}, then: holds("other", "664 ops:ops") + `; [ "$(ls -A)" = f ]`,
+	},
+	{
+		name: "a secret whose mode changes during the upload", given: oldFile, files: secretSource, runbook: fileStep(secretArgs), meddle: "chmod 600 f", late: true,
+		want: failed, says: []string{"has changed since it was inspected"}, then: holds("old", "600 ops:ops"),
+	},
+	{
+		name: "a file that appears during the upload", runbook: fileStep(`content = "new"`), meddle: "echo other >f", late: true,
+		want: failed, says: []string{"has changed since it was inspected"}, then: "grep -qx other f",
+	},
+	{
 		name: "rollback spares a later edit", given: oldFile, runbook: fileStep(`content = "new"`),
 		want: changed, then: "echo later >f", undoRefused: "has changed since", undone: holds("later", "640 ops:ops"),
 	},
@@ -179,7 +287,7 @@ var fileCases = []scenario{
 	},
 	{
 		name: "rollback does not use a damaged copy", given: oldSecretFile, files: secretSource, runbook: fileStep(secretArgs),
-		want: changed, then: `for kept in /var/lib/belay/undo/*/before; do echo >"$kept"; done`,
+		want: changed, then: `for kept in /var/lib/belay/undo/*/*/before; do echo >"$kept"; done`,
 		undoRefused: "missing or damaged", undone: holds(newSecret, "640 ops:ops"),
 	},
 	{

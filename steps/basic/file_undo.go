@@ -66,7 +66,7 @@ func (u swapUndo) inspectUnkept(ctx context.Context, r step.Reader, report *step
 	if err != nil || folder.Type == step.Directory {
 		return err
 	}
-	_, stamp, err := s.survey(ctx, r)
+	stamp, _, err := s.survey(ctx, r)
 	if err == nil && stamp != s.Stamp {
 		report.Refuse(fmt.Sprintf("%s has changed, and what rollback needs is not in %s", s.Path, s.Folder), "Put the file back by hand.")
 	}
@@ -93,6 +93,13 @@ func inspectRestore(ctx context.Context, r step.Reader, report *step.Report, s s
 	return err
 }
 
+// relinkScript makes the file $1 a name of the inode $2 again, if that still has the same content.
+// find fails for any folder that it may not read, so its status says nothing.
+const relinkScript = `top=$(df -P "$1" | sed -n '2s/.*% *//p')
+find "${top:?}" -xdev -inum "$2" -type f -exec sh -c \
+	'[ ! "$1" -ef "$2" ] && [ "$(cksum <"$1")" = "$(cksum <"$2")" ] && ln -f "$1" "$2"' sh {} "$1" \; -quit 2>/dev/null
+exit 0`
+
 func (u swapUndo) Apply(ctx context.Context, w step.Writer, plan swapUndoPlan) (step.None, error) {
 	s, kept, err := u.withHashes(ctx, w)
 	if err != nil {
@@ -100,14 +107,19 @@ func (u swapUndo) Apply(ctx context.Context, w step.Writer, plan swapUndoPlan) (
 	}
 	// The folder is emptied last, so if it is empty, an earlier entry has restored the file.
 	if plan.Restore && (kept || s.Folder == "") {
-		source := step.FileWrite{From: &step.FileSource{Host: w.Host().Name, Path: s.copyPath()}}
+		source := step.FileWrite{From: &step.FileSource{Host: w.Host().Name, Path: s.copyPath()}, Like: s.attributesPath()}
 		if err := s.put(ctx, w, s.From, source); err != nil {
 			return step.None{}, err
+		}
+		if s.Inode != "" {
+			if _, err := must.Ensure(ctx, w, "link "+s.Path+" with its other names", step.Sh(relinkScript, s.Path, s.Inode)); err != nil {
+				return step.None{}, err
+			}
 		}
 	}
 	if s.Folder == "" {
 		return step.None{}, nil
 	}
-	_, err = must.Ensure(ctx, w, "remove what was kept of "+s.Path, step.Exec("rm", "-f", "--", s.hashesPath(), s.copyPath()))
+	_, err = must.Ensure(ctx, w, "remove what was kept of "+s.Path, step.Exec("rm", "-f", "--", s.hashesPath(), s.copyPath(), s.attributesPath()))
 	return step.None{}, err
 }

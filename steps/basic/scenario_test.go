@@ -29,13 +29,15 @@ type scenario struct {
 	given   string
 	runbook string
 	meddle  string // runs between Inspect and Apply
+	late    bool   // meddle runs only once the write of the file has begun
 
-	want   journal.Status
-	asks   bool     // it pauses without --yes
-	oneOff bool     // a second run changes things again
-	says   []string // on the screen
-	hides  []string // neither on the screen nor on the record
-	then   string
+	want    journal.Status
+	asks    bool     // it pauses without --yes
+	approve string   // and without this --approve
+	oneOff  bool     // a second run changes things again
+	says    []string // on the screen
+	hides   []string // neither on the screen nor on the record
+	then    string
 
 	undone      string // if set, the run is rolled back and this runs
 	undoRefused string // what the rollback is to fail with
@@ -145,10 +147,14 @@ func (w world) run(t *testing.T, site *belaytest.Site, s scenario) *belaytest.Ou
 	site.Control.Yes = false
 	if s.asks {
 		site.Run(s.runbook).Is(journal.RunPaused)
-		site.Control.Yes = true
+		site.Control.Yes, site.Control.Approve = true, strings.Fields(s.approve)
 	}
 	site.Observe = func(e journal.Event) {
-		if _, begins := e.Body.(*journal.Intent); begins && s.meddle != "" {
+		_, begins := e.Body.(*journal.Intent)
+		if write, writes := e.Body.(*journal.WriteStarted); s.late {
+			begins = writes && write.Name == "write /srv/t/f"
+		}
+		if begins && s.meddle != "" {
 			if err := w.sh("cd /srv/t\n" + s.meddle); err != nil {
 				t.Error(err)
 			}

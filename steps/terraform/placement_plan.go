@@ -243,6 +243,10 @@ func (p placementPlan) edit(ctx context.Context, w step.Writer, file string) err
 	if _, err := must.Ensure(ctx, w, "back up "+file, backup); err != nil {
 		return err
 	}
+	over, err := w.Stat(ctx, step.FileRef{Path: file, Secret: true})
+	if err != nil {
+		return err
+	}
 	now, err := tfconfig.OnHost(ctx, w).Read(file)
 	if err != nil {
 		return err
@@ -251,5 +255,5 @@ func (p placementPlan) edit(ctx context.Context, w step.Writer, file string) err
 	if !ok {
 		return &step.Problem{Reason: file + " has changed since it was inspected", Fix: "Resume the run, and the step looks again."}
 	}
-	return w.WriteFile(ctx, "edit "+file, step.FileWrite{Path: file, Content: text, Secret: true})
+	return w.WriteFile(ctx, "edit "+file, step.FileWrite{Path: file, Content: text, Over: &over, Secret: true})
 }

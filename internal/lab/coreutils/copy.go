@@ -6,12 +6,14 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/belay-run/belay/internal/lab/vfs"
 )
 
 var copyPrograms = []program{
-	{Path: "cp", Flags: "f,force r,R,recursive p a,archive P,no-dereference L,dereference T,no-target-directory n,no-clobber", Run: cp},
+	{Path: "cp", Flags: "f,force r,R,recursive p a,archive P,no-dereference L,dereference T,no-target-directory n,no-clobber attributes-only preserve=", Run: cp},
 	{Path: "mv", Flags: "f,force T,no-target-directory n,no-clobber", Run: mv},
 	{Path: "ln", Flags: "s,symbolic f,force n,no-dereference T,no-target-directory", Run: ln},
 }
@@ -89,6 +91,8 @@ func copyTree(p *proc, o options, from, to string) error {
 		return fmt.Errorf("'%s' and '%s' are the same file", from, to)
 	case err == nil && o.Has("n") && info.Type != vfs.Directory:
 		return nil
+	case o.Has("attributes-only"):
+		return copyAttributes(p, o, from, to, info.Perm)
 	case info.Type == vfs.Symlink:
 		_ = p.Remove(to) // if it stays, Symlink says so
 		return p.Symlink(info.Target, to)
@@ -102,6 +106,20 @@ func copyTree(p *proc, o options, from, to string) error {
 	}
 	_ = p.Chown(to, info.UID, info.GID, true) // cp keeps owners only where it may
 	return errors.Join(p.Chmod(to, info.Perm), p.Touch(to, info.Modified))
+}
+
+// copyAttributes has only the mode to copy: files here have no ACLs or extended attributes.
+func copyAttributes(p *proc, o options, from, to string, perm vfs.Perm) error {
+	if err := p.Access(from, vfs.Read); err != nil {
+		return fmt.Errorf("cannot open '%s' for reading: %w", from, err)
+	}
+	if _, err := p.Open(to, os.O_WRONLY|os.O_CREATE, perm&0o777); err != nil {
+		return fmt.Errorf("cannot create regular file '%s': %w", to, err)
+	}
+	if slices.Contains(strings.Split(o.Value("preserve", ""), ","), "mode") {
+		return p.Chmod(to, perm)
+	}
+	return nil
 }
 
 func copyFolder(p *proc, o options, from, to string, perm vfs.Perm) error {

@@ -10,6 +10,7 @@ if [ -h "$1" ]; then
 else
 	printf '\000\000'
 fi
+[ -e "$1" ] || require_pmxcfs "$1"
 format=%f:%u:%g:%s:%U:%G
 # Catching what stat says takes a fork, which the usual case does without.
 if [ ! -e "$1" ] || ! stat -L -c "$format" "$1" 2>/dev/null; then
@@ -26,13 +27,5 @@ if [ ! -e "$1" ] || ! stat -L -c "$format" "$1" 2>/dev/null; then
 	printf %s "$about"
 fi
 printf '\000'
-if [ -f "$1" ]; then
-	if command -v sha256sum >/dev/null; then
-		sha256sum
-	elif command -v sha256 >/dev/null; then
-		sha256
-	else
-		shasum -a 256
-	fi <"$1" || exit
-fi
+if [ -f "$1" ]; then digest <"$1" || exit; fi
 printf '\000'

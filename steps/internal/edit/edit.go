@@ -75,33 +75,40 @@ const (
 	diverged
 )
 
-// look also returns the content that the file is to have.
-func (e Edit) look(ctx context.Context, r step.Reader) (progress, []byte, error) {
+// look also returns the file as it is, with the content that it is to have.
+func (e Edit) look(ctx context.Context, r step.Reader) (progress, step.File, error) {
 	// Whatever somebody else has put there since may be secret.
-	file, err := r.ReadFile(ctx, step.FileRef{Path: e.Path, Secret: true})
-	switch {
-	case err != nil:
-		return diverged, nil, err
-	case e.Patch == nil && e.To.matches(file):
-		return done, e.To.Content, nil
-	case e.Patch == nil && e.From.matches(file):
-		return pending, e.To.Content, nil
-	case e.Patch == nil || file.Type != step.Regular || file.Link != "":
-		return diverged, nil, nil
+	ref := step.FileRef{Path: e.Path, Secret: true}
+	if e.Patch == nil {
+		now, err := r.Stat(ctx, ref)
+		file := step.File{FileInfo: now, Content: e.To.Content}
+		switch {
+		case err != nil:
+		case e.To.matches(now):
+			return done, file, nil
+		case e.From.matches(now):
+			return pending, file, nil
+		}
+		return diverged, file, err
+	}
+	file, err := r.ReadFile(ctx, ref)
+	if err != nil || file.Type != step.Regular || file.Link != "" {
+		return diverged, file, err
 	}
 	if _, ok := e.Patch.reverse().apply(file.Content); ok {
-		return done, file.Content, nil
+		return done, file, nil
 	}
 	if content, ok := e.Patch.apply(file.Content); ok {
-		return pending, content, nil
+		file.Content = content
+		return pending, file, nil
 	}
-	return diverged, nil, nil
+	return diverged, file, nil
 }
 
 // Apply makes the edit, as a write called name. It may be entered again at any point. It fails
 // with a [*step.Problem] if the file is in neither of the edit's two states.
 func (e Edit) Apply(ctx context.Context, w step.Writer, name string) error {
-	state, content, err := e.look(ctx, w)
+	state, file, err := e.look(ctx, w)
 	if err != nil {
 		return err
 	}
@@ -109,10 +116,10 @@ func (e Edit) Apply(ctx context.Context, w step.Writer, name string) error {
 		return fault.Changed(e.Path)
 	}
 	// The write is asked for even when it looks done, so that a recorded one is picked up.
-	return e.write(ctx, w, name, content)
+	return e.write(ctx, w, name, file.Content, &file.FileInfo)
 }
 
-func (e Edit) write(ctx context.Context, w step.Writer, name string, content []byte) error {
+func (e Edit) write(ctx context.Context, w step.Writer, name string, content []byte, over *step.FileInfo) error {
 	run := func(name string, c step.Command) error {
 		_, err := must.Ensure(ctx, w, name, c)
 		return err
@@ -120,7 +127,7 @@ func (e Edit) write(ctx context.Context, w step.Writer, name string, content []b
 	folder := path.Dir(e.Path)
 	switch {
 	case e.Patch != nil:
-		return w.WriteFile(ctx, name, step.FileWrite{Path: e.Path, Content: content, Secret: true})
+		return w.WriteFile(ctx, name, step.FileWrite{Path: e.Path, Content: content, Over: over, Secret: true})
 	case e.To.Absent() && e.Folder:
 		return run(name, step.Sh(`rm -f -- "$1" && { rmdir -- "$2" 2>/dev/null || true; }`, e.Path, folder))
 	case e.To.Absent():
@@ -134,6 +141,6 @@ func (e Edit) write(ctx context.Context, w step.Writer, name string, content []b
 		return run(name, step.Exec("ln", "-sfn", "--", e.To.Link, e.Path))
 	}
 	return w.WriteFile(ctx, name, step.FileWrite{
-		Path: e.Path, Content: content, Mode: e.To.Mode, Owner: e.To.Owner, Group: e.To.Group,
+		Path: e.Path, Content: content, Mode: e.To.Mode, Owner: e.To.Owner, Group: e.To.Group, Over: over,
 	})
 }

@@ -1,8 +1,8 @@
 package edit
 
 import (
-	"bytes"
 	"context"
+	"crypto/sha256"
 	"fmt"
 
 	"github.com/belay-run/belay/engine/step"
@@ -44,14 +44,14 @@ func Read(ctx context.Context, r step.Reader, ref step.FileRef) (State, error) {
 	return State{}, fmt.Errorf("%s is neither a regular file nor a link; move it away", ref.Path)
 }
 
-func (s State) matches(file step.File) bool {
+func (s State) matches(file step.FileInfo) bool {
 	switch {
 	case s.Link != "" || file.Link != "":
 		return s.Link == file.Link
 	case !s.Regular:
 		return file.Type == step.Absent
 	}
-	return file.Type == step.Regular && bytes.Equal(s.Content, file.Content) &&
+	return file.Type == step.Regular && fmt.Sprintf("%x", sha256.Sum256(s.Content)) == file.SHA256 &&
 		(s.Mode == nil || *s.Mode == file.Mode) &&
 		names(s.Owner, file.Owner, file.UID) && names(s.Group, file.Group, file.GID)
 }
