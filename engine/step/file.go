@@ -86,6 +86,8 @@ type FileWrite struct {
 type FileSource struct {
 	Host string `json:"host"`
 	Path string `json:"path"`
+	// Script, in place of Path, is a query whose standard output is the content. It must exit 0.
+	Script string `json:"script,omitempty"`
 }
 
 // Bytes is data that is usually text. It survives JSON byte for byte: as a string where it is

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
@@ -88,8 +89,16 @@ func (d *Door) execute(ctx context.Context, c step.Command, run runner) (step.Re
 		exec.Env = maps.Clone(c.Credentials)
 		maps.Copy(exec.Env, c.Env)
 	}
+	hidden := c.Secret || c.SecretStdout
+	given := string(c.Stdin) + strings.Join(slices.Collect(maps.Values(c.Env)), "\n")
+	if err := d.unlogged(ctx, c.Script+given, remote.Streams{
+		// The script of a secret query that a kind makes for itself is the kind's own text.
+		In: len(c.Credentials) > 0 || c.Secret && (c.Show || given != ""), Out: hidden || d.opts.Sensitive && c.Show,
+	}); err != nil {
+		return step.Result{}, err
+	}
 	unsafe := c.Show && d.world.Secrets.Incomplete() // it may hold a secret that cannot be recognised
-	hidden := c.Secret || c.SecretStdout || unsafe
+	hidden = hidden || unsafe
 	live := liveOutput{door: d, onLine: c.OnLine, streams: map[remote.Stream]*liveStream{}}
 	if c.Show && !hidden && !d.opts.Quiet {
 		exec.Live = live.add

@@ -61,7 +61,7 @@ func (d *Door) readFile(ctx context.Context, ref step.FileRef) (step.File, error
 		return step.File{}, content.tooLarge()
 	}
 	content.data.Grow(int(info.Size))
-	if err := d.download(ctx, ref.Path, content); err != nil {
+	if err := d.download(ctx, step.FileSource{Path: ref.Path}, ref.Secret, content); err != nil {
 		return step.File{}, err
 	}
 	// The file may have changed between the two calls, and the content is what counts.
@@ -69,12 +69,20 @@ func (d *Door) readFile(ctx context.Context, ref step.FileRef) (step.File, error
 	return step.File{FileInfo: info, Content: content.data.Bytes()}, nil
 }
 
-func (d *Door) download(ctx context.Context, path string, to io.Writer) error {
+func (d *Door) download(ctx context.Context, from step.FileSource, secret bool, to io.Writer) error {
 	machine, sudo, err := d.machine()
 	if err != nil {
 		return err
+	} else if err := d.unlogged(ctx, from.Script, remote.Streams{Out: secret}); err != nil {
+		return err
+	} else if from.Script == "" {
+		return machine.Download(ctx, from.Path, sudo, to)
 	}
-	return machine.Download(ctx, path, sudo, to)
+	outcome, err := machine.Query(ctx, remote.Exec{Script: from.Script, Sudo: sudo, To: to})
+	if err != nil {
+		return err
+	}
+	return step.Result{ExitCode: outcome.ExitCode, Stderr: d.join(outcome.Stderr)}.Err("the command on " + d.host)
 }
 
 // boundedBuffer stops a file that is larger than it said, as those in /proc are.
@@ -111,7 +119,7 @@ func (d *Door) WriteFile(ctx context.Context, name string, f step.FileWrite) err
 	}
 	upload.Content = func(w io.Writer) error {
 		if f.From != nil {
-			return d.at(f.From.Host).download(ctx, f.From.Path, w)
+			return d.at(f.From.Host).download(ctx, *f.From, f.Secret, w)
 		}
 		_, err := w.Write(f.Content)
 		return err
@@ -127,6 +135,9 @@ func (d *Door) WriteFile(ctx context.Context, name string, f step.FileWrite) err
 		name: name,
 		text: string(f.Content),
 		send: func(ticket remote.Ticket) (step.Result, error) {
+			if err := d.unlogged(ctx, string(f.Content), remote.Streams{In: f.Secret}); err != nil {
+				return step.Result{}, err
+			}
 			return step.Result{}, machine.WriteFile(ctx, ticket, upload)
 		},
 		repeatable: true,

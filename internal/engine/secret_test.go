@@ -128,11 +128,13 @@ step "command" "use" {
 func TestTheSudoPasswordIsAskedForOnceAndKept(t *testing.T) {
 	t.Parallel()
 	w := worldOf(t, lab.HostSpec{Name: "a", Login: lab.SudoWithPassword}, lab.HostSpec{Name: "b", Login: lab.SudoWithPassword})
-	asked := 0
+	asked, agreed := 0, 0
 	w.Answer = func(q prompt.Question) string {
-		if asked++; !q.Hidden {
-			t.Errorf("%q is echoed", q.Text)
+		if !q.Hidden {
+			agreed++
+			return prompt.Yes
 		}
+		asked++
 		return lab.SudoPassword
 	}
 	w.do("a", "echo "+lab.SudoPassword+" >/oops")
@@ -141,8 +143,8 @@ step "command" "root" {
   on  = ["a", "b"]
   run = "id -un >>/log; cat /oops 2>/dev/null; true"
 }`).Done()
-	if w.logs("b", "root"); asked != 1 {
-		t.Errorf("it asked %d times", asked)
+	if w.logs("b", "root"); asked != 1 || agreed != 1 {
+		t.Errorf("it asked %d times for it, and %d times whether to share it", asked, agreed)
 	}
 	w.keeps([]string{lab.SudoPassword}, run)
 }

@@ -54,9 +54,7 @@ func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, pa
 	}
 
 	options := e.sshOptions()
-	if options.AcceptNew = false; options.Prompter != nil {
-		options.Prompter = wary{prompter{e.Person}}
-	}
+	options.AcceptNew, options.DeclineNew = false, true
 	options.OnNotice = func(host, text string) { notice(host + ": " + text) }
 	pool := remote.NewPool(options)
 	defer pool.Abandon()
@@ -81,11 +79,6 @@ func (e Env) Probe(ctx context.Context, inventoryPath string, names []string, pa
 	}
 	return found, probes.Wait()
 }
-
-// wary asks for passwords, but declines the key of a jump host without asking.
-type wary struct{ prompter }
-
-func (wary) Confirm(context.Context, string) (bool, error) { return false, nil }
 
 // UnknownHost is the error for a name on the command line that the inventory lacks.
 func UnknownHost(inv *inventory.Inventory, name string) error {

@@ -50,7 +50,7 @@ func TestPasswordsAreAskedForOnce(t *testing.T) {
 			failsAs(t, err, step.ErrUnreachable)
 			advises(t, err, "refused the login", "nobody is there")
 
-			operator, secrets := &person{answers: []string{"typo", "right"}}, ""
+			operator, secrets := &person{answers: []string{"typo", "right", "yes"}}, ""
 			first.options.Prompter, first.options.OnSecret = operator, func(s string) { secrets += s }
 			c := first.open(t)
 			check(t, c.try())
@@ -59,8 +59,15 @@ func TestPasswordsAreAskedForOnce(t *testing.T) {
 			second.target.Name = "second"
 			_, err = c.pool.Machine(second.target).Query(t.Context(), remote.Exec{})
 			check(t, err)
-			equal(t, "questions", len(operator.asked), 2)
+			equal(t, "questions", len(operator.asked), 3)
 			equal(t, "masked", secrets, "typoright")
+
+			// After a no, the second host gets only what is typed for it, which is wrong.
+			first.options.Prompter = &person{answers: []string{"right", "no", "a", "b", "c"}}
+			c = first.open(t)
+			check(t, c.try())
+			_, err = c.pool.Machine(second.target).Query(t.Context(), remote.Exec{})
+			advises(t, err, "has been refused")
 
 			operator = &person{answers: []string{"a", "b", "c", "d"}}
 			first.options.Prompter = operator

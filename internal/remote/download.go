@@ -45,6 +45,22 @@ func (m *machine) Download(ctx context.Context, path string, sudo bool, to io.Wr
 	return err
 }
 
+// stream is Query for a command whose output goes to c.To.
+func (m *machine) stream(ctx context.Context, c Exec, out *captures) (Outcome, error) {
+	w := &continuation{to: c.To, path: "the output", delivered: sha256.New()}
+	var code int
+	err := repeat(func() (err error) {
+		w.restart()
+		out.restart()
+		code, err = m.query(ctx, c, w, &out.stderr)
+		return err
+	})
+	if err == nil && w.behind > 0 {
+		err = w.changed()
+	}
+	return out.outcome(code), err
+}
+
 // readSFTP leaves a file that it cannot open to the shell, which says better why.
 func readSFTP(c *sftp.Client, path string, to io.Writer) error {
 	if info, err := c.Stat(path); err != nil || !info.Mode().IsRegular() {

@@ -48,7 +48,7 @@ func NewPool(o Options) *Pool {
 	p.network = &link.Network{
 		Dial:      o.Dial,
 		Config:    sshconfig.Source{File: o.SSHConfig, Isolated: o.Isolated},
-		HostKeys:  &hostkey.Verifier{Operator: operator, AcceptNew: o.AcceptNew, Notice: o.OnNotice},
+		HostKeys:  &hostkey.Verifier{Operator: operator, AcceptNew: o.AcceptNew, DeclineNew: o.DeclineNew, Notice: o.OnNotice},
 		Keyring:   &login.Keyring{Operator: operator},
 		Log:       o.Log,
 		Notice:    o.OnNotice,

@@ -19,7 +19,9 @@ const killGrace = 5 * time.Second
 // Query implements [Machine].
 func (m *machine) Query(ctx context.Context, c Exec) (Outcome, error) {
 	out := newCaptures(c.Live)
-	if c.Large {
+	if c.To != nil {
+		return m.stream(ctx, c, out)
+	} else if c.Large {
 		out.stdout.limit = step.MaxLarge
 	}
 	var code int

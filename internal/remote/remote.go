@@ -47,6 +47,8 @@ type Options struct {
 	Isolated bool
 	// AcceptNew trusts and stores the key of a host that has none on record.
 	AcceptNew bool
+	// DeclineNew refuses such a key without asking.
+	DeclineNew bool
 	// ConnectTimeout bounds each phase of connecting, but not the wait for a person.
 	ConnectTimeout time.Duration
 	// Keepalive is how often a link is tested. One that is silent three times running is lost.
@@ -123,6 +125,9 @@ type Machine interface {
 	Stat(ctx context.Context, path string, sudo bool) (step.FileInfo, error)
 	Download(ctx context.Context, path string, sudo bool, to io.Writer) error
 
+	// Unlogged fails, with step.ErrUnreachable, if the host's sudo logs one of the given streams.
+	Unlogged(ctx context.Context, secret Streams) error
+
 	// HostKey and Trust are as in step.Writer. Trust returns its backups, and may be repeated.
 	HostKey(ctx context.Context) (step.HostKey, error)
 	Trust(ctx context.Context, key string) ([]string, error)
@@ -156,6 +161,8 @@ type Exec struct {
 
 	// Large has Query keep up to step.MaxLarge of the standard output.
 	Large bool
+	// To, if set, is given all of a Query's standard output, none of which is then kept.
+	To io.Writer
 
 	// Live, if set, is given output as it arrives, in order, from one goroutine at a time,
 	// up to step.MaxOutput of each stream. It must not keep chunk.

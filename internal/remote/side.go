@@ -33,6 +33,8 @@ type side struct {
 	needPassword bool  // guarded by elevating
 
 	noSFTP atomic.Bool
+	// Whether sudo has given a shell, and whether it has logged the streams of any.
+	elevated, logsIn, logsOut atomic.Bool
 
 	mu   sync.Mutex
 	idle []*session
@@ -158,5 +160,8 @@ func (s *side) start(ctx context.Context, password string) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.logsIn.CompareAndSwap(false, sh.InputLogged)
+	s.logsOut.CompareAndSwap(false, sh.OutputLogged)
+	s.elevated.Store(s.sudo)
 	return &session{Shell: sh, resident: sh.Capable && !s.m.target.Attached}, nil
 }

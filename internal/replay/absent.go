@@ -39,6 +39,7 @@ func (absent) WriteFile(context.Context, remote.Ticket, remote.Upload) error {
 	return door.ErrUnrecorded
 }
 func (absent) Download(context.Context, string, bool, io.Writer) error { return door.ErrUnrecorded }
+func (absent) Unlogged(context.Context, remote.Streams) error          { return door.ErrUnrecorded }
 func (absent) Trust(context.Context, string) ([]string, error)         { return nil, door.ErrUnrecorded }
 func (absent) Dial(context.Context, string) (net.Conn, error)          { return nil, door.ErrUnrecorded }
 func (absent) Forget(remote.Ticket)                                    {}

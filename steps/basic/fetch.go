@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -19,9 +18,9 @@ func fetchKind() step.Kind {
 		Summary: "Bring a file or a command's output to the operator's machine",
 		Details: `The copy gets mode 0600, and missing folders are made with mode 0700. The content may be of any size and is never recorded. A copy that is up to date is left alone.
 
-With several hosts, put ${host.name} in to. Where the path does not name its host, a hidden file beside the copy notes where it came from, and another host may not replace it.
+With several hosts, put ${host.name} in to. A hidden file beside the copy, .NAME.from, notes where it came from, and another host may not replace it.
 
-run must change nothing: it runs under plan too, and more than once. Output of 1 MiB or more passes through a temporary file on the host.`,
+run must change nothing: it runs under plan too, and more than once. Its output is not stored on the host.`,
 		Example: `step "fetch" "log" {
   on  = "agents"
   run = "journalctl -u rke2-agent --since -1h"
@@ -44,8 +43,7 @@ type fetchOutputs struct {
 }
 
 type fetchPlan struct {
-	To    string `json:"to"`              // where links end
-	Large bool   `json:"large,omitempty"` // the command prints more than a query returns
+	To string `json:"to"` // where links end
 }
 
 type fetchFinding = step.Finding[fetchPlan, fetchOutputs]
@@ -78,37 +76,49 @@ func (f fetch) Inspect(ctx context.Context, r step.Reader) (fetchFinding, error)
 
 	var source step.FileInfo
 	var what string
+	var large bool
 	if f.Path != nil {
 		what = *f.Path
 		source, err = r.Stat(ctx, step.FileRef{Path: *f.Path, Secret: f.Secret})
 	} else {
 		var output []byte
 		what = "the output of " + f.Run.Display
-		output, found.Plan.Large, err = f.output(ctx, r)
+		output, large, err = f.output(ctx, r)
 		source = describeContent(output)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return found, err
+	}
+	noted, err := r.On(step.Local).ReadFile(ctx, step.FileRef{Path: found.Plan.note()})
+	switch origin := strings.TrimSpace(string(noted.Content)); {
+	case err != nil:
 	case source.Type == step.Absent:
 		found.Refuse(what+" does not exist", "Correct the path, or skip this host with when.")
 	case source.Type != step.Regular:
 		found.Refuse(what+" is not a regular file", "To fetch a folder, pack it: run = \"tar -cz "+step.Quote(what)+"\"")
-	case found.Plan.Large || source.SHA256 != have.SHA256:
+	case origin != "" && origin != r.Host().Name:
+		found.Refusals = append(found.Refusals, found.Plan.taken(origin))
+	case large || source.SHA256 != have.SHA256 || origin == "":
 		found.Change("save %s as %s", what, to)
 		// A log has grown by the time of a second look.
 		found.OneOff = true
-		err = f.inspectOrigin(ctx, r, &found.Report)
 	}
 	return found, err
 }
 
 func (f fetch) Apply(ctx context.Context, w step.Writer, plan fetchPlan) (fetchOutputs, error) {
 	f.Secret = f.Secret || w.Sensitive()
-	if err := f.claim(ctx, w); err != nil {
+	if err := plan.claim(ctx, w); err != nil {
 		return fetchOutputs{}, err
 	}
-	if err := f.transfer(ctx, w, plan); err != nil {
+	from := &step.FileSource{Host: w.Host().Name}
+	if f.Path != nil {
+		from.Path = *f.Path
+	} else {
+		from.Script = f.Run.Source
+	}
+	write := step.FileWrite{Path: plan.To, From: from, Mode: new(uint32(0o600)), Secret: true}
+	if err := w.To(step.Local).WriteFile(ctx, "save "+plan.To, write); err != nil {
 		return fetchOutputs{}, err
 	}
 	saved, err := w.On(step.Local).Stat(ctx, step.FileRef{Path: plan.To, Secret: f.Secret})
@@ -145,100 +155,33 @@ func (f fetch) output(ctx context.Context, r step.Reader) (output []byte, large 
 	return result.Stdout, false, step.Result{ExitCode: result.ExitCode, Stderr: result.Stderr}.Err(f.Run.Display)
 }
 
-// spoolScript saves the output of the script $1 in a private file, and prints its name.
-const spoolScript = `spool=$(mktemp) || exit
-(eval "set --; $1") >"$spool" && printf %s "$spool" && exit
-status=$?
-rm -f "$spool"
-exit $status`
-
-func (f fetch) transfer(ctx context.Context, w step.Writer, plan fetchPlan) error {
-	save := func(content []byte, from string) error {
-		write := step.FileWrite{Path: plan.To, Content: content, Mode: new(uint32(0o600)), Secret: true}
-		if from != "" {
-			write.From = &step.FileSource{Host: w.Host().Name, Path: from}
-		}
-		return w.To(step.Local).WriteFile(ctx, "save "+plan.To, write)
-	}
-	if f.Path != nil {
-		return save(nil, *f.Path)
-	}
-	if !plan.Large {
-		output, large, err := f.output(ctx, w)
-		if err != nil {
-			return err
-		}
-		if !large {
-			return save(output, "")
-		}
-	}
-
-	c := step.Sh(spoolScript, f.Run.Source)
-	c.Repeatable = true
-	result, err := w.Run(ctx, "collect the output", c)
-	if err != nil {
-		return err
-	}
-	if err := result.Err(f.Run.Display); err != nil {
-		return err
-	}
-	// After a failure the file stays, because a resumed run will ask for it again.
-	if err := save(nil, result.Text()); err != nil {
-		return err
-	}
-	_, err = must.Ensure(ctx, w, "remove the collected output", step.Exec("rm", "-f", "--", result.Text()))
-	return err
-}
-
-// originNote returns the file that says which host the copy came from. It returns "" if the
-// copy's own path does.
-func (f fetch) originNote(host string) string {
-	if regexp.MustCompile(`[^[:alnum:]]` + regexp.QuoteMeta(host) + `($|[^[:alnum:]])`).MatchString(string(f.To)) {
-		return ""
-	}
-	folder, name := path.Split(string(f.To))
+// note returns the file that says which host the copy came from. Its path is no evidence of that:
+// two hosts can be given the same one, whatever names are in it.
+func (p fetchPlan) note() string {
+	folder, name := path.Split(p.To)
 	return folder + "." + name + ".from"
 }
 
-func (f fetch) taken(by, note string) step.Problem {
+func (p fetchPlan) taken(by string) step.Problem {
 	return step.Problem{
-		Reason: fmt.Sprintf("%s belongs to the host %s", f.To, by),
-		Fix:    "Give each host a file of its own, with ${host.name} in to. To replace it instead: " + step.Quote("rm", note),
+		Reason: fmt.Sprintf("%s belongs to the host %s", p.To, by),
+		Fix:    "Give each host a file of its own, with ${host.name} in to. To replace it instead: " + step.Quote("rm", p.note()),
 	}
-}
-
-func (f fetch) inspectOrigin(ctx context.Context, r step.Reader, report *step.Report) error {
-	note := f.originNote(r.Host().Name)
-	if note == "" {
-		return nil
-	}
-	noted, err := r.On(step.Local).ReadFile(ctx, step.FileRef{Path: note})
-	if origin := strings.TrimSpace(string(noted.Content)); origin != "" && origin != r.Host().Name {
-		report.Refusals = append(report.Refusals, f.taken(origin, note))
-	}
-	return err
 }
 
 // claimScript makes the folder $1, and prints whose name is in the note $2 after trying to put
 // $3 there. Of hosts that try at once, noclobber lets one succeed.
 const claimScript = `umask 077
 mkdir -p "$1" || exit
-[ -n "$2" ] || exit 0
 (set -C; printf '%s\n' "$3" >"$2") || [ -e "$2" ] || exit
 cat "$2"`
 
 // claim makes the copy's folder, and fails if the copy is another host's.
-func (f fetch) claim(ctx context.Context, w step.Writer) error {
+func (p fetchPlan) claim(ctx context.Context, w step.Writer) error {
 	host := w.Host().Name
-	note := f.originNote(host)
-	c := step.Sh(claimScript, path.Dir(string(f.To)), note, host)
-	c.Repeatable = true
-	result, err := w.To(step.Local).Run(ctx, "make room for "+string(f.To), c)
-	if err != nil {
-		return err
+	result, err := must.Ensure(ctx, w.To(step.Local), "make room for "+p.To, step.Sh(claimScript, path.Dir(p.To), p.note(), host))
+	if err == nil && result.Text() != host {
+		return new(p.taken(result.Text()))
 	}
-	if result.ExitCode == 0 && note != "" && result.Text() != host {
-		return new(f.taken(result.Text(), note))
-	}
-	return result.Err("the command to make room for " + string(f.To))
+	return err
 }

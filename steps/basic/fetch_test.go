@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/belay-run/belay/internal/belaytest"
+	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/lab"
 )
 
@@ -35,7 +36,7 @@ func (w world) playFetch(t *testing.T) {
 		{scenario{name: "a secret", given: oldSecretFile, runbook: `path = "/srv/t/f"; sensitive = true`, hides: traces(oldSecret)}, oldSecret},
 		{scenario{name: "output", given: oldSecretFile, runbook: `run = "printf noise >&2; cat /srv/t/f"`, hides: []string{oldSecret}}, oldSecret},
 		{scenario{name: "output with a value", runbook: `run = "echo $# ${"a  'b"}"`}, "0 a  'b\n"},
-		{scenario{name: "large output", runbook: `run = ["head", "-c", "1100000", "/dev/zero"]`, oneOff: true, then: `[ -z "$(ls /tmp | grep ^tmp)" ]`}, zeros},
+		{scenario{name: "large output", runbook: `run = ["head", "-c", "1100000", "/dev/zero"]`, oneOff: true}, zeros},
 	} {
 		var site *belaytest.Site
 		spied := w
@@ -59,6 +60,22 @@ func (w world) playFetch(t *testing.T) {
 		fails("a command that fails", `run = "echo half; exit 7"; to = "copy"`, "exited with status 7"),
 		fails("a command that fails late", `run = "head -c 1100000 /dev/zero; exit 7"; to = "copy"`, "exited with status 7"),
 	})
+
+	t.Run("a copy that fails leaves nothing", func(t *testing.T) {
+		site := w.site(t)
+		site.Observe = func(e journal.Event) {
+			if write, begins := e.Body.(*journal.WriteStarted); begins && strings.HasPrefix(string(write.Name), "save ") {
+				if err := os.Mkdir(filepath.Join(site.Dir, "copy"), 0o700); err != nil {
+					t.Error(err)
+				}
+			}
+		}
+		site.Run(block("step", "fetch", `run = "head -c 1100000 /dev/zero"; to = "copy"`)).Failed("cannot write")
+		w.must(t, `[ -z "$(find /tmp /var/tmp -type f)" ]`)
+		if left, _ := filepath.Glob(filepath.Join(site.Dir, ".belay-*")); len(left) > 0 {
+			t.Errorf("%v is left", left)
+		}
+	})
 }
 
 func TestFetchFromSeveralHosts(t *testing.T) {
@@ -73,9 +90,19 @@ func TestFetchFromSeveralHosts(t *testing.T) {
 		site.Run(runbook(`to = "out/${host.name}.txt"`)).Steps("it a changed", "it b changed")
 		requireCopy(t, site, "out/a.txt", "a\n")
 		requireCopy(t, site, "out/b.txt", "b\n")
-		if entries, _ := os.ReadDir(filepath.Join(site.Dir, "out")); len(entries) != 2 {
-			t.Errorf("the folder holds %v, want only the copies", entries)
+	})
+	t.Run("one file that has a host's name", func(t *testing.T) {
+		for _, to := range []string{"a.txt", "a/b.txt"} {
+			site := labSite(t, cluster)
+			site.Run(runbook(`to = "`+to+`"; batch = 1`)).Steps("it a changed", "it b failed").Says("belongs to the host a")
+			requireCopy(t, site, to, "a\n")
 		}
+	})
+	t.Run("one file that is there already", func(t *testing.T) {
+		site := labSite(t, cluster)
+		site.Write("copy", "a\n")
+		site.Run(runbook(`to = "copy"; batch = 1`)).Steps("it a changed", "it b failed")
+		requireCopy(t, site, "copy", "a\n")
 	})
 	t.Run("one file in turn", func(t *testing.T) {
 		site := labSite(t, cluster)

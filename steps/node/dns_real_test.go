@@ -205,6 +205,19 @@ func TestDNSOnRealOwners(t *testing.T) {
 	}
 }
 
+// As in a container, whose runtime mounts the file there.
+func TestDNSWritesAResolvConfThatIsAMountPoint(t *testing.T) {
+	t.Parallel()
+	h := realtest.Container(t)
+	h.Must(t, "systemctl stop systemd-resolved\n"+noResolved+
+		"echo nameserver "+wrongServer+" >/srv/given; mount --bind /srv/given /etc/resolv.conf")
+	s := belaytest.NewWith(t, h.Inventory("a", "ops"))
+	run := s.Run(dnsStep(goodServer)).Steps("it a changed")
+	requireDNS(t, h, "after the fix", goodServer)
+	s.Rollback(run).Done()
+	requireDNS(t, h, "after the rollback", wrongServer)
+}
+
 func TestDNSRefusesOnARealHost(t *testing.T) {
 	t.Parallel()
 	h := realtest.Container(t)

@@ -4,6 +4,7 @@ package ask
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,13 +33,20 @@ type Operator struct {
 	left     atomic.Bool
 
 	mu    sync.Mutex
-	given map[string][]string // by realm, oldest first
+	given map[string][]string // by realm, oldest first: what may go to any of its locks
+	typed map[string]typed    // by realm: the last, until the operator has said whether it may too
+	apart map[string]bool     // the realms for which the operator has said no
 	locks map[Lock]*history
 }
 
-// Lock is something that takes a password. A password that was given for one Lock is tried on the
-// others of its Realm before the operator is asked again.
+// Lock is something that takes a password. A password that was typed for one Lock is tried on the
+// others of its Realm only if the operator agrees: whoever keeps a lock sees what is tried on it.
 type Lock struct{ Realm, Name string }
+
+type typed struct {
+	lock             Lock
+	prompt, password string
+}
 
 type history struct {
 	current string
@@ -50,7 +58,7 @@ type history struct {
 func New(prompter Prompter, onSecret func(string)) *Operator {
 	return &Operator{
 		prompter: prompter, onSecret: onSecret, turn: make(chan struct{}, 1),
-		given: map[string][]string{}, locks: map[Lock]*history{},
+		given: map[string][]string{}, typed: map[string]typed{}, apart: map[string]bool{}, locks: map[Lock]*history{},
 	}
 }
 
@@ -115,6 +123,9 @@ func (o *Operator) Password(ctx context.Context, lock Lock, prompt string) (stri
 	}
 	defer release()
 	for {
+		if err := o.share(ctx, lock); err != nil {
+			return "", err
+		}
 		// The question before this one may have brought the answer.
 		if password, ok := o.recall(lock); ok {
 			return password, nil
@@ -134,9 +145,33 @@ func (o *Operator) Password(ctx context.Context, lock Lock, prompt string) (stri
 		h.asked++
 		// Typed again, it gets another try: it may have been a second factor that was wrong.
 		h.refused = slices.DeleteFunc(h.refused, func(p string) bool { return p == password })
-		o.given[lock.Realm] = append(o.given[lock.Realm], password)
+		h.current, o.typed[lock.Realm] = password, typed{lock, prompt, password}
 		o.mu.Unlock()
 	}
+}
+
+// share asks, once, whether the password that was last typed may go to lock and the rest of its realm.
+func (o *Operator) share(ctx context.Context, lock Lock) error {
+	o.mu.Lock()
+	last := o.typed[lock.Realm]
+	useless := o.apart[lock.Realm] || last.password == "" || last.lock == lock || slices.Contains(o.given[lock.Realm], last.password) ||
+		slices.Contains(o.history(last.lock).refused, last.password) || slices.Contains(o.history(lock).refused, last.password)
+	o.mu.Unlock()
+	if useless || !o.Present() {
+		return nil
+	}
+	yes, err := o.prompter.Confirm(ctx, fmt.Sprintf("Send the %s to %s too, and to any other host that asks?", last.prompt, lock.Name))
+	if err != nil {
+		return err
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if delete(o.typed, lock.Realm); yes {
+		o.given[lock.Realm] = append(o.given[lock.Realm], last.password)
+	} else {
+		o.apart[lock.Realm] = true
+	}
+	return nil
 }
 
 // Know adds a password that came from elsewhere.

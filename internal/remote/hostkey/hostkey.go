@@ -24,9 +24,10 @@ func (e *Error) Unwrap() error { return e.Cause }
 
 // Verifier checks host keys, and takes new ones if it is told to.
 type Verifier struct {
-	Operator  *ask.Operator
-	AcceptNew bool
-	Notice    func(host, text string)
+	Operator   *ask.Operator
+	AcceptNew  bool
+	DeclineNew bool // without asking
+	Notice     func(host, text string)
 
 	adopting sync.Mutex // so that two names for one machine lead to one question
 
@@ -216,7 +217,11 @@ func (e changedKey) Unwrap() error { return e.error }
 func (v *Verifier) adopt(ctx context.Context, c *sshconfig.Config, key ssh.PublicKey) error {
 	name := recordName(c)
 	if !v.AcceptNew {
-		yes, err := v.Operator.Confirm(ctx, fmt.Sprintf("%s (%s) has no key on record. It shows %s. Trust it?", c.Name, name, describe(key)))
+		var yes bool
+		var err error
+		if !v.DeclineNew {
+			yes, err = v.Operator.Confirm(ctx, fmt.Sprintf("%s (%s) has no key on record. It shows %s. Trust it?", c.Name, name, describe(key)))
+		}
 		if err != nil && ctx.Err() != nil {
 			return err
 		}

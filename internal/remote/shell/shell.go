@@ -30,6 +30,8 @@ type Shell struct {
 	Root bool
 	// Capable reports whether the host has what jobs need: flock, setsid and Linux's /proc.
 	Capable bool
+	// These report that sudo has put itself into a stream, which it does only to log it.
+	InputLogged, OutputLogged bool
 }
 
 // Open greets the sh in p, which it takes charge of.

@@ -23,14 +23,33 @@ var (
 // sudo takes the shell's place, so that no shell is left to read requests that were meant for
 // root, or a password that sudo did not read.
 func (s *Shell) Elevate(ctx context.Context, password string) error {
-	err := s.sudo(ctx, password)
-	if err == nil {
-		err = s.greet(ctx)
-	}
+	err := s.elevate(ctx, password)
 	if err != nil {
 		s.stop()
 	}
 	return err
+}
+
+func (s *Shell) elevate(ctx context.Context, password string) error {
+	before, err := s.streams(ctx)
+	if err != nil {
+		return err
+	} else if err := s.sudo(ctx, password); err != nil {
+		return err
+	} else if err := s.greet(ctx); err != nil {
+		return err
+	}
+	after, err := s.streams(ctx)
+	s.InputLogged, s.OutputLogged = before[0] != after[0], before[1] != after[1] || before[2] != after[2]
+	return err
+}
+
+// streams returns Linux's names for the shell's input, output and errors.
+func (s *Shell) streams(ctx context.Context) (names [3]string, err error) {
+	const script = `{ frame $(readlink /proc/self/fd/0 /proc/self/fd/3 /proc/self/fd/4 2>/dev/null); } 3>&1 4>&2; frame`
+	reply, err := s.Ask(script, io.Discard, io.Discard).Wait(ctx)
+	copy(names[:], strings.Fields(reply.Header))
+	return names, err
 }
 
 func (s *Shell) sudo(ctx context.Context, password string) error {

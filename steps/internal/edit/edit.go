@@ -27,6 +27,9 @@ type Edit struct {
 	// is created, and removed after the file if it is then empty.
 	Folder bool `json:"folder,omitempty"`
 
+	// Aside is where the regular file waits, whole and unread, in an edit made by [Displace].
+	Aside string `json:"aside,omitempty"`
+
 	// Patch takes the place of From and To in an edit made by [Private].
 	Patch *Patch `json:"patch,omitempty"`
 }
@@ -51,7 +54,7 @@ func (e Edit) Change(summary string) step.Change {
 	if e.Patch != nil {
 		return step.Change{Summary: summary, Diff: e.Patch.diff(e.Path)}
 	}
-	if !isText(e.From.Content) || !isText(e.To.Content) {
+	if e.Aside != "" || !isText(e.From.Content) || !isText(e.To.Content) {
 		return step.Change{Summary: summary}
 	}
 	label := func(s State) string {
@@ -79,7 +82,10 @@ const (
 func (e Edit) look(ctx context.Context, r step.Reader) (progress, step.File, error) {
 	// Whatever somebody else has put there since may be secret.
 	ref := step.FileRef{Path: e.Path, Secret: true}
-	if e.Patch == nil {
+	if e.Aside != "" {
+		state, err := e.lookAside(ctx, r)
+		return state, step.File{}, err
+	} else if e.Patch == nil {
 		now, err := r.Stat(ctx, ref)
 		file := step.File{FileInfo: now, Content: e.To.Content}
 		switch {
@@ -126,6 +132,8 @@ func (e Edit) write(ctx context.Context, w step.Writer, name string, content []b
 	}
 	folder := path.Dir(e.Path)
 	switch {
+	case e.Aside != "":
+		return run(name, e.moveAside())
 	case e.Patch != nil:
 		return w.WriteFile(ctx, name, step.FileWrite{Path: e.Path, Content: content, Over: over, Secret: true})
 	case e.To.Absent() && e.Folder:

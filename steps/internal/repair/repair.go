@@ -151,7 +151,7 @@ func (d *Draft) Finish(ctx context.Context, r step.Reader) error {
 				return err
 			}
 			e.Folder = folder.Type == step.Absent
-		case e.From.Regular && !e.To.Regular:
+		case e.From.Regular && !e.To.Regular && e.Aside == "":
 			var err error
 			if e.From, err = edit.Read(ctx, r, step.FileRef{Path: e.Path}); err != nil {
 				return err

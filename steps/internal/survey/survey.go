@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/belay-run/belay/engine/step"
 )
@@ -32,15 +33,15 @@ type Files map[string]File
 
 // Request lists shell patterns of absolute paths.
 type Request struct {
-	Public  []string
+	Public  []string // but a file that not everybody can read counts as private
 	Private []string // read off the record, in a round trip of their own
 	Names   []string // found and not read
 }
 
 // A pattern in a folder that may not be read would match nothing, which must not pass for absence.
-const script = `IFS= content=yes
+const script = `IFS=
 for pattern in "$@"; do
-	if [ "$pattern" = names ]; then content=no; continue; fi
+	case $pattern in public | private | names) wanted=$pattern; continue ;; esac
 	folder=${pattern%/*}
 	while [ -n "$folder" ]; do
 		if [ -d "$folder" ] && ! { [ -r "$folder" ] && [ -x "$folder" ]; }; then
@@ -54,18 +55,20 @@ for pattern in "$@"; do
 		link= target= type=other
 		if [ -L "$f" ]; then link=$(readlink -- "$f") target=$(readlink -f -- "$f"); fi
 		if [ -f "$f" ]; then type=file; fi
+		if [ $type$wanted = filepublic ]; then case $(stat -L -c %a -- "$f") in *[4-7]) ;; *) type=closed ;; esac; fi
 		printf '\000belay\000%s\000%s\000%s\000%s\000' "$f" "$link" "$target" "$type"
-		if [ $type$content = fileyes ]; then cat -- "$f" || [ ! -e "$f" ] || exit 1; fi
+		if [ $type = file ] && [ $wanted != names ]; then cat -- "$f" || [ ! -e "$f" ] || exit 1; fi
 	done
 done`
 
 // Take carries out a request. A file or folder that cannot be read is an error.
 func Take(ctx context.Context, r step.Reader, req Request) (Files, error) {
 	files := Files{}
-	if err := files.read(ctx, r, slices.Concat(req.Public, []string{"names"}, req.Names), false); err != nil {
+	closed, err := files.read(ctx, r, slices.Concat([]string{"public"}, req.Public, []string{"names"}, req.Names), false)
+	if err != nil {
 		return nil, err
 	}
-	return files, files.AddPrivate(ctx, r, req.Private...)
+	return files, files.AddPrivate(ctx, r, append(closed, req.Private...)...)
 }
 
 // AddPrivate reads further files, off the record.
@@ -73,18 +76,23 @@ func (fs Files) AddPrivate(ctx context.Context, r step.Reader, patterns ...strin
 	if len(patterns) == 0 {
 		return nil
 	}
-	return fs.read(ctx, r, patterns, true)
+	_, err := fs.read(ctx, r, append([]string{"private"}, patterns...), true)
+	return err
 }
 
-func (fs Files) read(ctx context.Context, r step.Reader, patterns []string, private bool) error {
+// literally turns a path into a pattern that matches it and next to nothing else.
+var literally = strings.NewReplacer("[", "?", `\`, "?", "*", "?")
+
+// read returns patterns for the files that it left unread because they are not public after all.
+func (fs Files) read(ctx context.Context, r step.Reader, patterns []string, private bool) (closed []string, err error) {
 	command := step.Sh(script, patterns...)
 	command.Secret, command.Shared = private, true
 	result, err := r.Query(ctx, command)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if result.ExitCode != 0 {
-		return &step.Problem{
+		return nil, &step.Problem{
 			Reason: "cannot read the host's settings",
 			Output: string(bytes.TrimSpace(result.Stderr)),
 			Fix:    "Some of them are for root alone: log in as root, or set sudo = true.",
@@ -93,14 +101,17 @@ func (fs Files) read(ctx context.Context, r step.Reader, patterns []string, priv
 	for _, record := range bytes.Split(result.Stdout, []byte("\x00belay\x00"))[1:] {
 		fields := bytes.SplitN(record, []byte{0}, 5)
 		if len(fields) != 5 {
-			return errors.New("the listing of the host's settings is garbled")
+			return nil, errors.New("the listing of the host's settings is garbled")
+		} else if string(fields[3]) == "closed" {
+			closed = append(closed, literally.Replace(string(fields[0])))
+			continue
 		}
 		fs[string(fields[0])] = File{
 			Path: string(fields[0]), Link: string(fields[1]), Target: string(fields[2]),
 			Regular: string(fields[3]) == "file", Content: fields[4], Private: private,
 		}
 	}
-	return nil
+	return closed, nil
 }
 
 // Match returns the files that match any of the patterns, sorted by path.

@@ -21,7 +21,7 @@ const (
 	enabledServices = unitDir + "*.wants/*.service"
 	procCmdline     = "/proc/cmdline"
 
-	// keptSuffix marks the copy of a unit file whose place a mask has taken.
+	// keptSuffix marks a unit file whose place a mask has taken.
 	keptSuffix = ".disabled"
 )
 
@@ -51,13 +51,18 @@ func serviceUnits() []string {
 // systemctl would refuse because the unit's own file is in the way, the file is kept beside it.
 func (h *host) mask(unit string) bool {
 	f := h.Files[unitDir+unit]
-	if f.Regular && f.Link == "" {
-		if len(f.Content) == 0 { // an empty file is a mask too
+	switch own, aside := f.Regular && f.Link == "", f.Path+keptSuffix; {
+	case own && len(f.Content) == 0: // an empty file is a mask too
+		return false
+	case own && h.Files[aside].Exists():
+		h.Refuse(fmt.Sprintf("%s must make way for a mask, and %s is taken", f.Path, aside), "Move one of the two away.")
+		return false
+	case own:
+		if !h.Add(repair.Action{Name: "mask " + unit, Edit: new(edit.Displace(f.Path, "/dev/null", aside))}) {
 			return false
 		}
-		h.Put("keep a copy of "+unit, f.Path+keptSuffix, f.Content)
-	}
-	if !h.Replace("mask "+unit, unitDir+unit, edit.State{Link: "/dev/null"}) {
+		h.Changes[len(h.Changes)-1].Summary += ", and keep its file as " + aside
+	case !h.Replace("mask "+unit, unitDir+unit, edit.State{Link: "/dev/null"}):
 		return false
 	}
 	h.source(unit)
