@@ -9,14 +9,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/launch"
 	"github.com/belay-run/belay/internal/prompt"
 	"github.com/belay-run/belay/internal/view"
 )
 
 type pruneFlags struct {
-	olderThan   moment
-	dryRun, yes bool
+	olderThan                 moment
+	dryRun, yes, leaveOnHosts bool
+	hosts                     runFlags
 }
 
 func (a *app) pruneCommand() *cobra.Command {
@@ -25,9 +28,9 @@ func (a *app) pruneCommand() *cobra.Command {
 		Use:   "prune --older-than WHEN",
 		Short: "Remove old runs that are finished, and their backups",
 		Long: `Remove the finished runs whose last event is older than WHEN, with their notes and
-the backups that they kept on this machine. They can then no longer be rolled
+their backups, on this machine and on hosts. They can then no longer be rolled
 back. A run that is unfinished, running or unreadable stays, and so does one that
-an unfinished run needs. Backups on hosts are named, and stay.
+an unfinished run needs, or whose backups are on a host that cannot be reached.
 
 If a backup would go, belay asks first.`,
 		Example: `  belay runs prune --older-than 90d --dry-run
@@ -50,6 +53,9 @@ If a backup would go, belay asks first.`,
 	set.Var(&flags.olderThan, "older-than", "only runs that ended before `WHEN`: an age such as 90d or 12w, or a date in UTC")
 	set.BoolVar(&flags.dryRun, "dry-run", false, "say what would go, and remove nothing")
 	set.BoolVarP(&flags.yes, "yes", "y", false, "delete backups without asking")
+	set.BoolVar(&flags.leaveOnHosts, "leave-on-hosts", false, "connect to no host, and only name the backups that stay there")
+	addInventory(set, &flags.hosts.sources.Inventory)
+	flags.hosts.control.Parallel = 1
 	return command
 }
 
@@ -69,12 +75,12 @@ func (a *app) prune(ctx context.Context, flags *pruneFlags) error {
 		return err
 	}
 	if !a.json {
-		fmt.Fprint(a.stdout, styleOf(a.stdout).Pruning(old))
+		fmt.Fprint(a.stdout, styleOf(a.stdout).Pruning(old, flags.leaveOnHosts))
 	}
 	going, backups := 0, 0
 	for _, run := range old {
 		if run.Stays == "" {
-			going, backups = going+1, backups+len(run.Backups)
+			going, backups = going+1, backups+flags.backups(run)
 		}
 	}
 	var outcome error
@@ -82,12 +88,16 @@ func (a *app) prune(ctx context.Context, flags *pruneFlags) error {
 		outcome = a.confirmPrune(ctx, fmt.Sprintf("Delete %s and %s for good?", view.Count(going, "run"), view.Count(backups, "backup")))
 	}
 	act := outcome == nil && !flags.dryRun
+	var failures map[string]error
+	if act {
+		if failures, err = a.removeRuns(ctx, flags, old); err != nil {
+			return err
+		}
+	}
 	for _, run := range old {
-		if act && run.Stays == "" {
-			if err := store.Remove(run); err != nil {
-				a.complain(fmt.Errorf("run %s was not removed: %w", run.ID, err))
-				run.Stays, going, backups, outcome = err.Error(), going-1, backups-len(run.Backups), exitFailed
-			}
+		if err := failures[run.ID]; err != nil {
+			a.complain(fmt.Errorf("run %s was not removed: %w", run.ID, err))
+			run.Stays, going, backups, outcome = a.secrets.Mask(err.Error()), going-1, backups-flags.backups(run), exitFailed
 		}
 		if a.json {
 			printJSON(a, pruned{run, act && run.Stays == ""})
@@ -103,6 +113,42 @@ func (a *app) prune(ctx context.Context, flags *pruneFlags) error {
 		fmt.Fprintf(a.stdout, "Removed %s.\n", what)
 	}
 	return outcome
+}
+
+// backups counts those that go with a run. A folder on a host is one.
+func (f *pruneFlags) backups(run journal.Old) int {
+	if f.leaveOnHosts {
+		return len(run.Backups)
+	}
+	return len(run.Backups) + len(run.Elsewhere)
+}
+
+// removeRuns removes those that may go, and returns by id why some did not.
+func (a *app) removeRuns(ctx context.Context, flags *pruneFlags, old []journal.Old) (map[string]error, error) {
+	failures := map[string]error{}
+	_, err := a.drive(ctx, &flags.hosts, func(ctx context.Context, env launch.Env) (launch.Result, error) {
+		pruner := env.Pruner(flags.hosts.sources.Inventory)
+		defer pruner.Close()
+		for _, run := range old {
+			select {
+			case <-env.Stop:
+				return launch.Result{}, exitInterrupted
+			default:
+			}
+			if flags.leaveOnHosts {
+				run.Elsewhere = nil
+			}
+			if run.Stays != "" {
+				continue
+			} else if err := pruner.Remove(ctx, run); errors.Is(err, step.ErrUnreachable) {
+				failures[run.ID] = fmt.Errorf("%w; if the host is gone for good, add --leave-on-hosts", err)
+			} else {
+				failures[run.ID] = err
+			}
+		}
+		return launch.Result{}, nil
+	})
+	return failures, err
 }
 
 // confirmPrune returns nil if the operator agrees, and otherwise the exit status.

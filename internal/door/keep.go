@@ -2,14 +2,18 @@ package door
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/remote"
 )
 
 // foldersScript sets kept and undo to the folders of the run $2. Under a home $1 they are one.
-const foldersScript = `if [ -n "$1" ]; then
+const foldersScript = `: "${2:?}"
+if [ -n "$1" ]; then
 	kept=$1/kept/$2 undo=$1/kept/$2
 else
 	state=${XDG_STATE_HOME:-${HOME:?}/.local/state}
@@ -50,4 +54,14 @@ func (d *Door) folder(ctx context.Context, op journal.Op, script string) (string
 		}
 		return string(result.Stdout), nil
 	})
+}
+
+// RemoveFolders removes from a host all that [Door.Keep] and [Door.UndoFolder] gave to a run.
+func RemoveFolders(ctx context.Context, machine remote.Machine, sudo bool, runID string) error {
+	script := step.Sh(foldersScript+`rm -rf -- "$kept" "$undo"`, "", runID).Script
+	outcome, err := machine.Query(ctx, remote.Exec{Script: script, Sudo: sudo})
+	if err == nil && outcome.ExitCode != 0 {
+		return errors.New(strings.TrimSpace(string(outcome.Stderr.Head)))
+	}
+	return err
 }

@@ -17,7 +17,7 @@ type Old struct {
 	Summary
 	// Stays says why the run must stay. It is empty if it may go.
 	Stays string `json:"stays,omitempty"`
-	// Backups go with the run, and Elsewhere stay without it.
+	// Backups are on this machine, and Elsewhere on hosts.
 	Backups   []Backup `json:"backups,omitempty"`
 	Elsewhere []Folder `json:"elsewhere,omitempty"`
 
@@ -34,6 +34,7 @@ type Backup struct {
 type Folder struct {
 	Host string `json:"host"`
 	Path string `json:"path"`
+	Sudo bool   `json:"sudo,omitempty"`
 }
 
 // keptDir returns the folder that a kind is given for a run's backups on this machine.
@@ -111,8 +112,8 @@ func (s Store) survey(run *Old) error {
 	var last Event
 	extent, err := s.Read(run.ID, func(e Event) {
 		last = e
-		if call, ok := e.Body.(*Call); ok && call.Op == OpKeep {
-			folder := Folder{Host: call.On}
+		if call, ok := e.Body.(*Call); ok && (call.Op == OpKeep || call.Op == OpUndoFolder && run.Mode != ModePlan) {
+			folder := Folder{Host: call.On, Sudo: call.Sudo}
 			here := json.Unmarshal(call.Response, &folder.Path) != nil || call.On == "local" && folder.Path == kept
 			if !here && !slices.Contains(run.Elsewhere, folder) {
 				run.Elsewhere = append(run.Elsewhere, folder)
@@ -144,9 +145,10 @@ func (s Store) survey(run *Old) error {
 
 var errMovedOn = errors.New("it has gone on since it was looked at")
 
-// Remove deletes a run and its backups on this machine. It holds the run's lock meanwhile, and
-// refuses if a resume or a rollback has it, or has added to the journal since [Store.OlderThan].
-func (s Store) Remove(run Old) error {
+// Remove deletes a run and its backups on this machine, if first succeeds. It holds the run's lock
+// meanwhile, and refuses if a resume or a rollback has it, or has added to the journal since
+// [Store.OlderThan].
+func (s Store) Remove(run Old, first func() error) error {
 	if run.Stays != "" {
 		return errors.New(run.Stays)
 	}
@@ -156,7 +158,10 @@ func (s Store) Remove(run Old) error {
 	}
 	if last, ok := lastEvent(file.File); !ok || last.Seq != run.lastSeq {
 		err = errMovedOn
-	} else if err = os.RemoveAll(s.keptDir(run.ID)); err == nil { // first, so that none is left that no run names
+	} else if err = first(); err == nil {
+		err = os.RemoveAll(s.keptDir(run.ID))
+	}
+	if err == nil { // last, so that no backup is left that no run names
 		err = os.RemoveAll(s.Dir(run.ID))
 	}
 	return errors.Join(err, file.Close())

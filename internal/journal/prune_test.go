@@ -11,6 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
+func nothing() error { return nil }
+
 func TestWhatMayBePruned(t *testing.T) {
 	store := NewStore(t.TempDir())
 	done, failed := &RunFinished{Status: RunDone}, &RunFinished{Status: RunFailed}
@@ -42,7 +44,7 @@ func TestWhatMayBePruned(t *testing.T) {
 	must(t, err)
 	stays := map[string]string{}
 	for _, run := range old {
-		if err := store.Remove(run); err != nil {
+		if err := store.Remove(run, nothing); err != nil {
 			stays[run.ID], _, _ = strings.Cut(err.Error(), ":")
 		}
 	}
@@ -74,24 +76,24 @@ func TestPruningIsHeldToWhatWasShown(t *testing.T) {
 		&RunFinished{Status: RunDone}).Close())
 	old, err := store.OlderThan(minute(99))
 	must(t, err)
-	if diff := cmp.Diff([]Backup{{backup, 5}}, old[0].Backups) + cmp.Diff([]Folder{{"pve1", "/root/kept"}}, old[0].Elsewhere); diff != "" {
+	if diff := cmp.Diff([]Backup{{backup, 5}}, old[0].Backups) + cmp.Diff([]Folder{{"pve1", "/root/kept", false}}, old[0].Elsewhere); diff != "" {
 		t.Error(diff)
 	}
 
 	file, extent, err := store.Reopen(id, func(Event) {})
 	must(t, err)
-	if err := store.Remove(old[0]); !errors.Is(err, ErrDriven) {
+	if err := store.Remove(old[0], nothing); !errors.Is(err, ErrDriven) {
 		t.Errorf("removing a run that is held gives %v", err)
 	}
 	writer := NewWriter(file, extent.LastSeq, options())
 	writer.Append(Lane{}, &RunFinished{Status: RunRolledBack})
 	must(t, writer.Close())
-	if err := store.Remove(old[0]); !errors.Is(err, errMovedOn) || !isFile(backup) {
+	if err := store.Remove(old[0], nothing); !errors.Is(err, errMovedOn) || !isFile(backup) {
 		t.Errorf("removing a run that has gone on gives %v", err)
 	}
 
 	old, err = store.OlderThan(minute(99))
-	must(t, errors.Join(err, store.Remove(old[0])))
+	must(t, errors.Join(err, store.Remove(old[0], nothing)))
 	if isFile(backup) || isFile(store.Path(id)) {
 		t.Error("the run or its backup is still there")
 	}

@@ -26,15 +26,17 @@ func (p *process) newPool(run journal.RunStarted) *remote.Pool {
 	return remote.NewPool(options)
 }
 
-func (p *process) target(name string) remote.Target {
-	host, _ := p.world.Inventory.Host(name)
+func (p *process) target(name string) remote.Target { return p.env.target(p.world.Inventory, name) }
+
+func (e Env) target(inv *inventory.Inventory, name string) remote.Target {
+	host, _ := inv.Host(name)
 	if name == step.Local || host.Local && host.Unusable == "" {
-		if p.env.Local != nil {
-			return *p.env.Local
+		if e.Local != nil {
+			return *e.Local
 		}
 		return remote.Target{Name: step.Local, Local: true, Dir: p.workDir}
 	}
-	return targetOf(p.world.Inventory, host)
+	return targetOf(inv, host)
 }
 
 func targetOf(inv *inventory.Inventory, host inventory.Host) remote.Target {
