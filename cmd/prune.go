@@ -55,6 +55,7 @@ If a backup would go, belay asks first.`,
 	set.BoolVarP(&flags.yes, "yes", "y", false, "delete backups without asking")
 	set.BoolVar(&flags.leaveOnHosts, "leave-on-hosts", false, "connect to no host, and only name the backups that stay there")
 	addInventory(set, &flags.hosts.sources.Inventory)
+	set.StringVar(&flags.hosts.ssh.SSHConfig, "ssh-config", "", "read this `FILE` and not the one that each run did")
 	flags.hosts.control.Parallel = 1
 	return command
 }

@@ -117,6 +117,7 @@ func (d *Door) WriteFile(ctx context.Context, name string, f step.FileWrite) err
 	upload := remote.Upload{
 		Path: f.Path, Mode: f.Mode, NewMode: 0o644, Owner: f.Owner, Group: f.Group, Like: f.Like, Over: f.Over, Sudo: sudo,
 	}
+	upload.Series = digest(fmt.Append(nil, d.world.RunID, d.lane.Key, f.Path))[:12]
 	upload.Content = func(w io.Writer) error {
 		if f.From != nil {
 			return d.at(f.From.Host).download(ctx, *f.From, f.Secret, w)

@@ -245,8 +245,8 @@ func writeKeeps(t *testing.T, c *client) {
 		equal(t, "mode", info.Mode, test.mode)
 		equal(t, "link", info.Link, "")
 	}
-	c.sh(`ln "$1" "$2"`, path, dir+"/second")
-	check(t, c.write(remote.Upload{Path: path, Content: content("shared"), Over: new(c.stat(path))}))
+	c.sh(`ln "$1" "$2/second" && echo half >"$2/.belay-again-earlier"`, path, dir)
+	check(t, c.write(remote.Upload{Path: path, Series: "again", Content: content("shared"), Over: new(c.stat(path))}))
 	equal(t, "through a hard link", c.sh(`cat "$1"`, dir+"/second"), "shared")
 	equal(t, "mode", c.stat(path).Mode, 0o4711)
 	equal(t, "left behind", c.sh(`ls -A "$1" "$1/sub" | grep belay- || true`, dir), "")

@@ -194,6 +194,8 @@ type Output struct {
 // Upload is a file to put in place; see step.FileWrite.
 type Upload struct {
 	Path string
+	// Series is the same for every try at one write. What earlier ones left on the host is removed.
+	Series string
 	// Content writes the whole content to w. It is called again if a transfer starts over.
 	Content      func(w io.Writer) error
 	Mode         *uint32

@@ -15,8 +15,7 @@ var (
 	jobFunctions   = script("job", "lease")
 	statScript     = script("file", "stat")
 	installScript  = script("file", "install")
-	// createScript makes the file private before anything is in it.
-	createScript = script("file") + `require_pmxcfs "$1"; umask 077; [ ! -e "$1" ] || rm -f "$1"; set -C; true >"$1"`
+	createScript   = script("file", "create")
 )
 
 func script(names ...string) string {

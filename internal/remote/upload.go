@@ -24,6 +24,7 @@ type upload struct {
 	m      *machine
 	ticket Ticket
 	folder string
+	series string // how the name of staged begins
 	staged string
 	size   int64
 }
@@ -36,8 +37,8 @@ func (m *machine) WriteFile(ctx context.Context, t Ticket, f Upload) error {
 	// Cleaning the path would be wrong where ".." follows a link.
 	folder, _ := path.Split(operand(f.Path))
 	folder = cmp.Or(folder, "./")
-	// A second try for the same ticket replaces what the first one left.
-	u := &upload{Upload: f, m: m, ticket: t, folder: folder, staged: folder + ".belay-" + cmp.Or(t.Job, newID())}
+	series := folder + ".belay-" + cmp.Or(f.Series, newID()) + "-"
+	u := &upload{Upload: f, m: m, ticket: t, folder: folder, series: series, staged: series + cmp.Or(t.Job, newID())}
 
 	touched := false
 	out, err := m.run(ctx, t, change{sudo: f.Sudo, prepare: func(ctx context.Context) (string, error) {
@@ -90,7 +91,7 @@ func (u *upload) stage(ctx context.Context) error {
 		return unreachable(err)
 	}
 	out := newCaptures(nil)
-	code, err := u.m.query(ctx, Exec{Script: step.Sh(createScript, u.staged).Script, Sudo: u.Sudo}, io.Discard, &out.stderr)
+	code, err := u.m.query(ctx, Exec{Script: step.Sh(createScript, u.staged, u.series).Script, Sudo: u.Sudo}, io.Discard, &out.stderr)
 	if err != nil {
 		return err
 	}
