@@ -24,13 +24,13 @@ fi
 umask 077
 `
 
-// onFolders returns the command that runs script with $kept and $undo set.
-func (d *Door) onFolders(script string, args ...string) step.Command {
+// onFolders returns the command that runs script with $kept and $undo set to a run's folders.
+func (d *Door) onFolders(runID, script string, args ...string) step.Command {
 	home := ""
 	if d.host == step.Local {
 		home = d.world.Home
 	}
-	return step.Sh(foldersScript+script, append([]string{home, d.world.RunID}, args...)...)
+	return step.Sh(foldersScript+script, append([]string{home, runID}, args...)...)
 }
 
 // Keep implements [step.Reader].
@@ -45,7 +45,7 @@ func (d *Door) UndoFolder(ctx context.Context) (string, error) {
 
 func (d *Door) folder(ctx context.Context, op journal.Op, script string) (string, error) {
 	return exchange(d, op, step.None{}, func() (string, error) {
-		result, err := d.execute(ctx, d.onFolders(script), query)
+		result, err := d.execute(ctx, d.onFolders(d.world.RunID, script), query)
 		if err == nil {
 			err = result.Err("the command")
 		}

@@ -65,7 +65,7 @@ func (w *work) applyOnce(ctx context.Context, intent *journal.Intent) (err error
 		ctx, cancel = context.WithTimeout(ctx, w.options.Timeout)
 		defer cancel()
 	}
-	w.outputs, err = d.Apply(ctx, w.Task.Task, intent.Plan)
+	w.outputs, err = d.Apply(ctx, door.WithWholePlan(w.Task.Task, w.engine.history.Attempt(w.key)), intent.Plan)
 	return err
 }
 

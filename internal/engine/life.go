@@ -75,6 +75,9 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 			r.castDoubt(w)
 		}
 		intent := &journal.Intent{Plan: found.Plan, OneOff: found.OneOff, Irreversible: !w.reversible(found.Plan)}
+		if !intent.Irreversible {
+			intent.Kept = r.World.PlaceFor(w.lane, found.Plan)
+		}
 		r.record(w.lane, intent)
 		if startOver, stop := w.apply(ctx, intent); stop != nil {
 			return "", stop
@@ -102,7 +105,7 @@ func (w *work) resume(ctx context.Context, past journal.Attempt) *halt {
 		w.recall(ctx, past)
 		return w.verify(ctx, past.Intent)
 	}
-	if past.PlanMasked {
+	if past.PlanMasked && past.Intent.Kept == nil {
 		return failed(journal.CauseFailed, step.Problem{
 			Reason: "the step was under way, and its plan held a secret that is not on the record",
 			Fix:    "look at the host, then resume again: the step will begin afresh from what it finds",

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
+	"github.com/belay-run/belay/internal/door"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/remote"
 )
@@ -70,7 +71,7 @@ func (r *run) stepsOf(ctx context.Context, setup Setup) map[journal.Key]*work {
 func reverse(original *work, change journal.Attempt) (undo, error) {
 	if original == nil {
 		return undo{}, errors.New("the runbook no longer leads to this step")
-	} else if change.PlanMasked {
+	} else if change.PlanMasked && change.Intent.Kept == nil {
 		return undo{}, errors.New("what it replaced held a secret, which was not recorded")
 	}
 	forward, err := original.prepare()
@@ -79,6 +80,7 @@ func reverse(original *work, change journal.Attempt) (undo, error) {
 	} else if forward.Undo == nil {
 		return undo{}, fmt.Errorf("the kind %s has no undo", change.Kind)
 	}
+	forward.Task.Task = door.WithWholePlan(forward.Task.Task, change)
 	back := forward
 	if back.Task.Task, err = forward.Undo(change.Intent.Plan); err != nil {
 		return undo{}, err

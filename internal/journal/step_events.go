@@ -144,6 +144,16 @@ type Intent struct {
 	OneOff bool `json:"one_off,omitempty"`
 	// Irreversible says that a rollback would have no undo for it.
 	Irreversible bool `json:"irreversible,omitempty"`
+	// Kept is set if Plan holds a secret, and so is of no use once it has been stored.
+	Kept *KeptPlan `json:"kept,omitempty"`
+}
+
+// KeptPlan is a file with a whole plan, in a run's folder for undoing on the step's host.
+type KeptPlan struct {
+	Run  string `json:"run"`
+	Name string `json:"name"`
+	// Fresh is set only in the process that made the plan, and so still has all of it.
+	Fresh bool `json:"-"`
 }
 
 // WriteStarted is on disk before its write starts. A [Call] of the same name ends it.

@@ -26,15 +26,17 @@ func (p *process) newPool(run journal.RunStarted) *remote.Pool {
 	return remote.NewPool(options)
 }
 
-func (p *process) target(name string) remote.Target { return p.env.target(p.world.Inventory, name) }
+func (p *process) target(name string) remote.Target {
+	return p.env.target(p.world.Inventory, name, p.workDir)
+}
 
-func (e Env) target(inv *inventory.Inventory, name string) remote.Target {
+func (e Env) target(inv *inventory.Inventory, name, workDir string) remote.Target {
 	host, _ := inv.Host(name)
 	if name == step.Local || host.Local && host.Unusable == "" {
 		if e.Local != nil {
 			return *e.Local
 		}
-		return remote.Target{Name: step.Local, Local: true, Dir: p.workDir}
+		return remote.Target{Name: step.Local, Local: true, Dir: workDir}
 	}
 	return targetOf(inv, host)
 }

@@ -79,7 +79,7 @@ func (p *Pruner) machines(id string) (func(host string) (remote.Machine, error),
 		if _, known := world.Inventory.Host(host); !known {
 			return nil, errors.New("the inventory has no such host")
 		}
-		return p.pools[site].Machine(e.target(world.Inventory, host)), nil
+		return p.pools[site].Machine(e.target(world.Inventory, host, "")), nil
 	}, nil
 }
 

@@ -9,7 +9,15 @@ import (
 	"github.com/belay-run/belay/internal/realtest"
 )
 
-// It sets the environment, and so cannot run beside other tests.
+// These set the environment, and so cannot run beside other tests.
+
+func TestRealPasswordThatIsAlsoAWord(t *testing.T) {
+	h := realtest.Container(t)
+	h.Must(t, "echo ops:ops | chpasswd; sed -i 's/NOPASSWD: //' /etc/sudoers.d/belay")
+	t.Setenv("BELAY_SUDO_PASSWORD", "ops")
+	realWorld(t, h).play(t, maskedCases[:2])
+}
+
 func TestRealSudoLogsNoSecret(t *testing.T) {
 	h := realtest.Container(t)
 	t.Setenv("BELAY_SUDO_PASSWORD", realtest.SudoPassword)

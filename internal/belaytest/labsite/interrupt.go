@@ -98,7 +98,9 @@ func state(cluster *lab.Cluster) map[string]map[string]string {
 	all := map[string]map[string]string{}
 	for _, m := range append(cluster.Hosts(), cluster.Host("workstation")) {
 		all[m.Name()] = m.Snapshot()
-		maps.DeleteFunc(all[m.Name()], func(path, _ string) bool { return strings.Contains(path, "/belay/kept/") }) // named after the run
+		maps.DeleteFunc(all[m.Name()], func(path, _ string) bool { // named after the run
+			return strings.Contains(path, "/belay/kept/") || strings.Contains(path, "/belay/undo/")
+		})
 		all[m.Name()]["boots"] = fmt.Sprint(m.Boots())
 	}
 	return all
