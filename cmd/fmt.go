@@ -94,18 +94,5 @@ func format(path string, write bool) (bool, error) {
 	} else if err != nil || formatted == nil || !write {
 		return formatted != nil, err
 	}
-	return true, replaceFile(path, formatted)
-}
-
-// replaceFile writes through a link, and keeps the mode.
-func replaceFile(path string, content []byte) error {
-	path, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return err
-	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, content, info.Mode().Perm())
+	return true, atomicfile.Edit(path, formatted)
 }

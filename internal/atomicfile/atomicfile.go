@@ -13,10 +13,14 @@ import (
 
 // Write is [Replace] for content that is at hand.
 func Write(path string, content []byte, mode fs.FileMode) error {
-	return Replace(path, mode, func(w io.Writer) error {
+	return Replace(path, mode, writing(content))
+}
+
+func writing(content []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
 		_, err := w.Write(content)
 		return err
-	})
+	}
 }
 
 // Replace gives a file its content in one step, so that a full disk or a crash cannot lose the old.

@@ -128,7 +128,7 @@ func (r *replacement) without(line string) string {
 	return strings.Replace(line, strings.Join(entry.patterns, ","), strings.Join(kept, ","), 1)
 }
 
-// rewrite edits a file in one step, and returns its backup if it had content that has changed.
+// rewrite edits a file, and returns its backup if it had content that has changed.
 func rewrite(file, suffix string, edit func(string) string) (backup string, err error) {
 	if target, err := filepath.EvalSymlinks(file); err == nil {
 		file = target
@@ -137,19 +137,20 @@ func rewrite(file, suffix string, edit func(string) string) (backup string, err 
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
-	edited, mode := edit(string(old)), fs.FileMode(0o600)
+	edited := edit(string(old))
 	if edited == string(old) {
 		return "", nil
-	} else if info, err := os.Stat(file); err == nil {
-		backup, mode = file+suffix, info.Mode().Perm()
+	} else if err != nil {
+		if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+			return "", err
+		}
+		return "", atomicfile.Write(file, []byte(edited), 0o600)
 	}
-	if _, err := os.Stat(backup); backup != "" && err != nil {
+	backup = file + suffix
+	if _, err := os.Stat(backup); err != nil {
 		if err := atomicfile.Write(backup, old, 0o600); err != nil {
 			return "", err
 		}
 	}
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return "", err
-	}
-	return backup, atomicfile.Write(file, []byte(edited), mode)
+	return backup, atomicfile.Edit(file, []byte(edited))
 }
