@@ -9,6 +9,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/belay-run/belay/internal/functions"
 )
 
 // syntaxChecker gathers the mistakes in the shape of one file, and goes on after each.
@@ -66,7 +68,7 @@ func (c *syntaxChecker) constant(attr *hclsyntax.Attribute, want cty.Type) cty.V
 	if attr == nil {
 		return cty.NullVal(want)
 	}
-	value, diags := attr.Expr.Value(nil)
+	value, diags := functions.Evaluate(attr.Expr, nil)
 	if diags.HasErrors() {
 		c.report(attr.Expr.Range(), "Not a constant", "%q is needed before anything is evaluated, so write its value out.", attr.Name)
 		return cty.NullVal(want)

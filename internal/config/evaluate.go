@@ -8,6 +8,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/belay-run/belay/internal/functions"
 )
 
 // The names with which a reference can begin.
@@ -44,8 +47,10 @@ func (s *Scope) context(expr hclsyntax.Expression) (*hcl.EvalContext, hcl.Diagno
 // where they are used, so they can refer to host, each and the results of steps.
 type evaluation struct {
 	*Scope
-	locals map[string]cty.Value
-	open   []string // the locals that are being evaluated
+	locals    map[string]cty.Value
+	open      []string // the locals that are being evaluated
+	meter     functions.Meter
+	functions *hcl.EvalContext
 
 	suspects []suspect
 	pending  bool // it refers to what a plan cannot know
@@ -58,12 +63,21 @@ func (e *evaluation) value(expr hclsyntax.Expression) (cty.Value, hcl.Diagnostic
 
 // valueIn goes on after mistakes in references, which stand as unknown values, to find the rest.
 func (e *evaluation) valueIn(ctx *hcl.EvalContext, expr hclsyntax.Expression, diags hcl.Diagnostics) (cty.Value, hcl.Diagnostics) {
-	value, more := expr.Value(ctx)
+	if e.offline && e.world.past != nil {
+		return cty.DynamicVal, e.world.past
+	}
+	value, more := e.meter.Value(expr, ctx)
 	for _, diag := range more {
 		e.explain(diag, expr, ctx)
 	}
 	if value.ContainsMarked() || more.HasErrors() { // a function's error may quote its argument
-		e.world.concealDerived(expr, ctx)
+		e.world.concealDerived(&e.meter, expr, ctx)
+	}
+	if past := e.meter.Past(); past != nil {
+		if e.offline {
+			e.world.past = past
+		}
+		return cty.DynamicVal, past
 	}
 	if diags = append(diags, more...); diags == nil && !value.IsWhollyKnown() {
 		diags = e.unreadableVars(expr, ctx)
@@ -79,7 +93,12 @@ func (e *evaluation) valueIn(ctx *hcl.EvalContext, expr hclsyntax.Expression, di
 
 // context holds only what expr refers to, so that its cost does not grow with the runbook.
 func (e *evaluation) context(expr hclsyntax.Expression) (*hcl.EvalContext, hcl.Diagnostics) {
-	ctx := e.world.functions(reading{e.dir, e.secret}).NewChild()
+	if e.functions == nil {
+		from := reading{e.dir, e.secret}
+		e.functions = e.world.functions(from).NewChild()
+		e.functions.Functions = map[string]function.Function{templateFileFunction: e.world.templateFile(from, &e.meter, nil, nil)}
+	}
+	ctx := e.functions.NewChild()
 	ctx.Variables = map[string]cty.Value{}
 	members := map[string]map[string]cty.Value{}
 	var diags hcl.Diagnostics
@@ -178,6 +197,8 @@ func (e *evaluation) local(name string, at hcl.Range) (cty.Value, hcl.Diagnostic
 			name, Suggest(name, sortedKeys(e.runbook.locals)))
 	} else if i := slices.Index(e.open, name); i >= 0 {
 		return cty.NilVal, mistake(at, "Cycle in local values", "%s → %s.", strings.Join(e.open[i:], " → "), name)
+	} else if len(e.open) == maxLocalDepth {
+		return cty.NilVal, mistake(at, "Local values nested too deeply", "The limit is %d that each need the next.", maxLocalDepth)
 	}
 	e.open = append(e.open, name)
 	value, diags := e.value(attr.Expr)

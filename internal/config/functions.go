@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"maps"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -19,22 +18,24 @@ type reading struct {
 	secret bool   // what file and env return is for a secret argument, and so is a secret
 }
 
-// functions returns the context that holds the functions.
+const templateFileFunction = "templatefile"
+
+// functions returns the context that holds the functions, but for templatefile,
+// which each evaluation adds with its own meter. So a template cannot include itself.
 func (l *Loader) functions(from reading) *hcl.EvalContext {
 	if ctx, ok := l.contexts.Load(from); ok {
 		return ctx.(*hcl.EvalContext)
 	}
-	all := l.templateFunctions(from)
-	all["templatefile"] = l.templateFile(from, nil, nil)
-	ctx := &hcl.EvalContext{Functions: all}
+	ctx := &hcl.EvalContext{Functions: l.templateFunctions(from)}
 	l.contexts.Store(from, ctx)
 	return ctx
 }
 
 // functionNames returns the names of the functions that expressions can call.
-func functionNames() []string { return sortedKeys(new(Loader).functions(reading{}).Functions) }
+func functionNames() []string {
+	return append(sortedKeys(new(Loader).functions(reading{}).Functions), templateFileFunction)
+}
 
-// templateFunctions lacks templatefile, so that a template cannot include itself.
 func (l *Loader) templateFunctions(from reading) map[string]function.Function {
 	all := functions.Pure()
 	all[rawFunction] = functions.OfText(func(text string) (string, error) { return text, nil })
@@ -85,6 +86,7 @@ func (l *Loader) inputValue(from reading, name, text string) cty.Value {
 // gives it the extra functions that the rewritten template calls.
 func (l *Loader) templateFile(
 	from reading,
+	meter *functions.Meter,
 	rewrite func(template hclsyntax.Expression, text []byte) hclsyntax.Expression,
 	extra map[string]function.Function,
 ) function.Function {
@@ -103,12 +105,13 @@ func (l *Loader) templateFile(
 			text, err := l.Inputs.File(path)
 			if err != nil {
 				return cty.NilVal, err
+			} else if err := meter.Parses(text); err != nil {
+				return cty.NilVal, err
 			}
 			if rewrite != nil {
 				text = plainScript(text)
 			}
-			tokens, _ := hclsyntax.LexTemplate([]byte(text), path, hcl.InitialPos)
-			if diags := screen(tokens); diags != nil {
+			if diags := screen([]byte(text), path, hclsyntax.LexTemplate); diags != nil {
 				return cty.NilVal, diags
 			}
 			template, diags := hclsyntax.ParseTemplate([]byte(text), path, hcl.InitialPos)
@@ -118,18 +121,18 @@ func (l *Loader) templateFile(
 			if rewrite != nil {
 				template = rewrite(template, []byte(text))
 			}
-			ctx := &hcl.EvalContext{Variables: map[string]cty.Value{}, Functions: l.templateFunctions(from)}
-			maps.Copy(ctx.Functions, extra)
+			ctx := l.functions(from).NewChild()
+			ctx.Variables, ctx.Functions = map[string]cty.Value{}, extra
 			for name, value := range vars.AsValueMap() {
 				ctx.Variables[name] = value.WithMarks(marks)
 			}
 			// The outer template makes a string of a file that is only "${number}".
-			value, diags := (&hclsyntax.TemplateExpr{Parts: []hclsyntax.Expression{template}}).Value(ctx)
-			if diags.HasErrors() {
-				return cty.NilVal, diags
+			value, diags := meter.Value(&hclsyntax.TemplateExpr{Parts: []hclsyntax.Expression{template}, SrcRange: template.Range()}, ctx)
+			if value.ContainsMarked() && !diags.HasErrors() {
+				l.concealDerived(meter, template, ctx)
 			}
-			if value.ContainsMarked() {
-				l.concealDerived(template, ctx)
+			if diags = append(diags, meter.Past()...); diags.HasErrors() {
+				return cty.NilVal, diags
 			}
 			return value, nil
 		},

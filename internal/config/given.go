@@ -116,8 +116,7 @@ func (w *World) readVarFile(path string, given map[string]Given) hcl.Diagnostics
 			at := bytes.IndexRune(text, utf8.RuneError)
 			return explainSyntax(text, path, mistake(rangeOf(path, text, []int{at, at}), notUTF8, ""))
 		}
-		tokens, _ := hclsyntax.LexConfig(text, path, hcl.InitialPos)
-		if diags = screen(tokens); diags == nil {
+		if diags = screen(text, path, hclsyntax.LexConfig); diags == nil {
 			var file *hcl.File
 			if file, diags = hcljson.Parse(text, path); diags.HasErrors() {
 				diags = explainSyntax(text, path, diags[:1])
@@ -158,7 +157,7 @@ func unquoted(diags hcl.Diagnostics) hcl.Diagnostics {
 	for _, diag := range diags {
 		if slices.Contains(repeats, diag.Summary) {
 			diag.Summary = duplicateKey
-		} else if !isSlip(diag) {
+		} else if !isSlip(diag) && pastLimit(hcl.Diagnostics{diag}) == nil {
 			diag.Detail = "The line is not shown, as it may hold a secret. Text must stand in double quotes."
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/belay-run/belay/internal/functions"
 	"github.com/belay-run/belay/internal/inventory"
 )
 
@@ -29,7 +30,7 @@ func varUses(node hclsyntax.Node) []varUse {
 		switch node := node.(type) {
 		case *hclsyntax.FunctionCallExpr:
 			if node.Name == "lookup" && len(node.Args) > 1 {
-				if key, diags := node.Args[1].Value(nil); !diags.HasErrors() && key.Type() == cty.String && !key.IsNull() {
+				if key, diags := functions.Evaluate(node.Args[1], nil); !diags.HasErrors() && key.Type() == cty.String && !key.IsNull() {
 					keys[node.Args[0]] = key.AsString()
 				}
 			}
@@ -111,7 +112,7 @@ func (s *Scope) unreadableVars(expr hclsyntax.Expression, ctx *hcl.EvalContext) 
 	}
 	for _, use := range varUses(expr) {
 		var suspects []inventory.Host
-		name, diags := (&hclsyntax.RelativeTraversalExpr{Source: use.host, Traversal: hcl.Traversal{hcl.TraverseAttr{Name: "name"}}}).Value(ctx)
+		name, diags := functions.Evaluate(&hclsyntax.RelativeTraversalExpr{Source: use.host, Traversal: hcl.Traversal{hcl.TraverseAttr{Name: "name"}}}, ctx)
 		if name, _ = name.Unmark(); !diags.HasErrors() && name.IsKnown() && name.Type() == cty.String && !name.IsNull() {
 			host, _ := inv.Host(name.AsString())
 			suspects = append(suspects, host)

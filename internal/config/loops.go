@@ -26,7 +26,7 @@ func (w *loopWalker) Enter(node hclsyntax.Node) hcl.Diagnostics {
 		w.loops = append(w.loops, node)
 	case hclsyntax.ChildScope: // a part of a loop in which its variables hold
 		loop := w.loops[len(w.loops)-1]
-		element := unknownElement(loop.CollExpr, w.ctx)
+		element := w.unknownElement(loop.CollExpr, w.ctx)
 		w.ctx = w.ctx.NewChild()
 		w.ctx.Variables = map[string]cty.Value{loop.KeyVar: cty.DynamicVal, loop.ValVar: element}
 	case *hclsyntax.ScopeTraversalExpr:
@@ -74,8 +74,8 @@ func forgives(call *hclsyntax.FunctionCallExpr) bool { return call.Name == "try"
 
 // unknownElement stands for the elements of a collection of which only the type is known. For any
 // other it could be anything: HCL judges those itself.
-func unknownElement(collection hclsyntax.Expression, ctx *hcl.EvalContext) cty.Value {
-	value, diags := collection.Value(ctx)
+func (e *evaluation) unknownElement(collection hclsyntax.Expression, ctx *hcl.EvalContext) cty.Value {
+	value, diags := e.meter.Value(collection, ctx)
 	if diags.HasErrors() || value.IsKnown() || !value.Type().IsCollectionType() {
 		return cty.DynamicVal
 	}

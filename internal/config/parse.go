@@ -2,10 +2,13 @@ package config
 
 import (
 	"bytes"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/belay-run/belay/internal/functions"
 )
 
 // Parse parses HCL. The body is nil if there are mistakes.
@@ -13,8 +16,7 @@ func Parse(text []byte, path string) (*hclsyntax.Body, hcl.Diagnostics) {
 	if !bytes.HasSuffix(text, []byte("\n")) { // a here-document ends only with its line
 		text = append(bytes.Clone(text), '\n')
 	}
-	tokens, _ := hclsyntax.LexConfig(text, path, hcl.InitialPos)
-	if diags := screen(tokens); diags != nil {
+	if diags := screen(text, path, hclsyntax.LexConfig); diags != nil {
 		return nil, diags
 	}
 	file, diags := hclsyntax.ParseConfig(text, path, hcl.InitialPos)
@@ -37,24 +39,80 @@ func rangeOf(path string, text []byte, span []int) hcl.Range {
 	return hcl.Range{Filename: path, Start: position(span[0]), End: position(span[1])}
 }
 
-// screen finds what the parser would not survive, since it recurses.
-func screen(tokens hclsyntax.Tokens) hcl.Diagnostics {
-	chains := []int{0} // for each open bracket, the operators since the last separator
-	for _, token := range tokens {
-		last := len(chains) - 1
-		switch token.Type {
-		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen,
-			hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
-			chains = append(chains, 0)
-		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
-			chains = chains[:max(last, 1)]
-		case hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenQuestion:
-			chains[last]++
-		case hclsyntax.TokenComma, hclsyntax.TokenEqual:
-			chains[last] = 0
+// level is what stands in one pair of brackets.
+type level struct {
+	lines              bool // a newline ends an expression here
+	nesting, operators int  // since the last separator
+}
+
+// screen finds what the parser or the evaluation would not survive. A token takes a hundred times
+// the memory of its text, so a long text is tried in growing pieces.
+func screen(text []byte, path string, lex func([]byte, string, hcl.Pos) (hclsyntax.Tokens, hcl.Diagnostics)) hcl.Diagnostics {
+	for end := 0; end < len(text); {
+		end = min(end+maxTokens, len(text))
+		tokens, _ := lex(text[:end], path, hcl.InitialPos) // the parser reports mistakes
+		if end < len(text) {                               // a comment that is cut reads as code
+			tokens = tokens[:max(0, slices.IndexFunc(tokens, func(t hclsyntax.Token) bool {
+				return t.Type == hclsyntax.TokenEOF || t.Type == hclsyntax.TokenSlash && bytes.HasPrefix(text[t.Range.Start.Byte:], []byte("/*"))
+			}))]
 		}
-		if len(chains) > maxNesting || chains[len(chains)-1] > maxNesting {
+		if diags := screenTokens(tokens); diags != nil {
+			return diags
+		} else if len(tokens) > maxTokens {
+			return mistake(tokens[maxTokens].Range, "File too long", "The limit is %d words, numbers and signs.", maxTokens)
+		}
+	}
+	return nil
+}
+
+func screenTokens(tokens hclsyntax.Tokens) hcl.Diagnostics {
+	levels, directives := []level{{lines: true}}, 0
+	var previous hclsyntax.TokenType
+	for _, token := range tokens {
+		now := &levels[len(levels)-1]
+		switch token.Type {
+		case hclsyntax.TokenOBrack:
+			now.operators++
+			levels = append(levels, level{})
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
+			levels = append(levels, level{lines: token.Type == hclsyntax.TokenOBrace})
+		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
+			levels = levels[:max(len(levels)-1, 1)]
+		case hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenQuestion:
+			now.nesting++
+		case hclsyntax.TokenPlus, hclsyntax.TokenStar, hclsyntax.TokenSlash, hclsyntax.TokenPercent, hclsyntax.TokenDot,
+			hclsyntax.TokenAnd, hclsyntax.TokenOr, hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual,
+			hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq, hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
+			now.operators++
+		case hclsyntax.TokenComma, hclsyntax.TokenEqual:
+			now.nesting, now.operators = 0, 0
+		case hclsyntax.TokenNewline, hclsyntax.TokenComment:
+			if now.lines && bytes.HasSuffix(token.Bytes, []byte("\n")) {
+				now.nesting, now.operators = 0, 0
+			}
+		case hclsyntax.TokenNumberLit:
+			if err := functions.ScreenNumber(string(token.Bytes)); err != nil {
+				return mistake(token.Range, "Too large", "Here %v.", err)
+			}
+		case hclsyntax.TokenIdent:
+			switch word := string(token.Bytes); {
+			case previous == hclsyntax.TokenOBrace && word == "for":
+				now.lines = false
+			case previous != hclsyntax.TokenTemplateControl:
+			case word == "if" || word == "for":
+				directives++
+			case word == "endif" || word == "endfor":
+				directives--
+			}
+		}
+		if token.Type != hclsyntax.TokenNewline && token.Type != hclsyntax.TokenComment {
+			previous = token.Type
+		}
+		switch now := levels[len(levels)-1]; {
+		case len(levels) > maxNesting || now.nesting > maxNesting || directives > maxNesting:
 			return mistake(token.Range, "Nested too deeply", "The limit is %d levels.", maxNesting)
+		case now.operators > maxOperators:
+			return mistake(token.Range, "Expression too long", "The limit is %d operators in a row.", maxOperators)
 		}
 	}
 	return nil

@@ -25,8 +25,10 @@ type World struct {
 	// StandIns says that the secrets are only masks, which no validation rule need accept.
 	StandIns bool
 
-	required      []string
-	unread        bool // a file of variables has mistakes, so what is missing may be in it
+	required []string
+	unread   bool // a file of variables has mistakes, so what is missing may be in it
+	// past is the first limit that validation has met. To meet it again for each host would take long.
+	past          hcl.Diagnostics
 	once          sync.Once
 	hosts, groups cty.Value
 }

@@ -52,7 +52,7 @@ func (b *scriptBuilder) evaluate(expr hclsyntax.Expression) (cty.Value, hcl.Diag
 	ctx.Functions = map[string]function.Function{
 		valueFunction: b.valueFunction(),
 		plainFunction: plain,
-		templateFunction: b.scope.world.templateFile(reading{b.scope.dir, b.scope.secret}, func(template hclsyntax.Expression, text []byte) hclsyntax.Expression {
+		templateFunction: b.scope.world.templateFile(reading{b.scope.dir, b.scope.secret}, &e.meter, func(template hclsyntax.Expression, text []byte) hclsyntax.Expression {
 			return b.code(template, func(string) []byte { return text })
 		}, map[string]function.Function{valueFunction: b.valueFunction(), plainFunction: plain}),
 	}
@@ -188,7 +188,7 @@ func (b *scriptBuilder) call(call *hclsyntax.FunctionCallExpr, text sourceText) 
 	case "file":
 		at := call.Range()
 		return &hclsyntax.FunctionCallExpr{Name: plainFunction, Args: []hclsyntax.Expression{call}, NameRange: at, OpenParenRange: at, CloseParenRange: at}
-	case "templatefile":
+	case templateFileFunction:
 		rewritten.Name = templateFunction
 	case "trimspace", "chomp", "sensitive", "try", "coalesce":
 		for i, arg := range call.Args {

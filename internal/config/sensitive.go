@@ -6,6 +6,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"github.com/belay-run/belay/internal/functions"
 	"github.com/belay-run/belay/internal/secret"
 )
 
@@ -51,15 +52,18 @@ func eachMarked(value cty.Value, marked bool, visit func(string)) {
 // concealDerived conceals what functions and arithmetic made of secrets in expr: a hash or an
 // upper-case copy is as telling as the secret, and looks nothing like it. A template needs no
 // such care, as the secrets in it are masked and the text around them can stay.
-func (l *Loader) concealDerived(expr hclsyntax.Expression, ctx *hcl.EvalContext) {
+func (l *Loader) concealDerived(meter *functions.Meter, expr hclsyntax.Expression, ctx *hcl.EvalContext) {
 	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics { // the visitor reports nothing
+		if meter.Past() != nil { // which leaves the caller no value to show
+			return nil
+		}
 		switch node := node.(type) {
 		case *hclsyntax.FunctionCallExpr, *hclsyntax.BinaryOpExpr, *hclsyntax.ForExpr:
 			if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && (call.Name == valueFunction || call.Name == templateFunction) {
 				return nil
 			}
 			// A part that needs a for expression's own variables fails here, and is covered by the whole.
-			if value, diags := node.(hclsyntax.Expression).Value(ctx); !diags.HasErrors() {
+			if value, diags := meter.Value(node.(hclsyntax.Expression), ctx); !diags.HasErrors() {
 				eachMarked(value, false, func(text string) {
 					if len(text) >= secret.MinDerived && !l.Secrets.Contains(text) {
 						l.Secrets.Add(text)

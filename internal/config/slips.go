@@ -10,6 +10,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/belay-run/belay/internal/functions"
 )
 
 // slip is something that an editor or a web page puts in a file, and that a parser misnames.
@@ -72,7 +74,7 @@ func duplicateKeys(body *hclsyntax.Body) hcl.Diagnostics {
 		}
 		lines := map[string]int{}
 		for _, item := range object.Items {
-			key, computed := item.KeyExpr.Value(nil)
+			key, computed := functions.Evaluate(item.KeyExpr, nil)
 			key, err := convert.Convert(key, cty.String)
 			if computed.HasErrors() || err != nil || key.IsNull() || !key.IsKnown() {
 				continue

@@ -11,6 +11,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/belay-run/belay/internal/functions"
 	"github.com/belay-run/belay/internal/yamlfile"
 )
 
@@ -108,8 +109,10 @@ func readHCL(text string) (cty.Value, error) {
 	} else if diags.HasErrors() || len(body.Attributes) != 1 {
 		return cty.NilVal, errors.New(`write a list as ["a", "b"] and a map as { a = "b" }`)
 	}
-	value, diags := body.Attributes["value"].Expr.Value(nil)
-	if diags.HasErrors() {
+	value, diags := functions.Evaluate(body.Attributes["value"].Expr, nil)
+	if limit := pastLimit(diags); limit != nil {
+		return cty.NilVal, limit
+	} else if diags.HasErrors() {
 		return cty.NilVal, fmt.Errorf("put text in double quotes (%s)", strings.ToLower(diags[0].Summary))
 	}
 	return value, nil

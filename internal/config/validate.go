@@ -18,7 +18,7 @@ func (w *World) Validate(rb *Runbook, vars map[string]cty.Value) hcl.Diagnostics
 	scope := w.NewScope(rb, vars)
 	scope.offline = true
 	v.runbook(scope, nil)
-	if len(v.diags) == 0 {
+	if v.diags = append(v.diags, w.past...); len(v.diags) == 0 {
 		return v.selection.mistake(w, rb)
 	}
 	return Tidy(v.diags)
@@ -36,6 +36,7 @@ type validator struct {
 	// abstract is set during the first judgement.
 	abstract  bool
 	selection selection
+	entered   int
 }
 
 // note keeps the mistakes of an evaluation, and reports whether it gave a value.
@@ -71,8 +72,9 @@ func (v *validator) shape(rb *Runbook) {
 
 	anywhere := scope.atEnd()
 	anywhere.host, anywhere.each, anywhere.self = unknownHost, cty.DynamicVal, cty.DynamicVal
-	for _, local := range rb.locals {
-		_, diags := anywhere.evaluate(local.Expr)
+	e := &evaluation{Scope: anywhere} // one for all, or a chain of them would be walked from each link
+	for _, name := range sortedKeys(rb.locals) {
+		_, diags := e.local(name, rb.locals[name].NameRange)
 		v.diags = append(v.diags, diags...)
 	}
 }
@@ -92,7 +94,7 @@ func (v *validator) runbook(s *Scope, inherited []*Scope) {
 // block judges a block. inherited holds a scope for each subject of the group around it.
 func (v *validator) block(s *Scope, block Block, inherited []*Scope) {
 	h := block.Header()
-	if len(v.diags) > maxMistakes {
+	if len(v.diags) > maxMistakes || v.world.past != nil {
 		return
 	}
 	s = s.At(h)
@@ -311,6 +313,11 @@ func (v *validator) checks(s *Scope, checks Checks) {
 
 func (v *validator) include(s *Scope, include *Include, hasSubject bool) {
 	if include.Runbook == nil {
+		return
+	}
+	if v.entered++; v.entered > maxEntered {
+		v.world.past = mistake(include.Range, "Too many included runbooks", "The limit is %d, counted for each host and item.", maxEntered)
+		v.note(v.world.past)
 		return
 	}
 	v.shape(include.Runbook)

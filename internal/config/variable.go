@@ -7,6 +7,8 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/belay-run/belay/internal/functions"
 )
 
 // Variable is an input of a runbook.
@@ -36,6 +38,18 @@ func (l *Loader) DefaultText(v *Variable) string {
 	return strings.Join(strings.Fields(string(at.SliceBytes(l.Text(at.Filename)))), " ")
 }
 
+// defaultsFit tries the defaults of a type's optional attributes, which HCL evaluates with no limit.
+func defaultsFit(constraint hclsyntax.Expression) hcl.Diagnostics {
+	var meter functions.Meter
+	_ = hclsyntax.VisitAll(constraint, func(node hclsyntax.Node) hcl.Diagnostics { // the visitor reports nothing
+		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && call.Name == "optional" && len(call.Args) > 1 {
+			_, _ = meter.Value(call.Args[1], nil) // HCL reports other mistakes
+		}
+		return nil
+	})
+	return meter.Past()
+}
+
 func (d *decoder) variable(block *hclsyntax.Block) {
 	if !d.labelled(block, "NAME") || !d.name(block, "variable") {
 		return
@@ -48,8 +62,10 @@ func (d *decoder) variable(block *hclsyntax.Block) {
 		notNull: attrs["nullable"] != nil && !d.flag(attrs["nullable"]),
 	}
 	if attr := attrs["type"]; attr != nil {
-		var diags hcl.Diagnostics
-		v.Type, v.defaults, diags = typeexpr.TypeConstraintWithDefaults(attr.Expr)
+		diags := defaultsFit(attr.Expr)
+		if diags == nil {
+			v.Type, v.defaults, diags = typeexpr.TypeConstraintWithDefaults(attr.Expr)
+		}
 		d.diags = append(d.diags, diags...)
 	}
 	for _, validation := range block.Body.Blocks {
@@ -68,7 +84,7 @@ func (d *decoder) variable(block *hclsyntax.Block) {
 
 	// A secret default stands in the file, which is recorded, even when it is not used.
 	if !v.Required() && v.Sensitive {
-		if value, diags := v.defaultValue.Expr.Value(nil); !diags.HasErrors() {
+		if value, diags := functions.Evaluate(v.defaultValue.Expr, nil); !diags.HasErrors() {
 			d.loader.conceal(value.Mark(sensitiveMark))
 		}
 	}

@@ -48,7 +48,7 @@ func collectionFunctions() map[string]function.Function {
 			}
 			return cty.NilVal, errors.New("the list does not hold that value")
 		}),
-		"coalesce": coalesce,
+		"coalesce": coalesce, "distinct": distinct,
 	}
 }
 
@@ -60,6 +60,24 @@ func ofList(result, element cty.Type, impl func([]cty.Value) (cty.Value, error))
 		return impl(args[0].AsValueSlice())
 	})
 }
+
+// distinct takes a time that grows with the list, where the library's grows with its square.
+var distinct = function.New(&function.Spec{
+	Params: stdlib.DistinctFunc.Params(),
+	Type:   stdlib.DistinctFunc.ReturnTypeForValues,
+	Impl: func(args []cty.Value, result cty.Type) (cty.Value, error) {
+		if !args[0].IsWhollyKnown() {
+			return cty.UnknownVal(result), nil
+		} else if args[0].LengthInt() == 0 {
+			return args[0], nil
+		}
+		seen := cty.NewValueSet(result.ElementType())
+		return cty.ListVal(slices.DeleteFunc(args[0].AsValueSlice(), func(element cty.Value) bool {
+			defer seen.Add(element)
+			return seen.Has(element)
+		})), nil
+	},
+})
 
 // coalesce passes over empty strings too, which the library's does not.
 var coalesce = function.New(&function.Spec{

@@ -1,5 +1,5 @@
 // Package functions provides the pure functions of runbooks, under the names and with the
-// behaviour that Terraform's users know.
+// behaviour that Terraform's users know, and evaluates expressions within limits.
 package functions
 
 import (
@@ -27,7 +27,7 @@ func Pure() map[string]function.Function {
 		"upper": stdlib.UpperFunc,
 
 		"chunklist": stdlib.ChunklistFunc, "coalescelist": stdlib.CoalesceListFunc, "compact": stdlib.CompactFunc,
-		"concat": stdlib.ConcatFunc, "contains": stdlib.ContainsFunc, "distinct": stdlib.DistinctFunc,
+		"concat": stdlib.ConcatFunc, "contains": stdlib.ContainsFunc,
 		"element": stdlib.ElementFunc, "flatten": stdlib.FlattenFunc, "keys": stdlib.KeysFunc,
 		"lookup": stdlib.LookupFunc, "merge": stdlib.MergeFunc, "range": stdlib.RangeFunc,
 		"reverse": stdlib.ReverseListFunc, "setintersection": stdlib.SetIntersectionFunc,
@@ -46,6 +46,9 @@ func Pure() map[string]function.Function {
 	maps.Copy(all, textFunctions())
 	maps.Copy(all, collectionFunctions())
 	maps.Copy(all, networkFunctions())
+	for name, test := range foresight {
+		all[name] = foreseen(all[name], test)
+	}
 	return all
 }
 

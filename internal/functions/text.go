@@ -34,12 +34,20 @@ func textFunctions() map[string]function.Function {
 			return string(data), err
 		}),
 		"replace": fixed(cty.String, []cty.Type{cty.String, cty.String, cty.String}, func(args []cty.Value) (cty.Value, error) {
-			if old := args[1].AsString(); len(old) > 1 && old[0] == '/' && old[len(old)-1] == '/' {
-				return stdlib.RegexReplace(args[0], cty.StringVal(old[1:len(old)-1]), args[2])
+			if pattern, ok := slashed(args[1].AsString()); ok {
+				return stdlib.RegexReplace(args[0], cty.StringVal(pattern), args[2])
 			}
 			return stdlib.Replace(args[0], args[1], args[2])
 		}),
 	}
+}
+
+// slashed returns the regular expression that stands between slashes.
+func slashed(text string) (string, bool) {
+	if len(text) > 1 && text[0] == '/' && text[len(text)-1] == '/' {
+		return text[1 : len(text)-1], true
+	}
+	return "", false
 }
 
 // OfText returns the function from a string to a string that f computes.

@@ -11,6 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/belay-run/belay/internal/functions"
 )
 
 // evaluation is one reading of the configuration, in one workspace. All that it works out is kept.
@@ -64,7 +66,7 @@ func (s *scope) eval(expr hclsyntax.Expression, own names) cty.Value {
 }
 
 func valueOf(expr hclsyntax.Expression, ctx *hcl.EvalContext) cty.Value {
-	if value, _ := expr.Value(ctx); value != cty.NilVal { // the parts with mistakes are unknown
+	if value, _ := functions.Evaluate(expr, ctx); value != cty.NilVal { // the parts with mistakes are unknown
 		return value
 	}
 	return cty.DynamicVal
