@@ -47,13 +47,13 @@ func (s *Scope) context(expr hclsyntax.Expression) (*hcl.EvalContext, hcl.Diagno
 // where they are used, so they can refer to host, each and the results of steps.
 type evaluation struct {
 	*Scope
-	locals    map[string]cty.Value
+	locals    map[string]known
 	open      []string // the locals that are being evaluated
 	meter     functions.Meter
 	functions *hcl.EvalContext
 
-	suspects []suspect
-	pending  bool // it refers to what a plan cannot know
+	grounds      // of the innermost open local, or else of the expression
+	faulty  bool // a local has a mistake, and stands as unknown in others
 }
 
 func (e *evaluation) value(expr hclsyntax.Expression) (cty.Value, hcl.Diagnostics) {
@@ -114,9 +114,7 @@ func (e *evaluation) context(expr hclsyntax.Expression) (*hcl.EvalContext, hcl.D
 				members[root][name] = cty.DynamicVal
 			}
 		default:
-			if root == rootSelf && e.selfUnusable != nil {
-				e.suspects = append(e.suspects, suspect{traversal, e.selfUnusable})
-			}
+			e.add(e.rootGrounds(traversal))
 			if ctx.Variables[root], more = e.root(root, traversal.SourceRange()); more != nil {
 				ctx.Variables[root] = cty.DynamicVal
 			}
@@ -181,33 +179,8 @@ func (e *evaluation) member(root, name string, traversal hcl.Traversal) (cty.Val
 	case root == rootLocal:
 		return e.local(name, at)
 	}
-	found := e.results.find(reference{root, name})
-	if e.pending = e.pending || found.pending || found.undecided; found.unusable != nil {
-		e.suspects = append(e.suspects, suspect{traversal, found.unusable})
-	}
+	e.add(e.resultGrounds(reference{root, name}, traversal))
 	return e.result(reference{root, name}, at)
-}
-
-func (e *evaluation) local(name string, at hcl.Range) (cty.Value, hcl.Diagnostics) {
-	attr := e.runbook.locals[name]
-	if value, done := e.locals[name]; done {
-		return value, nil
-	} else if attr == nil {
-		return cty.NilVal, mistake(at, "Unknown local value", "The runbook has no local value %q. %s",
-			name, Suggest(name, sortedKeys(e.runbook.locals)))
-	} else if i := slices.Index(e.open, name); i >= 0 {
-		return cty.NilVal, mistake(at, "Cycle in local values", "%s → %s.", strings.Join(e.open[i:], " → "), name)
-	} else if len(e.open) == maxLocalDepth {
-		return cty.NilVal, mistake(at, "Local values nested too deeply", "The limit is %d that each need the next.", maxLocalDepth)
-	}
-	e.open = append(e.open, name)
-	value, diags := e.value(attr.Expr)
-	e.open = e.open[:len(e.open)-1]
-	if e.locals == nil {
-		e.locals = map[string]cty.Value{}
-	}
-	e.locals[name] = value
-	return value, diags
 }
 
 // explain replaces HCL's "no such attribute" by what there is instead, or by why it is missing,

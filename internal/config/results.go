@@ -42,6 +42,8 @@ type entry struct {
 	once   sync.Once
 	shared map[string]cty.Value // the attributes that are the same for every subject
 	byHost map[string]Result
+	// eachOn holds the attribute each as a host sees it, so that it is not made again for every item.
+	eachOn sync.Map // string to func() cty.Value
 }
 
 // Record adds results of a block. It must not be called while the scope, or a copy, evaluates.
@@ -121,13 +123,16 @@ func (s *Scope) Status() journal.Status {
 	return journal.WouldChange
 }
 
-func (r *results) find(ref reference) *entry {
+func (r *results) find(ref reference) *entry { return cmp.Or(r.recorded(ref), new(entry)) }
+
+// recorded returns nil for a block with no results. An entry is replaced when its results change.
+func (r *results) recorded(ref reference) *entry {
 	for ; r != nil; r = r.parent {
 		if e := r.entries[ref]; e != nil {
 			return e
 		}
 	}
-	return &entry{}
+	return nil
 }
 
 // result returns the value of step.NAME or check.NAME.
@@ -152,7 +157,10 @@ func (s *Scope) result(ref reference, at hcl.Range) (cty.Value, hcl.Diagnostics)
 		maps.Copy(attributes, e.shared)
 	}
 	if own := attributes["hosts"]; block.Header().Repeats() && own.Type().HasAttribute(s.hostName) {
-		attributes["each"] = withOwnOutputs(attributes["each"], own.GetAttr(s.hostName).GetAttr("each"))
+		each, _ := e.eachOn.LoadOrStore(s.hostName, sync.OnceValue(func() cty.Value {
+			return withOwnOutputs(e.shared["each"], own.GetAttr(s.hostName).GetAttr("each"))
+		}))
+		attributes["each"] = each.(func() cty.Value)()
 	}
 	return cty.ObjectVal(attributes), nil
 }

@@ -26,7 +26,11 @@ func (rb *Runbook) rootsOf(expr hclsyntax.Expression, seen map[string]bool) root
 			found |= usesEach
 		case rootStep, rootCheck:
 			// Of a step that ran on several hosts, a plain output is the subject's own.
-			if !slices.Contains(summaryAttributes, stepName(traversal, 2)) {
+			attribute := stepName(traversal, 2)
+			if attribute == "each" && len(traversal) > 4 {
+				attribute = stepName(traversal, 4)
+			}
+			if !slices.Contains(summaryAttributes, attribute) {
 				found |= usesOwnResult
 			}
 		case rootLocal:

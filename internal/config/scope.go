@@ -42,6 +42,7 @@ type Scope struct {
 	vars     map[string]cty.Value
 	results  *results
 	position int
+	memory   *memory
 
 	hostName         string
 	host, each, self cty.Value // cty.NilVal where there is none
@@ -55,7 +56,7 @@ type Scope struct {
 
 // NewScope returns the scope of a runbook, with the values that [World.Bind] gave.
 func (w *World) NewScope(rb *Runbook, vars map[string]cty.Value) *Scope {
-	return &Scope{world: w, runbook: rb, dir: rb.dir, vars: vars, results: &results{}}
+	return &Scope{world: w, runbook: rb, dir: rb.dir, vars: vars, results: &results{}, memory: new(memory)}
 }
 
 // Runbook returns the runbook whose blocks the scope evaluates.

@@ -141,9 +141,8 @@ func (s *Scope) SecretCondition(c *Check) string {
 	if c.condition == nil {
 		return ""
 	}
-	ctx, _ := s.context(c.condition.Expr) // Judge reports mistakes
-	for _, traversal := range c.condition.Expr.Variables() {
-		if value, diags := traversal.TraverseAbs(ctx); !diags.HasErrors() && value.ContainsMarked() {
+	for _, value := range s.references(c.condition.Expr) {
+		if value.ContainsMarked() {
 			return s.source(c.condition.Expr.Range())
 		}
 	}
@@ -163,12 +162,10 @@ func (s *Scope) truth(attr *hclsyntax.Attribute) (bool, error) {
 
 // seen lists the values that expr refers to.
 func (s *Scope) seen(expr hclsyntax.Expression) string {
-	ctx, _ := s.context(expr) // expr was evaluated a moment ago
 	var text string
 	listed := map[string]bool{}
-	for _, traversal := range expr.Variables() {
-		name := s.source(traversal.SourceRange())
-		if value, diags := traversal.TraverseAbs(ctx); !diags.HasErrors() && !listed[name] {
+	for at, value := range s.references(expr) {
+		if name := s.source(at); !listed[name] {
 			listed[name] = true
 			text += fmt.Sprintf("\n%s = %s", name, Show(value))
 		}

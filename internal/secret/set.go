@@ -96,6 +96,13 @@ func (s *Set) Incomplete() bool {
 	return s.lost
 }
 
+// Len returns how many secrets there are. It never falls.
+func (s *Set) Len() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.known)
+}
+
 // Mask returns text with each secret replaced.
 func (s *Set) Mask(text string) string {
 	masked, _ := s.Cut(text)
