@@ -61,6 +61,7 @@ const tokenVariable = "variable \"token\" { sensitive = true }\n"
 
 // hcl returns one edition of the block, and puts its included runbooks in files. Each step logs
 // "NAME.EDITION", and also a complaint if a service that should be stopped is not, or a secret is wrong.
+// It leaves those services stopped, so that each needs an always step after it.
 func (s *sketch) hcl(edition int, stopped []string, files map[string]string) string {
 	if s.blocks == nil {
 		return s.stepHCL(edition, stopped)
@@ -90,7 +91,7 @@ func (s *sketch) stepHCL(edition int, stopped []string) string {
 		entry, more = entry+"${each.key}", append(more, `for_each = ["x", "y"]`)
 	}
 	for _, down := range stopped {
-		run += fmt.Sprintf("test -e %s || echo %s-ran-beside-its-service >>/complaints; ", down, entry)
+		run += fmt.Sprintf("test -e %s || echo %s-ran-beside-its-service >>/complaints; touch %[1]s; ", down, entry)
 	}
 	if s.secret {
 		run += "echo ${var.token} | grep -xF $(cat /token) || echo wrong-secret >>/complaints; "
