@@ -17,7 +17,8 @@ func (r *run) include(ctx context.Context, f frame, include *config.Include, rd 
 			return
 		} else if !entered && !r.admits(f, include, rd, host) {
 			continue
-		} else if !entered && !f.always && !r.catchUp(ctx, f) {
+		}
+		if !entered && !f.always && !r.catchUp(ctx, f) {
 			return
 		}
 		if stop := r.includeOn(ctx, f, include, key, scope, entered); stop != nil {

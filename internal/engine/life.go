@@ -35,15 +35,7 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 		case len(found.Refusals) > 0:
 			return "", w.unlessUncertain(failed(journal.CauseRefused, found.Refusals...))
 		case found.Satisfied():
-			w.summary, w.outputs = found.Summary, found.Outputs
-			if err := w.keepSecretOutputs(); err != nil {
-				return "", r.failure(err)
-			}
-			status := journal.OK
-			if r.history.Attempt(w.key).Wrote() && r.Rules > 0 && !r.planning {
-				status = journal.Changed // by an earlier attempt
-			}
-			return status, w.after(ctx, status)
+			return w.satisfied(ctx, found)
 		case w.Apply == nil:
 			return "", failed(journal.CauseRefused, step.Problem{Reason: "it needs to:" + listChanges(found.Changes)})
 		}
@@ -69,22 +61,43 @@ func (w *work) live(ctx context.Context, reenter bool, past journal.Attempt) (jo
 			return "", interrupted()
 		}
 
-		w.batch.beginChange()
-		r.raise(w.batch.dangers)
-		if w.cleanup {
-			r.castDoubt(w)
-		}
-		intent := &journal.Intent{Plan: found.Plan, OneOff: found.OneOff, Irreversible: !w.reversible(found.Plan)}
-		if !intent.Irreversible {
-			intent.Kept = r.World.PlaceFor(w.lane, found.Plan)
-		}
-		r.record(w.lane, intent)
+		intent := w.intend(found)
 		if startOver, stop := w.apply(ctx, intent); stop != nil {
 			return "", stop
 		} else if !startOver {
 			return journal.Changed, w.verify(ctx, intent)
 		}
 	}
+}
+
+// satisfied ends an attempt that has nothing to change.
+func (w *work) satisfied(ctx context.Context, found door.Finding) (journal.Status, *halt) {
+	r := w.engine
+	w.summary, w.outputs = found.Summary, found.Outputs
+	if err := w.keepSecretOutputs(); err != nil {
+		return "", r.failure(err)
+	}
+	status := journal.OK
+	if r.history.Attempt(w.key).Wrote() && r.Rules > 0 && !r.planning {
+		status = journal.Changed // by an earlier attempt
+	}
+	return status, w.after(ctx, status)
+}
+
+// intend records that a change is about to be made, and what follows from that.
+func (w *work) intend(found door.Finding) *journal.Intent {
+	r := w.engine
+	w.batch.beginChange()
+	r.raise(w.batch.dangers)
+	if w.cleanup {
+		r.castDoubt(w)
+	}
+	intent := &journal.Intent{Plan: found.Plan, OneOff: found.OneOff, Irreversible: !w.reversible(found.Plan)}
+	if !intent.Irreversible {
+		intent.Kept = r.World.PlaceFor(w.lane, found.Plan)
+	}
+	r.record(w.lane, intent)
+	return intent
 }
 
 // reachable keeps a plan from promising a one-off action on a host that it has had no cause to ask.
