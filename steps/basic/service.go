@@ -2,7 +2,6 @@ package basic
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -18,7 +17,9 @@ func serviceKind() step.Kind {
 	return step.Action(step.Spec{
 		Name:    "service",
 		Summary: "Start, stop, restart, reload, enable or mask a systemd unit",
-		Details: `What is not given is left as it is; with only a name, the unit must be running. Stopping and restarting risk an outage, so they ask first. A unit that has been started must stay up for the settle time. If its files have changed, systemd reads them again first.
+		Details: `What is not given is left as it is; with only a name, the unit must be running. Stopping and restarting risk an outage, so they ask first. Before a start, restart or reload, systemd reads its files again. A unit that has hit its start limit is started all the same, and must then stay up for the settle time.
+
+A unit that does not exist counts as stopped and disabled. An init script is asked for its own status. A service that only its socket can enable is enabled and disabled through that socket. Otherwise the step refuses to stop or disable a service that a socket would start again: stop or disable the socket first, or set keep_sockets.
 
 belay rollback puts back whether the unit ran, was enabled and was masked. It cannot take back a restart or a reload, and it refuses if somebody has since enabled, disabled or masked the unit.`,
 		Example: `step "service" "agent" {
@@ -36,6 +37,8 @@ type service struct {
 	Enabled *bool         `arg:"enabled" doc:"Whether it starts at boot."`
 	Masked  *bool         `arg:"masked" doc:"Whether it is barred from starting at all."`
 	Settle  time.Duration `arg:"settle" doc:"How long a unit must stay up to count as started."`
+
+	KeepSockets bool `arg:"keep_sockets" doc:"Stop or disable it although a socket starts it again on a connection."`
 }
 
 // The values of a service's state.
@@ -75,6 +78,9 @@ type servicePlan struct {
 	Verbs     []verb    `json:"verbs"` // in order
 	Was       unitState `json:"was"`
 	MaskInRun bool      `json:"mask_in_run,omitempty"` // the mask to set or remove lasts only until the next boot
+	Script    string    `json:"script,omitempty"`      // the init script that the unit stands for
+	Stray     bool      `json:"stray,omitempty"`       // systemd did not start its daemon, and so cannot stop it
+	Indirect  bool      `json:"indirect,omitempty"`    // it is enabled through other units
 }
 
 // unitState is what a service step can change for good.
@@ -117,14 +123,14 @@ func (s service) Inspect(ctx context.Context, r step.Reader) (serviceFinding, er
 	if s.State == "" && s.Enabled == nil && s.Masked == nil {
 		s.State = running
 	}
-	unit, err := showUnit(ctx, r, s.Name)
+	unit, err := systemd.Examine(ctx, r, s.Name)
 	if err != nil {
 		return serviceFinding{}, err
 	}
 	return s.plan(unit), nil
 }
 
-func (s service) plan(unit systemd.Unit) serviceFinding {
+func (s service) plan(unit systemd.Service) serviceFinding {
 	found := serviceFinding{Outputs: unitOutputs(unit)}
 	found.Summary = fmt.Sprintf("%s is %s (%s)", unit.ID, unit.Active, unit.Sub)
 	if s.refuse(&found.Report, unit); len(found.Refusals) > 0 {
@@ -132,8 +138,9 @@ func (s service) plan(unit systemd.Unit) serviceFinding {
 	}
 
 	found.Plan = servicePlan{
-		Unit: unit.ID, Verbs: s.verbs(unit), MaskInRun: unit.FileState == "masked-runtime",
-		Was: unitState{Running: unit.Running(), Enabled: unit.Enabled(), Masked: unit.Masked()},
+		Unit: unit.ID, Verbs: s.verbs(unit), MaskInRun: unit.FileState == "masked-runtime", Script: unit.Script, Stray: unit.Stray,
+		Indirect: unit.FileState == "indirect",
+		Was:      unitState{Running: unit.Running(), Enabled: unit.Enabled(), Masked: unit.Masked()},
 	}
 	for _, v := range found.Plan.Verbs {
 		found.Change("%s", v.describe(unit.ID))
@@ -148,25 +155,32 @@ func (s service) plan(unit systemd.Unit) serviceFinding {
 	if found.Plan.has(stop, disable, mask) && (unit.ID == "ssh.service" || unit.ID == "sshd.service") {
 		found.Warn("without %s, neither belay nor you may be able to log in again", unit.ID)
 	}
-	if isFalse(s.Enabled) && (unit.FileState == "static" || unit.FileState == "generated") {
-		found.Warn("%s is %s and may start at boot all the same; masked = true prevents that", unit.ID, unit.FileState)
+	if !unit.Exists() && !unit.Running() {
+		found.Warn("there is no unit %s", unit.ID)
 	}
 	return found
 }
 
-func (s service) refuse(report *step.Report, unit systemd.Unit) {
+func (s service) refuse(report *step.Report, unit systemd.Service) {
 	switch {
-	case !unit.Exists() && (!unit.Running() || s.State != stopped):
+	case !unit.Exists() && s.mustBeStartable():
 		report.Refuse("there is no unit "+unit.ID, "Look for its name: systemctl list-unit-files")
 	case unit.Masked() && s.mustBeStartable() && !isFalse(s.Masked):
 		report.Refuse(unit.ID+" is masked", "Somebody barred it on purpose. If that no longer holds, set masked = false.")
 	case s.State == reloaded && !unit.Running():
 		report.Refuse(unit.ID+" is not running, so it cannot be reloaded", `Use state = "restarted", which also starts it.`)
-	case s.State == reloaded && !unit.CanReload:
-		report.Refuse(unit.ID+" has no way to reload", `Use state = "restarted".`)
+	case s.State == reloaded && !unit.CanReload && !unit.Unread:
+		report.Refuse(unit.ID+" has no way to reload", `Use state = "restarted". If ExecReload has just been added, first run: systemctl daemon-reload`)
 	}
-	if isTrue(s.Enabled) && slices.Contains([]string{"static", "generated", "transient", "indirect"}, unit.FileState) {
+	fixed := slices.Contains([]string{"static", "generated", "transient"}, unit.FileState) || unit.FileState == "indirect" && len(unit.Also) == 0
+	if isTrue(s.Enabled) && fixed && !unit.Enabled() {
 		report.Refuse(fmt.Sprintf("%s cannot be enabled: it is %s", unit.ID, unit.FileState), "Leave out enabled, or enable the unit that starts it.")
+	}
+	if !isTrue(s.Masked) {
+		if isFalse(s.Enabled) && fixed && unit.WantedBy != "" {
+			report.Refuse(fmt.Sprintf("%s cannot be disabled: it is %s, and is started by %s", unit.ID, unit.FileState, unit.WantedBy), "Set masked = true to keep it from starting.")
+		}
+		s.refuseSockets(report, unit)
 	}
 	// Disabling removes the alias, and the step would not find its unit again.
 	if isFalse(s.Enabled) && unit.Enabled() && unit.ID != s.Name && unit.ID != s.Name+".service" {
@@ -174,19 +188,35 @@ func (s service) refuse(report *step.Report, unit systemd.Unit) {
 	}
 }
 
+// refuseSockets does not guess whether a service is meant to be off, or to start on demand.
+func (s service) refuseSockets(report *step.Report, unit systemd.Service) {
+	const otherwise = " it in an earlier step. If the service is meant to start on demand, set keep_sockets = true."
+	for _, socket := range unit.Sockets {
+		switch {
+		case s.KeepSockets:
+		case s.State == stopped && socket.Running():
+			report.Refuse(socket.ID+" listens, and would start "+unit.ID+" at the next connection", "Stop"+otherwise)
+		case isFalse(s.Enabled) && socket.Enabled() && !slices.Contains(unit.Also, socket):
+			report.Refuse(socket.ID+" is enabled, and would start "+unit.ID+" after a reboot", "Disable"+otherwise)
+		}
+	}
+}
+
 // verbs returns what it takes to bring unit to the state that s asks for.
-func (s service) verbs(unit systemd.Unit) []verb {
+func (s service) verbs(unit systemd.Service) []verb {
 	starts := s.State == running && !unit.Running()
+	// With keep_sockets, only the unit's own links count.
+	enabled := unit.Unit.Enabled() || !s.KeepSockets && slices.ContainsFunc(unit.Also, systemd.Unit.Enabled)
 	var verbs []verb
 	for _, candidate := range []struct {
 		verb   verb
 		needed bool
 	}{
 		{unmask, isFalse(s.Masked) && unit.Masked()},
-		{daemonReload, unit.Outdated && (starts || s.State == restarted || s.State == reloaded)},
+		{daemonReload, s.State == reloaded}, // a start does it by itself
 		{enable, isTrue(s.Enabled) && !unit.Enabled()},
 		// A mask hides whether the unit is enabled.
-		{disable, isFalse(s.Enabled) && (unit.Enabled() || unit.Masked() && isFalse(s.Masked))},
+		{disable, isFalse(s.Enabled) && (enabled || unit.Masked() && isFalse(s.Masked))},
 		{start, starts},
 		{stop, s.State == stopped && unit.Active != "inactive" && unit.Active != "failed"},
 		{restart, s.State == restarted},
@@ -214,6 +244,14 @@ func (p servicePlan) command(v verb) step.Command {
 		c = step.Exec("systemctl", string(v))
 	case (v == mask || v == unmask) && p.MaskInRun:
 		c = step.Exec("systemctl", string(v), "--runtime", "--", p.Unit)
+	case v == stop && p.Stray:
+		c = systemd.StopScript(p.Script)
+	case v == restart && p.Stray:
+		c.Script = systemd.StopScript(p.Script).Script + " && " + systemd.Start(systemd.Again, p.Unit).Script
+	case v == restart, v == start && p.Script != "": // the unit of a dead daemon is still active
+		c = systemd.Start(systemd.Again, p.Unit)
+	case v == start:
+		c = systemd.Start(systemd.AndWait, p.Unit)
 	}
 	c.Repeatable = v != restart
 	return c
@@ -229,7 +267,7 @@ func (s service) Apply(ctx context.Context, w step.Writer, plan servicePlan) (se
 			return serviceOutputs{}, unitFailure(ctx, w, plan.Unit, fmt.Sprintf("systemctl could not %s %s", v, plan.Unit), result.Output())
 		}
 	}
-	unit, err := showUnit(ctx, w, plan.Unit)
+	unit, err := systemd.Examine(ctx, w, plan.Unit)
 	// A restarted oneshot has done its work and ended, or systemctl would have failed.
 	if err == nil && plan.has(start, restart, reload) && (unit.Type != "oneshot" || s.State != restarted) {
 		err = s.watch(ctx, w, unit)
@@ -239,10 +277,10 @@ func (s service) Apply(ctx context.Context, w step.Writer, plan servicePlan) (se
 
 // watch fails unless the unit that was just started stays up. systemctl is content once a simple
 // service has forked, and one that crashes and is restarted looks alive most of the time.
-func (s service) watch(ctx context.Context, r step.Reader, started systemd.Unit) error {
+func (s service) watch(ctx context.Context, r step.Reader, started systemd.Service) error {
 	now := started
 	died, err := r.Poll(ctx, 250*time.Millisecond, s.Settle, func() (died bool, err error) {
-		now, err = showUnit(ctx, r, started.ID)
+		now, err = systemd.Examine(ctx, r, started.ID)
 		return !now.Running() || now.Invocation != started.Invocation, err
 	})
 	switch {
@@ -262,15 +300,7 @@ func unitFailure(ctx context.Context, r step.Reader, unit, reason, output string
 	return &step.Problem{Reason: reason, Output: output, Fix: "Read more of its log: " + step.Quote("journalctl", "-e", "-u", unit)}
 }
 
-func showUnit(ctx context.Context, r step.Reader, name string) (systemd.Unit, error) {
-	state, err := systemd.Show(ctx, r, name)
-	if err == nil && !state.Booted {
-		err = errors.New("the host does not run systemd; manage its services with a command step")
-	}
-	return state.Units[name], err
-}
-
-func unitOutputs(unit systemd.Unit) serviceOutputs {
+func unitOutputs(unit systemd.Service) serviceOutputs {
 	return serviceOutputs{
 		Unit: unit.ID, Running: unit.Running(), Enabled: unit.Enabled(), Masked: unit.Masked(),
 		State: unit.Active, SubState: unit.Sub,

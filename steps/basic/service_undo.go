@@ -9,7 +9,7 @@ import (
 )
 
 func (s service) Undo(plan servicePlan) (step.Task, error) {
-	back := service{Name: plan.Unit, Settle: s.Settle}
+	back := service{Name: plan.Unit, Settle: s.Settle, KeepSockets: !plan.has(enable) || !plan.Indirect}
 	switch {
 	case plan.has(stop) && plan.Was.Running:
 		back.State = running
@@ -35,7 +35,7 @@ type serviceUndo struct {
 }
 
 func (u serviceUndo) Inspect(ctx context.Context, r step.Reader) (serviceFinding, error) {
-	unit, err := showUnit(ctx, r, u.made.Unit)
+	unit, err := systemd.Examine(ctx, r, u.made.Unit)
 	if err != nil {
 		return serviceFinding{}, err
 	}
@@ -55,7 +55,7 @@ func (u serviceUndo) Inspect(ctx context.Context, r step.Reader) (serviceFinding
 // laterChange says what has been done to a setting that the plan left alone, if anything. A
 // setting that the plan did change has only two states, so whoever changed it again put it back.
 // Whether the unit runs is no setting: crashes and reboots change that too.
-func (u serviceUndo) laterChange(unit systemd.Unit) string {
+func (u serviceUndo) laterChange(unit systemd.Service) string {
 	was := u.made.Was
 	switch {
 	case unit.Masked() && !was.Masked && !u.made.has(mask):

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/phrase"
+	"github.com/belay-run/belay/steps/internal/systemd"
 	"github.com/belay-run/belay/steps/internal/valid"
 )
 
@@ -112,7 +113,7 @@ func (e restart) Inspect(ctx context.Context, r step.Reader) (step.Finding[resta
 func (plan restartPlan) stop(ctx context.Context, w step.Writer) (step.Result, error) {
 	const name = "stop etcd"
 	if plan.Container == "" {
-		return step.Result{}, stopAll(ctx, w, name, step.Exec("systemctl", "start", "--no-block", server.unit()))
+		return step.Result{}, stopAll(ctx, w, name, systemd.Start(systemd.Background, server.unit()))
 	}
 	command := crictl(plan.DataDir, "stop", plan.Container)
 	command.Repeatable = true

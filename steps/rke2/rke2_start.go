@@ -60,7 +60,7 @@ func (s start) Inspect(ctx context.Context, r step.Reader) (step.Finding[startPl
 }
 
 func (start) Apply(ctx context.Context, w step.Writer, plan startPlan) (step.None, error) {
-	command := step.Sh(`systemctl enable "$1" && systemctl start --no-block "$1"`, plan.Unit)
+	command := step.Sh(`systemctl enable "$1" && `+systemd.Start(systemd.Background, plan.Unit).Script, plan.Unit)
 	if _, err := must.Ensure(ctx, w, "start "+plan.Unit, command); err != nil {
 		return step.None{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/kubectl"
 	"github.com/belay-run/belay/steps/internal/must"
+	"github.com/belay-run/belay/steps/internal/systemd"
 )
 
 const (
@@ -45,11 +46,11 @@ systemctl stop "$1"
 sleep 1
 date +%s
 systemctl enable "$1" >&2
-systemctl start --no-block "$1"`
+`
 
 // launch starts a unit afresh, and does not wait for it.
 func launch(ctx context.Context, w step.Writer, as role, joins bool) (*watch, error) {
-	result, err := must.Ensure(ctx, w, fmt.Sprintf("start %s on %s", as.unit(), w.Host().Name), step.Sh(launchScript, as.unit()))
+	result, err := must.Ensure(ctx, w, fmt.Sprintf("start %s on %s", as.unit(), w.Host().Name), step.Sh(launchScript+systemd.Start(systemd.Background, as.unit()).Script, as.unit()))
 	if err != nil {
 		return nil, err
 	}

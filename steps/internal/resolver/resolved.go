@@ -12,6 +12,7 @@ import (
 	"github.com/belay-run/belay/steps/internal/must"
 	"github.com/belay-run/belay/steps/internal/repair"
 	"github.com/belay-run/belay/steps/internal/survey"
+	"github.com/belay-run/belay/steps/internal/systemd"
 )
 
 const resolvedDropIns = "/etc/systemd/resolved.conf.d/"
@@ -134,7 +135,7 @@ func (h *host) planGlobal(needed bool, orphaned []string) {
 		after.Domains = configured.Domains
 	}
 	if stale || !after.equal(live) {
-		h.Add(repair.Run("restart systemd-resolved", step.Exec("systemctl", "restart", resolvedUnit)))
+		h.Add(repair.Run("restart systemd-resolved", systemd.Start(systemd.Again, resolvedUnit)))
 		h.overrides = append(h.overrides, override{Of: global, Before: live, After: after})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/repair"
 	"github.com/belay-run/belay/steps/internal/survey"
+	"github.com/belay-run/belay/steps/internal/systemd"
 )
 
 const (
@@ -161,12 +162,9 @@ func (a Area) turnOff(ctx context.Context, w step.Writer) error {
 func (a Area) onName() string { return "turn on swap on " + a.Path }
 
 // Which service made which device cannot be told, so one restart may serve several areas.
-const (
-	restartUnits   = `systemctl restart "$@"`
-	restartScripts = `for name; do "/etc/init.d/$name" restart || exit; done`
-)
+const restartScripts = `for name; do "/etc/init.d/$name" restart || exit; done`
 
-func (a Area) turnOn(ctx context.Context, w step.Writer, systemd bool) error {
+func (a Area) turnOn(ctx context.Context, w step.Writer, booted bool) error {
 	argv := []string{"swapon"}
 	if a.Priority >= 0 { // the kernel hands out the negative ones
 		argv = append(argv, "-p", strconv.Itoa(a.Priority))
@@ -175,11 +173,11 @@ func (a Area) turnOn(ctx context.Context, w step.Writer, systemd bool) error {
 	if len(a.Makers) == 0 || !errors.As(err, new(repair.CommandFailed)) {
 		return err
 	}
-	restart := restartScripts
-	if systemd {
-		restart = restartUnits
+	restart := step.Sh(restartScripts, a.Makers...)
+	if booted {
+		restart = systemd.Start(systemd.Again, a.Makers...)
 	}
-	return repair.Run("restart "+strings.Join(a.Makers, " and ")+" for "+a.Path, step.Sh(restart, a.Makers...)).Apply(ctx, w)
+	return repair.Run("restart "+strings.Join(a.Makers, " and ")+" for "+a.Path, restart).Apply(ctx, w)
 }
 
 // reach runs swapon or swapoff, which fail when the area is already as wanted.

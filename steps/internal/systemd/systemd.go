@@ -21,7 +21,8 @@ type Unit struct {
 	Type        string // of a service: simple, oneshot, notify and so on
 	Invocation  string // new at each start
 	CanReload   bool
-	Outdated    bool   // its files have changed since systemd read them
+	Source      string // the file that a generator made it from
+	WantedBy    string // the units that pull it in
 	TriggeredBy string // the sockets, timers and paths that start it
 }
 
@@ -46,7 +47,7 @@ type State struct {
 // The folder is the test that sd_booted(3) makes.
 const showScript = `[ -d /run/systemd/system ] || exit 0
 echo booted
-[ $# -eq 0 ] || systemctl show -p Id,LoadState,ActiveState,SubState,UnitFileState,Type,InvocationID,CanReload,NeedDaemonReload,TriggeredBy -- "$@"`
+[ $# -eq 0 ] || systemctl show -p Id,LoadState,ActiveState,SubState,UnitFileState,Type,InvocationID,CanReload,SourcePath,WantedBy,RequiredBy,TriggeredBy -- "$@"`
 
 // Show returns the state of the named units in one round trip. A name is not a pattern.
 func Show(ctx context.Context, r step.Reader, units ...string) (State, error) {
@@ -82,7 +83,8 @@ func parse(output string, units []string) (State, error) {
 			ID: values["Id"], Load: values["LoadState"], Active: values["ActiveState"],
 			Sub: values["SubState"], FileState: values["UnitFileState"],
 			Type: values["Type"], Invocation: values["InvocationID"], TriggeredBy: values["TriggeredBy"],
-			CanReload: values["CanReload"] == "yes", Outdated: values["NeedDaemonReload"] == "yes",
+			CanReload: values["CanReload"] == "yes", Source: values["SourcePath"],
+			WantedBy: strings.TrimSpace(values["WantedBy"] + " " + values["RequiredBy"]),
 		}
 	}
 	return state, nil
