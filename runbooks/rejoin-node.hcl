@@ -96,7 +96,8 @@ group "iscsi" {
   }
 
   step "package" "initiator" {
-    name = step.package_name.stdout
+    name        = step.package_name.stdout
+    allow_stale = true # any version serves, and a recovery must not wait for somebody's repository
   }
 
   step "service" "iscsid" {

@@ -17,7 +17,9 @@ func packageKind() step.Kind {
 	return step.Action(step.Spec{
 		Name:    "package",
 		Summary: "Install or remove packages with apt, dnf or zypper",
-		Details: `A package that is installed is left at its version unless version is given. Before installing, the indexes are refreshed; a repository that fails to refresh does not stop the step. Nothing is asked, changed configuration files are kept, and belay waits for another package manager to finish.
+		Details: `A package that is installed is left at its version unless version is given. Before installing, the indexes are refreshed, and a repository that fails stops the step. Nothing is asked, changed configuration files are kept, and belay waits up to ten minutes for another package manager to finish.
+
+A plan has apt simulate the change with the indexes that it has, and names what else would be installed or upgraded. It refuses a package on hold, an interrupted dpkg and broken dependencies.
 
 Removing a package or changing its version risks an outage, so it asks first. Every other package that would be removed is named, and none is removed that was not named. Rollback does not cover packages.`,
 		Example: `step "package" "longhorn_needs" {
@@ -32,6 +34,8 @@ type packageSet struct {
 	Names   *[]string `arg:"names" doc:"Several packages."`
 	State   string    `arg:"state" oneof:"present absent" doc:"Whether they should be installed."`
 	Version string    `arg:"version" doc:"The exact version of the package name, as its manager prints it. It may be older than the installed one."`
+
+	AllowStale bool `arg:"allow_stale" doc:"Install even if a repository fails to refresh, from the indexes that there are."`
 }
 
 type packageOutputs struct {
@@ -137,24 +141,8 @@ func (p packageSet) Inspect(ctx context.Context, r step.Reader) (packageFinding,
 	if err := requireRoot(ctx, r, &found.Report, "changing packages"); err != nil || len(found.Refusals) > 0 {
 		return found, err
 	}
-	plan := &found.Plan
-	rehearsal, needed := plan.Manager.Rehearsal(plan.Request)
-	if !needed {
-		return found, nil
-	}
-	result, err := r.Query(ctx, rehearsal)
-	if err != nil {
-		return found, err
-	}
-	// An installation may fail here for want of fresh indexes. Apply rehearses it again.
-	if plan.Removals, err = plan.Manager.Removals(result); err != nil && p.removes() {
-		return found, err
-	}
-	if others := without(plan.Removals, plan.Request.Names); len(others) > 0 {
-		found.Change("also remove %s, which cannot stay", strings.Join(others, ", "))
-		found.Risk = step.Outage
-	}
-	return found, nil
+	found.Plan.Removals, err = found.Plan.Manager.Foresee(ctx, r, found.Plan.Request, &found.Report)
+	return found, err
 }
 
 func without(names, these []string) []string {
@@ -163,9 +151,15 @@ func without(names, these []string) []string {
 
 func (p packageSet) Apply(ctx context.Context, w step.Writer, plan packagePlan) (packageOutputs, error) {
 	if !p.removes() {
-		// One dead repository fails the refresh, and the package may well be in another.
-		if _, err := w.Run(ctx, "refresh the package indexes", plan.Manager.Refresh()); err != nil {
+		refresh, err := w.Run(ctx, "refresh the package indexes", plan.Manager.Refresh())
+		if err != nil {
 			return packageOutputs{}, err
+		} else if refresh.ExitCode != 0 && !p.AllowStale {
+			return packageOutputs{}, &step.Problem{
+				Reason: "the package indexes could not all be refreshed, so nothing was installed",
+				Output: refresh.Output(),
+				Fix:    "Repair or remove the repository that fails. To accept a version that is old, or from another repository, set allow_stale = true.",
+			}
 		}
 	}
 	if err := plan.rehearse(ctx, w); err != nil {
@@ -175,7 +169,7 @@ func (p packageSet) Apply(ctx context.Context, w step.Writer, plan packagePlan) 
 	if p.removes() {
 		name = "remove " + strings.Join(plan.Request.Names, ", ")
 	}
-	if _, err := must.Ensure(ctx, w, name, plan.Manager.Change(plan.Request, len(plan.Removals) > 0)); err != nil {
+	if _, err := must.Ensure(ctx, w, name, plan.Manager.Change(plan.Request, p.removes() || len(plan.Removals) > 0)); err != nil {
 		return packageOutputs{}, err
 	}
 	found, err := p.look(ctx, w)
@@ -200,7 +194,7 @@ func (p packagePlan) rehearse(ctx context.Context, w step.Writer) error {
 		return err
 	}
 	removals, err := p.Manager.Removals(result)
-	if unseen := without(removals, p.Removals); len(unseen) > 0 {
+	if unseen := without(removals, slices.Concat(p.Removals, p.Request.Names)); len(unseen) > 0 {
 		return &step.Problem{
 			Reason: "the change would now also remove " + strings.Join(unseen, ", ") + ", so it was not made",
 			Fix:    "Run the step again to see and approve that.",

@@ -8,6 +8,20 @@ import (
 	"github.com/belay-run/belay/internal/realtest"
 )
 
+const (
+	// For this one, apt-get update only warns.
+	deadRepository = "echo 'deb [trusted=yes] http://127.0.0.1:1/ ./' >/etc/apt/sources.list.d/dead.list; echo 'Acquire::Retries 0;' >/etc/apt/apt.conf.d/99once"
+	dpkgJournal    = "/var/lib/dpkg/updates/0001"
+)
+
+// holdLock is a script that holds a lock until it has seen belay wait, and then ends as dpkg does.
+func holdLock(path string) string {
+	return `python3 -c 'import fcntl, os
+lock = open("` + path + `", "w"); fcntl.lockf(lock, fcntl.LOCK_EX); open("held", "w")
+os.system("until pgrep -fx \"sleep 2\"; do sleep 0.1; done; rm -f ` + dpkgJournal + `")' >/dev/null 2>&1 &
+until [ -e held ]; do sleep 0.1; done`
+}
+
 func TestRealApt(t *testing.T) {
 	t.Parallel()
 	tool := block("step", "package", `name = "demo-tool"`)
@@ -22,16 +36,33 @@ func TestRealApt(t *testing.T) {
 			want: changed, then: apt.list + " | grep -q demo-tool",
 		},
 		scenario{
-			name: "a dead repository is borne", given: "echo 'deb [trusted=yes] copy:/nowhere ./' >/etc/apt/sources.list.d/dead.list", runbook: tool,
-			want: changed, then: "rm /etc/apt/sources.list.d/dead.list",
+			name: "a dead repository stops it", given: deadRepository, runbook: tool,
+			want: failed, says: []string{"could not all be refreshed", "Connection refused"}, then: "! dpkg -s demo-tool",
+		},
+		scenario{name: "unless that is allowed", given: deadRepository, runbook: block("step", "package", `name = "demo-tool"; allow_stale = true`), want: changed},
+		scenario{name: "the lock on the indexes is waited for", meddle: holdLock("/var/lib/apt/lists/lock"), runbook: tool, want: changed},
+		scenario{name: "the lock on the downloads is waited for", meddle: holdLock("/var/cache/apt/archives/lock"), runbook: tool, want: changed},
+		scenario{
+			name: "a dpkg at work is waited for, and not called interrupted", runbook: tool, want: changed,
+			given: "touch " + dpkgJournal + "\n" + holdLock("/var/lib/dpkg/lock-frontend"),
+		},
+		scenario{name: "an interrupted dpkg", given: "touch " + dpkgJournal, runbook: tool, want: failed, planSays: "dpkg --configure -a"},
+		scenario{
+			name: "a package on hold", given: "apt-get -qq install demo-tool=1.0; apt-mark hold demo-tool",
+			runbook: block("step", "package", `name = "demo-tool"; version = "2.0"`), want: failed, planSays: "apt-mark unhold demo-tool",
 		},
 		scenario{
-			// The holder lets go only once it has seen apt-get try to install.
-			name: "the lock is waited for", runbook: tool, want: changed,
-			given: `python3 -c 'import fcntl, os
-lock = open("/var/lib/dpkg/lock-frontend", "w"); fcntl.lockf(lock, fcntl.LOCK_EX); open("held", "w")
-os.system("until pgrep -f force-conf[o]ld; do sleep 0.1; done; sleep 1")' >/dev/null 2>&1 &
-				until [ -e held ]; do sleep 0.1; done`,
+			name: "a dependency on hold", given: "apt-mark hold demo-lib",
+			runbook: block("step", "package", `name = "demo-app"`), want: failed, planSays: "apt-mark showhold",
+		},
+		scenario{
+			name: "broken dependencies", given: "apt-get -qq install demo-app; dpkg --remove --force-depends demo-lib",
+			runbook: tool, want: failed, planSays: "are not in order",
+		},
+		scenario{name: "a plan doubts an unknown name", runbook: block("step", "package", `name = "nosuch"`), want: failed, planSays: "Unable to locate package nosuch"},
+		scenario{
+			name: "a plan names all that apt would do", given: "dpkg --unpack /srv/apt/demo-tool_2.0_all.deb",
+			runbook: block("step", "package", `name = "demo-app"`), want: changed, says: []string{"also install demo-lib", "also finish installing demo-tool"},
 		},
 		scenario{
 			name: "an installation names what it pushes out", runbook: block("step", "package", `name = "resolvconf"`),
@@ -40,7 +71,8 @@ os.system("until pgrep -f force-conf[o]ld; do sleep 0.1; done; sleep 1")' >/dev/
 	)
 	w := realWorld(t, realtest.Container(t))
 	w.play(t, cases[:1]) // with no indexes yet
-	w.reset = "dpkg --purge demo-app demo-lib demo-tool"
+	w.reset = "rm -f /etc/apt/sources.list.d/dead.list " + dpkgJournal + `
+printf '%s purge\n' demo-app demo-lib demo-tool | dpkg --set-selections; dpkg --purge demo-app demo-lib demo-tool`
 	w.play(t, cases[1:])
 }
 
@@ -56,7 +88,11 @@ func TestRealRPM(t *testing.T) {
 			h.UseRPM(t, tools.name)
 			w := realWorld(t, h)
 			w.reset = "rpm -qa 'demo-*' | xargs -r rpm -e"
-			w.play(t, tools.cases())
+			w.play(t, append(tools.cases(), scenario{
+				name: "a dead repository stops it", runbook: block("step", "package", `name = "demo-tool"`), want: failed, says: []string{"could not all be refreshed"},
+				given: `for dir in /etc/yum.repos.d /etc/zypp/repos.d; do mkdir -p $dir
+printf '[dead]\nname=dead\nbaseurl=file:///nowhere\nskip_if_unavailable=1\n' >$dir/dead.repo; done`,
+			}))
 		})
 	}
 }

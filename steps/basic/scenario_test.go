@@ -39,6 +39,8 @@ type scenario struct {
 	hides   []string // neither on the screen nor on the record
 	then    string
 
+	planSays string // for a step that fails
+
 	undone      string // if set, the run is rolled back and this runs
 	undoRefused string // what the rollback is to fail with
 }
@@ -142,6 +144,8 @@ func (w world) run(t *testing.T, site *belaytest.Site, s scenario) *belaytest.Ou
 	w.changesNothing(t, func() {
 		if plan := site.Plan(s.runbook); s.want == changed {
 			requireEnd(t, plan, journal.WouldChange).Says(s.says...)
+		} else if s.planSays != "" {
+			plan.Says(s.planSays)
 		}
 	})
 	site.Control.Yes = false

@@ -96,6 +96,9 @@ func (n nfsOptions) Inspect(ctx context.Context, r step.Reader) (nfsFinding, err
 	if have, there := installed[clientPackage[manager]]; !there || have.Broken {
 		found.Change("install %s", clientPackage[manager])
 		found.Plan.Manager = manager
+		if _, err := manager.Foresee(ctx, r, packages.Request{Names: []string{clientPackage[manager]}}, &found.Report); err != nil {
+			return found, err
+		}
 	}
 	switch {
 	case len(n.Options) == 0 && n.In != inNFSMount:

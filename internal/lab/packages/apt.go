@@ -24,7 +24,7 @@ func InstallApt(m *kernel.Machine, mirror string) {
 	m.Install(
 		kernel.Program{
 			Path: "apt-get", UsageStatus: 100, Run: a.aptGet,
-			Flags: "y,yes,assume-yes q,quiet s,simulate,dry-run o,option= no-install-recommends allow-downgrades no-remove",
+			Flags: "y,yes,assume-yes q,quiet s,simulate,dry-run o,option= no-install-recommends allow-downgrades no-remove ignore-hold",
 		},
 		kernel.Program{Path: "dpkg-query", Flags: "W,show f,showformat=", UsageStatus: 2, Run: a.query},
 	)
@@ -60,7 +60,7 @@ func (a apt) query(p *kernel.Proc, o kernel.Options) int {
 		}
 		p.Print(format(o.Value("f", `${Package}\t${Version}\n`), "${", "}", map[string]string{
 			"Package": name, "binary:Package": name, "Version": known[name], "Architecture": "all",
-			"Status": wanted + " ok " + state, "db:Status-Status": state, "db:Status-Abbrev": short,
+			"Status": wanted + " ok " + state, "db:Status-Want": wanted, "db:Status-Status": state, "db:Status-Abbrev": short,
 		}))
 	}
 	return status
@@ -81,10 +81,14 @@ func (a apt) remember(o kernel.Options, changes []change) {
 func (a apt) aptGet(p *kernel.Proc, o kernel.Options) int {
 	verb, operands := o.Verb("")
 	switch {
-	case !slices.Contains([]string{"update", "install", "remove", "purge"}, verb):
+	case !slices.Contains([]string{"check", "update", "install", "remove", "purge"}, verb):
 		return p.Errorf(100, "E: Invalid operation %s", verb)
 	case p.UID != 0 && !o.Has("s"):
 		return p.Errorf(100, "E: Could not open lock file /var/lib/dpkg/lock-frontend - open (13: Permission denied)")
+	case verb == "check":
+		return 0
+	case verb == "update" && slices.Contains(o.List("o"), "APT::Update::Error-Mode=any") && !reachable(p, a.mirror):
+		return p.Errorf(100, "E: Failed to fetch http://%s/debian/InRelease  Temporary failure resolving '%[1]s'", a.mirror)
 	case verb == "update" && !reachable(p, a.mirror): // only a warning
 		return p.Errorf(0, "W: Failed to fetch http://%s/debian/InRelease  Temporary failure resolving '%[1]s'", a.mirror)
 	case verb == "update":

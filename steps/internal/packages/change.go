@@ -15,9 +15,6 @@ type Request struct {
 	Version string   `json:"version,omitempty"` // of the one package to install
 }
 
-// lockWait is how many seconds to wait for another package manager. dnf waits unasked.
-const lockWait = "600"
-
 // command returns a call of the manager that asks nothing. Each is harmless to repeat.
 func (m Manager) command(args ...string) step.Command {
 	var c step.Command
@@ -58,11 +55,16 @@ func (m Manager) words(r Request) []string {
 	return slices.Concat([]string{verb}, options, operands)
 }
 
-// Refresh returns the command that brings the indexes up to date.
+// Refresh returns the command that brings the indexes up to date. It fails if any repository
+// does, where apt and dnf would only warn.
 func (m Manager) Refresh() step.Command {
-	c := m.command(map[Manager][]string{Apt: {"update"}, DNF: {"-y", "makecache", "--refresh"}, Zypper: {"refresh"}}[m]...)
+	c := m.command(map[Manager][]string{
+		Apt:    {"-o", "APT::Update::Error-Mode=any", "update"},
+		DNF:    {"-y", "--setopt=*.skip_if_unavailable=False", "makecache", "--refresh"},
+		Zypper: {"refresh"},
+	}[m]...)
 	c.Show = true
-	return c
+	return m.inTurn(c)
 }
 
 // Change returns the command that carries out r. Unless mayRemove is set, an installation fails
@@ -89,17 +91,26 @@ func (m Manager) Change(r Request, mayRemove bool) step.Command {
 		c.Script += "\nstatus=$?\ncase $status in " + harmless + ") exit 0 ;; esac\nexit $status"
 	}
 	c.Show = true
-	return c
+	return m.inTurn(c)
 }
 
 // Rehearsal returns the command that tells [Manager.Removals] what r would remove, and changes
 // no package. None is needed for dnf or zypper to install: on a conflict, they fail.
 func (m Manager) Rehearsal(r Request) (c step.Command, needed bool) {
+	c, needed = m.rehearsal(r)
+	return m.inTurn(c), needed
+}
+
+// simulation calls apt-get to change nothing. It would write its caches and a log if they had a name.
+func simulation(args ...string) step.Command {
+	return Apt.command(append([]string{"-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=", "-o", "Dir::Log::Planner=", "-s"}, args...)...)
+}
+
+// rehearsal does not wait for apt's locks, which a simulation does not need.
+func (m Manager) rehearsal(r Request) (c step.Command, needed bool) {
 	switch {
-	case m == Apt:
-		// Even a simulation writes its caches and a log unless they have no name.
-		unwritten := []string{"-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=", "-o", "Dir::Log::Planner="}
-		return m.command(slices.Concat(unwritten, []string{"-s"}, m.words(r))...), true
+	case m == Apt: // only with -y does it object to a hold, as the change would
+		return simulation(append([]string{"-y"}, m.words(r)...)...), true
 	case !r.Remove:
 		return step.Command{}, false
 	case m == DNF:
@@ -114,7 +125,7 @@ func (m Manager) Removals(rehearsal step.Result) ([]string, error) {
 	understood := rehearsal.ExitCode == 0
 	switch m {
 	case Apt:
-		names = aptRemovals(rehearsal.Text())
+		names = readSimulation(rehearsal.Text()).removes
 	case DNF:
 		// It exits 1 for having been told no.
 		names = dnfRemovals(rehearsal.Text())
@@ -129,16 +140,6 @@ func (m Manager) Removals(rehearsal step.Result) ([]string, error) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil
-}
-
-// aptRemovals reads lines such as "Remv demo-app [1.0]".
-func aptRemovals(output string) (names []string) {
-	for line := range strings.Lines(output) {
-		if fields := strings.Fields(line); len(fields) > 1 && (fields[0] == "Remv" || fields[0] == "Purg") {
-			names = append(names, fields[1])
-		}
-	}
-	return names
 }
 
 // dnfRemovals reads the rows under "Removing:" and "Removing dependent packages:". A row starts
