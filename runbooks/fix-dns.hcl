@@ -19,7 +19,13 @@ variable "search" {
 variable "probe" {
   type        = string
   default     = null
-  description = "A name that must resolve afterwards, or the old settings are put back"
+  description = "A name that must resolve afterwards, or the old settings are put back; left out, a few likely names are tried"
+}
+
+variable "verify" {
+  type        = bool
+  default     = true
+  description = "With false and no probe, nothing is looked up, for servers that do not answer yet"
 }
 
 variable "reboot" {
@@ -33,6 +39,7 @@ step "dns" "resolvers" {
   nameservers = var.nameservers
   search      = var.search
   probe       = var.probe
+  verify      = var.verify
 
   after "command" {
     run     = "grep ^nameserver /etc/resolv.conf"
@@ -51,6 +58,7 @@ step "reboot" "prove" {
     nameservers = var.nameservers
     search      = var.search
     probe       = var.probe
+    verify      = var.verify
     wait        = "1m" # SSH may be up before the resolver is
     message     = "The DNS settings did not survive the reboot."
     fix         = "See what wrote them: ls -l /etc/resolv.conf; head /etc/resolv.conf"

@@ -60,6 +60,7 @@ step "dns" "resolvers" {
   when        = var.nameservers != null
   nameservers = var.nameservers
   probe       = var.artifacts == null ? "get.rke2.io" : null
+  verify      = var.artifacts == null
 }
 
 step "swap_off" "swap" {

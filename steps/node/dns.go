@@ -21,19 +21,20 @@ func dnsKind() step.Kind {
 
 It refuses when a file is immutable, or when the owner is a program that it does not know, such as Tailscale. A loopback address, or more than three servers, earns a warning.
 
-As a check, it holds when exactly these servers are in use and would stay so, and probe resolves.`,
+As a check, it holds when exactly these servers are in use and would stay so, and a name resolves.`,
 		Example: `step "dns" "resolvers" {
   on          = "agents"
   nameservers = ["192.0.2.53", "192.0.2.54"]
   probe       = "get.rke2.io"
 }`,
-	}, dns{})
+	}, dns{Verify: true})
 }
 
 type dns struct {
 	Nameservers []string  `arg:"nameservers,required" doc:"IPv4 or IPv6 addresses, in the order in which to ask them."`
 	Search      *[]string `arg:"search" doc:"Search domains. Left out, they stay as they are; [] removes them all."`
-	Probe       string    `arg:"probe" doc:"A name that must resolve afterwards, or everything is put back and the step fails. Choose one that is not in /etc/hosts. Left out, no lookup is made."`
+	Probe       string    `arg:"probe" doc:"A name that must resolve afterwards, or everything is put back and the step fails. Left out, or if it is in /etc/hosts, one of these must: a name in the inventory's addresses, a search domain, a package mirror, get.rke2.io."`
+	Verify      bool      `arg:"verify" doc:"With false and no probe, nothing is looked up, so that servers can be set before they answer."`
 }
 
 const maxDomainLength = 253
@@ -84,7 +85,7 @@ func (d dns) Validate() []step.Mistake {
 }
 
 func (d dns) Inspect(ctx context.Context, r step.Reader) (step.Finding[resolver.Plan, resolver.Outputs], error) {
-	return resolver.Inspect(ctx, r, resolver.Want{Servers: d.Nameservers, Search: d.Search, Probe: d.Probe})
+	return resolver.Inspect(ctx, r, resolver.Want{Servers: d.Nameservers, Search: d.Search, Probe: d.Probe, Verify: d.Verify || d.Probe != ""})
 }
 
 func (dns) Apply(ctx context.Context, w step.Writer, plan resolver.Plan) (resolver.Outputs, error) {

@@ -222,6 +222,7 @@ func TestDNSRefusesOnARealHost(t *testing.T) {
 	t.Parallel()
 	h := realtest.Container(t)
 	h.DNS(t, goodServer, "--host-record="+mirror+",10.0.2.9")
+	h.DNS(t, wrongServer)
 	s := belaytest.NewWith(t, h.Inventory("a", "root"))
 	fix := dnsStep(goodServer, `probe = "`+mirror+`"`)
 
@@ -234,6 +235,17 @@ func TestDNSRefusesOnARealHost(t *testing.T) {
 	if got := h.Must(t, "resolvectl dns tailscale0"); !strings.HasSuffix(got, "100.100.100.100") {
 		t.Errorf("the tunnel lost its server: %s", got)
 	}
+
+	// Nothing listens where the file leads.
+	h.Must(t, "ip link delete tailscale0; echo 'deb http://"+mirror+"/debian stable main' >/etc/apt/sources.list")
+	for _, stub := range []string{"echo nameserver 127.0.0.53 >/etc/resolv.conf", "ln -s /usr/lib/systemd/resolv.conf /etc"} {
+		h.Must(t, "echo DNSStubListener=no >>/etc/systemd/resolved.conf; systemctl restart systemd-resolved; rm /etc/resolv.conf; "+stub)
+		s.Run("fix-dns", "hosts=a", "nameservers="+wrongServer).Failed("none of the names that belay tried resolves")
+		s.Run("fix-dns", "hosts=a", "nameservers="+goodServer).Done()
+		h.Must(t, "getent -s dns hosts "+mirror)
+	}
+	h.Must(t, "ln -sf ../run/systemd/resolve/stub-resolv.conf /etc/resolv.conf")
+	s.Run(fix).Done()
 
 	// The link to the stub is left dangling.
 	h.Must(t, "systemctl mask systemd-resolved")

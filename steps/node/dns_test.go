@@ -158,14 +158,29 @@ func TestDNSWithResolvedMasked(t *testing.T) {
 	requireServers(t, m, "after a reboot", lab.GoodDNS)
 }
 
-func TestDNSLooksNothingUpUnlessAsked(t *testing.T) {
+func TestDNSNeedsANameToResolveWithNoProbeToo(t *testing.T) {
+	t.Parallel()
+	s, m := newLab(t, lab.HostSpec{})
+	do(t, m, "echo '192.0.2.9 pinned.test get.rke2.io' >>/etc/hosts")
+	for _, runbook := range []string{dnsStep(lab.WrongDNS), dnsStep(lab.DeadDNS), dnsStep(lab.WrongDNS, `probe = "pinned.test"`)} {
+		s.Run(runbook).Failed("none of the names that belay tried resolves", "the old settings were put back")
+		requireServers(t, m, "afterwards", lab.GoodDNS)
+	}
+	do(t, m, "mkdir -p /etc/apt; echo 'deb http://me:hunter2@"+lab.Mirror+"/debian stable main' >/etc/apt/sources.list")
+	if run := s.Run(dnsStep(lab.SecondDNS)).Steps("it a changed"); strings.Contains(record(t, run), "hunter2") {
+		t.Error("the mirror's password is on the record")
+	}
+}
+
+func TestDNSLooksNothingUpIfToldSo(t *testing.T) {
 	t.Parallel()
 	s, _ := newLab(t, lab.HostSpec{})
-	s.Run(dnsStep(`127.0.0.1", "192.0.2.1", "192.0.2.2", "2001:db8::3`)).Steps("it a changed").Says("is a loopback address", "only the first 3")
-	if run := s.Run(dnsStep(lab.WrongDNS)).Steps("it a changed"); strings.Contains(record(t, run), "getent") {
+	s.Run(dnsStep(`127.0.0.1", "192.0.2.1", "192.0.2.2", "2001:db8::3`, "verify = false")).Steps("it a changed").Says("is a loopback address", "only the first 3")
+	if run := s.Run(dnsStep(lab.WrongDNS, "verify = false")).Steps("it a changed"); strings.Contains(record(t, run), "getent") {
 		t.Error("a name was looked up")
 	}
 	s.Run(dnsStep(lab.WrongDNS, probeMirror)).Failed("the nameservers are set as asked, but " + lab.Mirror + " does not resolve")
+	s.Run(dnsStep(lab.WrongDNS)).Failed("the nameservers are set as asked, but none of the names")
 }
 
 func TestDNSKeepsNetplansKeysOffTheRecord(t *testing.T) {

@@ -24,7 +24,7 @@ func Resolve(ctx context.Context, r step.Reader, name string) (found step.Findin
 	if err != nil {
 		return found, err
 	}
-	result, err := r.Query(ctx, probeCommand(name))
+	result, err := r.Query(ctx, lookupCommand(probeScript, name))
 	problem, err := probeFailure(name, result, err)
 	if err != nil {
 		return found, err

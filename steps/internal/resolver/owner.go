@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
+	"github.com/belay-run/belay/steps/internal/ini"
 )
 
 const (
@@ -68,8 +69,11 @@ func (h *host) findOwner() *step.Problem {
 	}
 	servers := parseResolvConf(h.conf.Content).Servers
 	onlyStub := len(servers) > 0 && !slices.ContainsFunc(servers, func(s string) bool { return !isStub(s) })
+	// With no stub, systemd-resolved lists the servers in its files under /run. Any other file leads nowhere.
+	listener := resolvedSettings(h.Files).Value("DNSStubListener", "Resolve")
+	bypassed := (ini.False(listener) || listener == "tcp") && !volatileFolder.MatchString(h.linkTarget())
 	switch {
-	case len(h.resolved) > 0 && (resolvedFile.MatchString(h.linkTarget()) || onlyStub):
+	case len(h.resolved) > 0 && !bypassed && (resolvedFile.MatchString(h.linkTarget()) || onlyStub):
 		h.owner = ownerResolved
 	case h.usesResolvconf():
 		h.owner = ownerResolvconf

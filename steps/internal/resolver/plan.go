@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,9 +18,15 @@ type Plan struct {
 	Actions   repair.Actions `json:"actions,omitempty"`
 	Overrides []override     `json:"overrides,omitempty"`
 	// Regenerated says that a program will write /etc/resolv.conf once the plan is undone.
-	Regenerated bool    `json:"regenerated,omitempty"`
-	Probe       string  `json:"probe,omitempty"`
-	Outputs     Outputs `json:"outputs"`
+	Regenerated bool     `json:"regenerated,omitempty"`
+	Probe       string   `json:"probe,omitempty"`
+	Verify      bool     `json:"verify,omitempty"`
+	Names       []string `json:"names,omitempty"` // to try in place of a probe
+	Outputs     Outputs  `json:"outputs"`
+}
+
+func (p Plan) proof() step.Command {
+	return lookupCommand(proofScript, append([]string{p.Probe}, p.Names...)...)
 }
 
 // Apply puts everything back if a command fails or the probe does not resolve.
@@ -63,12 +70,12 @@ func (p Plan) attempt(ctx context.Context, w step.Writer, begun *Plan) (*step.Pr
 			return nil, err
 		}
 	}
-	if p.Probe == "" {
+	if p.Probe == "" && !p.Verify {
 		return nil, nil
 	}
 	// The lookup is made as a write, so that its verdict is on the record: an Apply that is
 	// entered again half way through putting things back must not ask the old servers.
-	result, err := w.Run(ctx, "look up "+p.Probe, probeCommand(p.Probe))
+	result, err := w.Run(ctx, "look up "+cmp.Or(p.Probe, "a name"), p.proof())
 	problem, err := probeFailure(p.Probe, result, err)
 	if problem != nil {
 		problem.Reason += " through " + spaced(p.Outputs.Nameservers)

@@ -22,6 +22,7 @@ type Want struct {
 	Servers []string
 	Search  *[]string // nil keeps the domains
 	Probe   string    // a name that must resolve; may be empty
+	Verify  bool      // a nameserver must be seen to resolve some name
 }
 
 // Outputs describes a host's DNS settings.
@@ -78,8 +79,17 @@ func Inspect(ctx context.Context, r step.Reader, want Want) (step.Finding[Plan, 
 	}
 	now := h.inUse()
 	h.advise(now)
-	if h.Satisfied() && want.Probe != "" {
-		result, err := r.Query(ctx, probeCommand(want.Probe))
+	then := now
+	then.Nameservers = want.Servers
+	if want.Search != nil {
+		then.Search = append([]string{}, *want.Search...)
+	}
+	found.Plan = Plan{
+		Actions: h.Actions, Overrides: h.overrides, Regenerated: h.regenerated, Outputs: then,
+		Probe: want.Probe, Verify: want.Verify, Names: localNames(r, then.Search),
+	}
+	if h.Satisfied() && want.Verify {
+		result, err := r.Query(ctx, found.Plan.proof())
 		problem, err := probeFailure(want.Probe, result, err)
 		if err != nil {
 			return found, err
@@ -90,13 +100,7 @@ func Inspect(ctx context.Context, r step.Reader, want Want) (step.Finding[Plan, 
 		}
 	}
 
-	then := now
-	then.Nameservers = want.Servers
-	if want.Search != nil {
-		then.Search = append([]string{}, *want.Search...)
-	}
 	found.Report, found.Outputs = h.Report, now
-	found.Plan = Plan{Actions: h.Actions, Overrides: h.overrides, Regenerated: h.regenerated, Probe: want.Probe, Outputs: then}
 	found.Summary = fmt.Sprintf("%s: nameservers %s, search %s", now.Owner, listed(now.Nameservers), listed(now.Search))
 	if len(h.Changes) > 0 {
 		found.Risk = step.Outage
