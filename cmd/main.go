@@ -34,7 +34,7 @@ func Main(ctx context.Context, args []string, extra ...step.Kind) int {
 	root := a.root()
 	root.SetArgs(append([]string{}, args...)) // with nil, cobra would take os.Args
 	if _, _, err := root.Find(args); err != nil && isBuiltIn(args[0]) {
-		return a.exit(fmt.Errorf("%[1]s is a runbook, not a command. Type: belay run %[1]s", args[0]))
+		return a.exit(fmt.Errorf("%s is a runbook, not a command. Type: belay run %s", args[0], step.Quote(args[0])))
 	}
 	return a.exit(root.ExecuteContext(ctx))
 }

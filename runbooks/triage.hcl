@@ -131,9 +131,8 @@ locals {
   nfs_lacking  = [for name in local.its.nfs_fails : name if local.nfs_options != "" && try(join(",", check.nfs.hosts[name].had), "") != local.nfs_options && !try(check.nfs.hosts[name].needs_class, false)]
   may_lack_dns = !alltrue([for name in local.its.rebuilt : try(check.lookup.hosts[name].resolves, false)])
 
-  words  = { cluster = host.cluster, probe = var.probe, nameservers = local.nameservers, nfs_options = local.nfs_options }
-  quoted = { for name, word in local.words : name => can(regex("^[\\w.,:=@/+-]*$", word)) ? word : "'${replace(word, "'", "'\\''")}'" }
-  flag   = { for name, word in local.quoted : name => word == "" ? "" : name == "cluster" ? " --cluster ${word}" : " --var ${name}=${word}" }
+  words = { cluster = host.cluster, probe = var.probe, nameservers = local.nameservers, nfs_options = local.nfs_options }
+  flag  = { for name, word in local.words : name => word == "" ? "" : name == "cluster" ? " --cluster ${word}" : " --var ${name}=${word}" }
 
   settings = "${local.may_lack_dns ? local.flag.nameservers : ""}${local.flag.nfs_options}"
 

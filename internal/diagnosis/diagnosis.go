@@ -3,7 +3,7 @@
 package diagnosis
 
 import (
-	"cmp"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -50,7 +50,8 @@ func faultOf(results []Result, flags []Flag) journal.Fault {
 	for _, same := range groupBy(results, func(r Result) [2]string { return [2]string{r.Name, r.anonymous(r.reason())} }) {
 		fault.Findings = append(fault.Findings, findingOf(same))
 	}
-	fault.Advice, fault.Commands = splitFix(results[0].fixFor(hosts), flags)
+	fix := results[0].fixFor(hosts)
+	fault.Advice, fault.Commands = fix.Advice, render(fix.Commands, flags)
 	return fault
 }
 
@@ -136,7 +137,12 @@ func (r Result) anonymous(text string) string {
 }
 
 // remedy is the same for results that one fix mends. With no fix, each check stands alone.
-func (r Result) remedy() string { return cmp.Or(r.fixFor(nil), r.Name) }
+func (r Result) remedy() string {
+	if fix := r.fixFor(nil); fix.Advice != "" || len(fix.Commands) > 0 {
+		return fmt.Sprintf("%q", fix)
+	}
+	return r.Name
+}
 
 // groupBy divides items by their keys, in the order in which those first occur.
 func groupBy[T any, K comparable](items []T, key func(T) K) (groups [][]T) {

@@ -2,6 +2,7 @@ package diagnosis
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/belay-run/belay/internal/journal"
@@ -13,21 +14,39 @@ func failed(check, host string, problems ...journal.Problem) Result {
 	}}
 }
 
+func advising(reason journal.Text, commands ...string) journal.Problem {
+	remedy := new(journal.Remedy)
+	for _, command := range commands {
+		var words []journal.Text
+		for word := range strings.FieldsSeq(command) {
+			words = append(words, journal.Text(word))
+		}
+		remedy.Commands = append(remedy.Commands, words)
+	}
+	return journal.Problem{Reason: reason, Remedy: remedy}
+}
+
 func TestCommandsGetTheFlagsThatTheyTakeAndLack(t *testing.T) {
-	fix := "First this.\n  belay run a --cluster other\nbelay hosts h\nbelay describe a\nor see belay run b"
-	advice, commands := splitFix(fix, []Flag{{"--cluster", "prod"}, {"-i", "my site.hcl"}})
+	commands := render(advising("", "belay run a --cluster other", "belay hosts h", "belay describe a").Remedy.Commands, []Flag{{"--cluster", "prod"}, {"-i", "my site.hcl"}})
 	want := []journal.Text{"belay run a --cluster other -i 'my site.hcl'", "belay hosts h -i 'my site.hcl'", "belay describe a"}
-	if advice != "First this.\nor see belay run b" || !reflect.DeepEqual(commands, want) {
-		t.Errorf("the advice is %q, and the commands are %q", advice, commands)
+	if !reflect.DeepEqual(commands, want) {
+		t.Errorf("the commands are %q", commands)
+	}
+}
+
+func TestTheFixOfAKindHasNoCommands(t *testing.T) {
+	const fix = "It said:\nbelay run restore-etcd"
+	if fault := Of([]Result{failed("a", "h", journal.Problem{Reason: "no", Fix: fix})}, nil).Faults[0]; fault.Advice != fix || fault.Commands != nil {
+		t.Errorf("the fault is %+v", fault)
 	}
 }
 
 func TestHostsAreMergedOnlyWhereTheFixTakesAList(t *testing.T) {
 	d := Of([]Result{
-		failed("swap", "w1", journal.Problem{Reason: "w1 swaps", Fix: "belay run off --var hosts=w1"}),
-		failed("swap", "w10", journal.Problem{Reason: "w10 swaps", Fix: "belay run off --var hosts=w10"}),
-		failed("full", "w1", journal.Problem{Reason: "w10 is full", Fix: "belay run empty --var node=w1"}),
-		failed("full", "w10", journal.Problem{Reason: "w10 is full", Fix: "belay run empty --var node=w10"}),
+		failed("swap", "w1", advising("w1 swaps", "belay run off --var hosts=w1")),
+		failed("swap", "w10", advising("w10 swaps", "belay run off --var hosts=w10")),
+		failed("full", "w1", advising("w10 is full", "belay run empty --var node=w1")),
+		failed("full", "w10", advising("w10 is full", "belay run empty --var node=w10")),
 	}, nil)
 	fault := func(check string, text, command journal.Text, about ...string) journal.Fault {
 		return journal.Fault{Severity: "error", Findings: []journal.Finding{{Checks: []string{check}, About: about, Text: text}}, Commands: []journal.Text{command}}

@@ -1,7 +1,6 @@
 package diagnosis
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,46 +11,50 @@ import (
 // Flag is one that the run was given, and that the commands which follow it need too.
 type Flag struct{ Name, Value string }
 
-const hostsFlag = "--var hosts="
-
-var hostsArgument = regexp.MustCompile(hostsFlag + `\S+`)
-
-// fixFor returns the result's fix, with hosts wherever that gives its own host to --var hosts.
-// The runbook's fix is on the last problem, and goes before those of the kind.
-func (r Result) fixFor(hosts []string) string {
+// fixFor returns the result's fix, with hosts wherever a command gives its own host to --var hosts.
+// The runbook's fix is on the last problem, and goes before those of the kind, which are only prose.
+func (r Result) fixFor(hosts []string) journal.Remedy {
 	for _, problem := range slices.Backward(r.Problems) {
-		if problem.Fix != "" {
-			return hostsArgument.ReplaceAllStringFunc(string(problem.Fix), func(argument string) string {
-				if argument != hostsFlag+r.On {
-					return argument
-				}
-				return hostsFlag + step.Quote(strings.Join(hosts, ","))
-			})
+		if problem.Remedy == nil && problem.Fix != "" {
+			return journal.Remedy{Advice: problem.Fix}
+		} else if problem.Remedy == nil {
+			continue
 		}
+		fix := journal.Remedy{Advice: problem.Remedy.Advice}
+		for _, words := range problem.Remedy.Commands {
+			words = slices.Clone(words)
+			if i := slices.Index(words, hostsWord(r.On)); i > 0 && words[i-1] == "--var" {
+				words[i] = hostsWord(hosts...)
+			}
+			fix.Commands = append(fix.Commands, words)
+		}
+		return fix
 	}
-	return ""
+	return journal.Remedy{}
+}
+
+func hostsWord(hosts ...string) journal.Text {
+	return journal.Text("hosts=" + step.Quote(strings.Join(hosts, ",")))
 }
 
 // takenBy reports whether a command of belay's has the flag.
-func (f Flag) takenBy(command string) bool {
-	return slices.Contains([]string{"run", "plan", "triage"}, command) || command == "hosts" && f.Name != "--cluster"
+func (f Flag) takenBy(command journal.Text) bool {
+	return slices.Contains([]journal.Text{"run", "plan", "triage"}, command) || command == "hosts" && f.Name != "--cluster"
 }
 
-// splitFix takes the lines that begin with "belay" for commands, and the others for advice.
-func splitFix(fix string, flags []Flag) (advice journal.Text, commands []journal.Text) {
-	var prose []string
-	for line := range strings.Lines(fix) {
-		words := strings.Fields(line)
-		if line = strings.TrimSpace(line); len(words) < 2 || words[0] != "belay" {
-			prose = append(prose, line)
-			continue
+// render returns each command as a line, with the flags that it takes and lacks.
+func render(commands [][]journal.Text, flags []Flag) (lines []journal.Text) {
+	for _, words := range commands {
+		var line journal.Text
+		for _, word := range words {
+			line += " " + word
 		}
 		for _, flag := range flags {
-			if flag.takenBy(words[1]) && !slices.Contains(words, flag.Name) {
-				line += " " + flag.Name + " " + step.Quote(flag.Value)
+			if len(words) > 1 && flag.takenBy(words[1]) && !slices.Contains(words, journal.Text(flag.Name)) {
+				line += journal.Text(" " + step.Quote(flag.Name, flag.Value))
 			}
 		}
-		commands = append(commands, journal.Text(line))
+		lines = append(lines, journal.Text(strings.TrimPrefix(string(line), " ")))
 	}
-	return journal.Text(strings.TrimSpace(strings.Join(prose, "\n"))), commands
+	return lines
 }

@@ -3,6 +3,7 @@ package door
 import (
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
+	"github.com/belay-run/belay/internal/script"
 )
 
 // RecordReport returns a report as the journal holds it.
@@ -38,6 +39,16 @@ func RecordProblems(problems ...step.Problem) []journal.Problem {
 		})
 	}
 	return recorded
+}
+
+// RecordFix gives a problem the fix of a runbook.
+func RecordFix(problem *journal.Problem, fix script.Advice) {
+	if problem.Fix = journal.Text(fix.Text); len(fix.Commands) > 0 {
+		problem.Remedy = &journal.Remedy{Advice: journal.Text(fix.Prose)}
+	}
+	for _, words := range fix.Commands {
+		problem.Remedy.Commands = append(problem.Remedy.Commands, convert[journal.Text](words))
+	}
 }
 
 func reviveProblems(recorded []journal.Problem) []step.Problem {

@@ -227,10 +227,9 @@ func (r *run) judge(ctx context.Context, scope *config.Scope, check *config.Chec
 	if advice.Message != "" {
 		problems = append([]step.Problem{{Reason: advice.Message}}, problems...)
 	}
-	if advice.Fix != "" {
-		problems[len(problems)-1].Fix = advice.Fix
+	if end.Problems = door.RecordProblems(problems...); advice.Fix != "" {
+		door.RecordFix(&end.Problems[len(problems)-1], scope.Fix(check, advice.Fix))
 	}
-	end.Problems = door.RecordProblems(problems...)
 	return end
 }
 

@@ -202,7 +202,7 @@ func (w *work) unlessUncertain(h *halt) *halt {
 // withoutAdvice takes the fixes off problems that an earlier step may well mend.
 func withoutAdvice(problems []journal.Problem) {
 	for i := range problems {
-		problems[i].Fix = ""
+		problems[i].Fix, problems[i].Remedy = "", nil
 	}
 }
 

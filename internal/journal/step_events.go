@@ -42,6 +42,14 @@ type Problem struct {
 	Seen     Text `json:"seen,omitempty"`
 	Output   Text `json:"output,omitempty"`
 	Fix      Text `json:"fix,omitempty"`
+	// Remedy is Fix taken apart, where it is a runbook's and has commands.
+	Remedy *Remedy `json:"remedy,omitempty"`
+}
+
+// Remedy is the commands of a fix, in words that are quoted for sh, and the rest of its text.
+type Remedy struct {
+	Advice   Text     `json:"advice,omitempty"`
+	Commands [][]Text `json:"commands"`
 }
 
 // The reasons that the engine gives for a check that its kind does not refuse.

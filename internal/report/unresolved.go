@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
 	"github.com/belay-run/belay/internal/view"
 )
@@ -148,7 +149,7 @@ func (l *ledger) ofRun(f *fold) []*Item {
 	}
 	next, name := f.next, run.name()
 	if run.Status == journal.RunKilled && run.Mode != journal.ModePlan {
-		next = []journal.Advice{{Purpose: "go on", Command: journal.Text("belay resume " + run.ID)}}
+		next = []journal.Advice{{Purpose: "go on", Command: journal.Text(step.Quote("belay", "resume", run.ID))}}
 	}
 	if len(run.Damage) > 0 {
 		next = nil // a damaged run is neither resumed nor rolled back
@@ -161,7 +162,7 @@ func (l *ledger) ofRun(f *fold) []*Item {
 	switch {
 	case run.RolledBackBy != "" && l.byID[run.RolledBackBy] == nil:
 		add(itemRun, badge{"unknown", doubtful}, name+" has a rollback that is not in this report, so how far that came is unknown.",
-			journal.Advice{Purpose: "report on both", Command: journal.Text("belay report " + run.ID + " " + run.RolledBackBy)})
+			journal.Advice{Purpose: "report on both", Command: journal.Text(step.Quote("belay", "report", run.ID, run.RolledBackBy))})
 	case run.Status == journal.RunDone, run.RolledBackBy != "":
 	case run.Status == journal.RunFailed && (f.reported || run.Mode == journal.ModePlan && run.Processes[0].failure != nil):
 		// There is nothing to resume, and what it found has items of its own.

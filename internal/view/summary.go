@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/journal"
 )
 
@@ -153,7 +154,7 @@ func (p *Printer) Unfinished(run journal.Summary) {
 	}
 	text += p.loudly(slices.Sorted(maps.Values(p.dangers)))
 	if run.Unfinished() {
-		text += "\nTo go on:\n  " + p.style.Paint(Bold, "belay resume "+oneLine(run.ID)) + "\n"
+		text += "\nTo go on:\n  " + p.style.Paint(Bold, oneLine(step.Quote("belay", "resume", run.ID))) + "\n"
 	}
 	fmt.Fprint(p.out, text)
 }

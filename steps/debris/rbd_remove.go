@@ -152,7 +152,7 @@ func (m rbdRemove) refuseUse(ctx context.Context, r step.Reader, client rbd.Clie
 	}
 	if len(snapshots) > 0 || image.SnapshotCount > 0 {
 		report.Refuse(fmt.Sprintf("%s has %s: %s", name, phrase.Count(max(len(snapshots), image.SnapshotCount), "snapshot"), cmp.Or(phrase.List(snapshots), "hidden")),
-			"Somebody may mean to keep them. List them: rbd snap ls --all "+client.Place()+"/"+name)
+			"Somebody may mean to keep them. List them: rbd snap ls --all "+step.Quote(client.Place()+"/"+name))
 	}
 	clones, err := client.Children(ctx, name)
 	if len(clones) > 0 {
@@ -233,7 +233,7 @@ func (m rbdRemove) confirm(ctx context.Context, client rbd.Client, plan imagePla
 		return err
 	}
 	image, err := imageNamed(ctx, client, plan.Name)
-	problem := &step.Problem{Fix: "See what became of it: rbd trash ls --all --long " + client.Place()}
+	problem := &step.Problem{Fix: "See what became of it: rbd trash ls --all --long " + step.Quote(client.Place())}
 	switch {
 	case err != nil:
 		return err

@@ -153,7 +153,7 @@ func (u storageUnlock) prove(ctx context.Context, r step.Reader, report *step.Re
 
 func (u storageUnlock) refuseFile(report *step.Report) {
 	report.Refuse(u.path()+" is no directory, so Proxmox did not make it and will never expire it",
-		"A touch without -c leaves such a file. Remove it: rm "+u.path())
+		"A touch without -c leaves such a file. Remove it: rm "+step.Quote(u.path()))
 }
 
 // refuseHolders names whatever could hold the lock, which does not itself say who took it.

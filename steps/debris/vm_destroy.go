@@ -217,7 +217,7 @@ func requireUnlocked(ctx context.Context, r step.Reader, report *step.Report, st
 	for _, id := range locked {
 		if slices.ContainsFunc(guest.Volumes(), func(v pve.Volume) bool { return v.Storage() == id }) {
 			report.Refuse(fmt.Sprintf("the storage %s is locked, so the disks of %s could be left behind", id, guest),
-				"Try again. If the lock stays: belay run clear-stale-lock --var storage="+id)
+				"Try again. If the lock stays: belay run clear-stale-lock --var storage="+step.Quote(id))
 		}
 	}
 	return err

@@ -88,9 +88,9 @@ func (c causes) read(ctx context.Context, namespace string) jobsOfNamespace {
 
 // of returns the cause and its fix. A cause that cannot be read does not put the finding in doubt.
 func (c causes) of(ctx context.Context, j cronJob) step.Problem {
-	run := "kubectl -n " + j.Namespace
+	run := step.Quote("kubectl", "-n", j.Namespace)
 	if j.Spec.Suspend {
-		return step.Problem{Reason: "it is suspended", Fix: fmt.Sprintf("Resume it:\n%s patch cronjob %s -p '{\"spec\":{\"suspend\":false}}'", run, j.Name)}
+		return step.Problem{Reason: "it is suspended", Fix: fmt.Sprintf("Resume it:\n%s patch cronjob %s -p '{\"spec\":{\"suspend\":false}}'", run, step.Quote(j.Name))}
 	}
 	n := c.read(ctx, j.Namespace)
 	if n.err != nil {
@@ -102,14 +102,14 @@ func (c causes) of(ctx context.Context, j cronJob) step.Problem {
 	}
 	if len(own) > 0 && own[len(own)-1].failure().True() {
 		last := own[len(own)-1]
-		problem := step.Problem{Reason: "Job " + last.Name + " failed" + explained(last.failure()), Fix: "Look at it:\n" + run + " describe job " + last.Name}
+		problem := step.Problem{Reason: "Job " + last.Name + " failed" + explained(last.failure()), Fix: "Look at it:\n" + run + " describe job " + step.Quote(last.Name)}
 		if p, there := n.lastPod(last); there {
 			problem.Reason += "; " + n.fate(p)
-			problem.Fix = "Read its log:\n" + run + " logs --all-containers " + p.Name
+			problem.Fix = "Read its log:\n" + run + " logs --all-containers " + step.Quote(p.Name)
 		}
 		return problem
 	}
-	problem := step.Problem{Fix: "Look at its schedule, its deadlines and its events:\n" + run + " describe cronjob " + j.Name}
+	problem := step.Problem{Fix: "Look at its schedule, its deadlines and its events:\n" + run + " describe cronjob " + step.Quote(j.Name)}
 	switch scheduled := j.Status.LastScheduleTime; {
 	case scheduled.IsZero():
 		problem.Reason = "it never ran on its schedule"
@@ -133,7 +133,7 @@ func (c causes) stuck(j cronJob, open []job, n jobsOfNamespace) step.Problem {
 	} else if j.Spec.ConcurrencyPolicy == "Forbid" {
 		reason += ", and keeps the next from starting"
 	}
-	remove := fmt.Sprintf("\nkubectl -n %s delete job %s", j.Namespace, last.Name)
+	remove := "\n" + step.Quote("kubectl", "-n", j.Namespace, "delete", "job", last.Name)
 	p, there := n.lastPod(last)
 	switch i := slices.IndexFunc(p.containers(), container.lacksImage); {
 	case i >= 0:

@@ -140,7 +140,7 @@ func missedProblems(volumes []volume) (problems []step.Problem) {
 		what, fix := "volume "+v.Name, "If it needs the options, put them in its spec.mountOptions."
 		if class := v.Spec.StorageClassName; class != "" {
 			what = "the volumes of the class " + class
-			fix = fmt.Sprintf("If they need the options, remove the argument in and set storage_class = %q; a built-in runbook takes --var nfs_storage_class=%s.", class, class)
+			fix = fmt.Sprintf("If they need the options, remove the argument in and set storage_class = %q; a built-in runbook takes --var nfs_storage_class=%s.", class, step.Quote(class))
 		}
 		problem := step.Problem{
 			Reason: fmt.Sprintf("%s does not reach %s, which %s mounts in its own container", nfsmountPath, what, v.Spec.CSI.Driver), Fix: fix,

@@ -173,9 +173,9 @@ func (a *arrival) checkOfflineCopy(disk pve.Disk, to pve.Storage) {
 	fix := "Give target_storage a storage of the type " + from + "."
 	switch {
 	case disk.Volume.CloudInit():
-		fix += fmt.Sprintf(" Or make the drive again on shared storage, on %s: qm set %d --%s STORAGE:cloudinit", a.Node, a.id, disk.Key)
+		fix += fmt.Sprintf(" Or make the drive again on shared storage, on %s: qm set %d --%s STORAGE:cloudinit", a.Node, a.id, step.Quote(disk.Key))
 	case len(a.file.SnapshotsOf(disk.Volume)) == 0: // a snapshot would keep the old volume
-		fix += fmt.Sprintf(" Or first move the volume to shared storage, on %s: qm disk move %d %s STORAGE --delete 1", a.Node, a.id, disk.Key)
+		fix += fmt.Sprintf(" Or first move the volume to shared storage, on %s: qm disk move %d %s STORAGE --delete 1", a.Node, a.id, step.Quote(disk.Key))
 	}
 	what := fmt.Sprintf("%s of %s, %s, is not copied live", disk.Key, a, disk.Volume)
 	switch {
@@ -234,7 +234,7 @@ func (a *arrival) checkHA(nodes pve.HANodes) {
 	preferred := a.policy.Preferred(a.target, nodes)
 	switch {
 	case nodes[a.target] == pve.Maintenance:
-		a.report.Refuse(a.target+" is in HA maintenance mode", "Choose another node, or end that: ha-manager crm-command node-maintenance disable "+a.target)
+		a.report.Refuse(a.target+" is in HA maintenance mode", "Choose another node, or end that: ha-manager crm-command node-maintenance disable "+step.Quote(a.target))
 	case !a.status.Managed():
 	case !nodes.Available(a.target):
 		a.report.Refuse(fmt.Sprintf("the HA manager does not count %s as online, and would not move %s there", a.target, a), "Look: ha-manager status")
@@ -243,7 +243,7 @@ func (a *arrival) checkHA(nodes pve.HANodes) {
 			fmt.Sprintf("Choose one of those, or add %s to the %s.", a.target, a.policy.Rule))
 	case len(preferred) > 0 && a.status.Live():
 		a.report.Refuse(fmt.Sprintf("the HA %s prefers %s for %s, so the HA manager would move it off %s at once", a.policy.Rule, phrase.List(preferred), a, a.target),
-			fmt.Sprintf("Change its priorities, or turn its failback off. To empty a node for a while: ha-manager crm-command node-maintenance enable %s", a.Node))
+			fmt.Sprintf("Change its priorities, or turn its failback off. To empty a node for a while: ha-manager crm-command node-maintenance enable %s", step.Quote(a.Node)))
 	case len(preferred) > 0:
 		a.report.Warn("the HA %s prefers %s, and will move %s there when it is started", a.policy.Rule, phrase.List(preferred), a)
 	}

@@ -145,7 +145,7 @@ func (t *traveller) checkHA(report *step.Report) {
 func (t *traveller) sortDisk(report *step.Report, disk pve.Disk) {
 	storage, enabled := t.storages.Find(disk.Volume.Storage())
 	what := fmt.Sprintf("%s of %s, %s,", disk.Key, t, disk.Volume)
-	eject := fmt.Sprintf("Eject it, on %s: qm set %d --%s none,media=cdrom", t.Node, t.id, disk.Key)
+	eject := fmt.Sprintf("Eject it, on %s: qm set %d --%s none,media=cdrom", t.Node, t.id, step.Quote(disk.Key))
 	if !slices.Contains(t.file.Disks(), disk) {
 		eject = "Only a snapshot or a pending change has it. Remove that."
 	}
@@ -164,7 +164,7 @@ func (t *traveller) sortDisk(report *step.Report, disk pve.Disk) {
 	case disk.Volume.Owner() != t.id && disk.Volume.Owner() != 0: // of a name that does not tell, Proxmox judges
 		report.Refuse(fmt.Sprintf("%s belongs to VM %d", what, disk.Volume.Owner()), "Detach it. If it is a Kubernetes volume, drain the node.")
 	case disk.Volume.Linked():
-		report.Refuse(what+" is a linked clone on local storage", fmt.Sprintf("Make it a full copy: qm disk move %d %s STORAGE --delete 1", t.id, disk.Key))
+		report.Refuse(what+" is a linked clone on local storage", fmt.Sprintf("Make it a full copy: qm disk move %d %s STORAGE --delete 1", t.id, step.Quote(disk.Key)))
 	default:
 		t.local = append(t.local, disk)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/must"
@@ -78,7 +77,7 @@ func (s *survey) strayQEMU(ctx context.Context, vmid int, node string) (string, 
 		return "", err
 	}
 	processes, err := pve.On(s.r.On(host)).QEMUProcesses(ctx, vmid)
-	return strings.Join(processes, " "), err
+	return step.Quote(processes...), err
 }
 
 // dismissJobs ends the mirror jobs that the plan found, on which qm migrate would fail.

@@ -225,7 +225,7 @@ func (u migrateUndo) Inspect(ctx context.Context, r step.Reader) (migrateFinding
 	}
 	for _, key := range slices.Sorted(maps.Keys(now)) {
 		if was, ends := u.made.Was[key], found.Plan.Mapping.of(now[key]); was != "" && was != ends && len(found.Refusals) == 0 {
-			found.Warn("%s was on %s and ends on %s; to move it: qm disk move %d %s %s --delete 1", key, was, ends, v.id, key, was)
+			found.Warn("%s was on %s and ends on %s; to move it: qm disk move %d %s --delete 1", key, was, ends, v.id, step.Quote(key, was))
 		}
 	}
 	return found, nil

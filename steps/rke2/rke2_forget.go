@@ -187,7 +187,7 @@ func (forget) Apply(ctx context.Context, w step.Writer, plan forgetPlan) (forget
 		return node == nil || node.UID != plan.NodeUID, err
 	})
 	if err == nil && !gone {
-		err = &step.Problem{Reason: "the Node " + plan.NodeName + " does not go", Fix: "Look at its finalizers: kubectl get node " + plan.NodeName + " -o yaml"}
+		err = &step.Problem{Reason: "the Node " + plan.NodeName + " does not go", Fix: "Look at its finalizers: kubectl get node " + step.Quote(plan.NodeName) + " -o yaml"}
 	}
 	return outputs, err
 }

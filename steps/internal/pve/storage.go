@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/belay-run/belay/engine/step"
 )
 
 // Storage is a storage as one node has it.
@@ -64,7 +66,7 @@ func (c Client) blameStorage(ctx context.Context, node string, cause error) erro
 
 func silentStorage(node string, ids ...string) error {
 	return timedOut(fmt.Sprintf("the storage %s on %s", strings.Join(ids, ", and "), node),
-		fmt.Sprintf("Bring it back. To have Proxmox leave it alone until then: pvesm set %s --disable 1", ids[0]))
+		fmt.Sprintf("Bring it back. To have Proxmox leave it alone until then: pvesm set %s --disable 1", step.Quote(ids[0])))
 }
 
 // StoredVolume is a guest's volume as its storage lists it.

@@ -33,7 +33,7 @@ func (c Client) Confirmed(ctx context.Context) (Cluster, error) {
 		case theirs.Quorate && !bool(member.Online):
 			return cluster, &step.Problem{
 				Reason: fmt.Sprintf("%s says that it stands alone or has quorum, but %s counts it as an offline member of the cluster %s, so its /etc/pve may be stale", c.Host(), host.Name, theirs.Name),
-				Fix:    "Compare `pvecm status` on both. If the node has left that cluster for good, there: pvecm delnode " + self.Name,
+				Fix:    "Compare `pvecm status` on both. If the node has left that cluster for good, there: pvecm delnode " + step.Quote(self.Name),
 			}
 		case theirs.Same(cluster) && cluster.Online(theirs.Local()):
 			if err := c.compareGuests(ctx, witness, cluster); err != nil {
