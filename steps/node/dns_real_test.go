@@ -196,9 +196,9 @@ func TestDNSOnRealOwners(t *testing.T) {
 
 			s.Rollback(second).Done()
 			awaitDNS(t, h, fixed)
-			if back := s.Rollback(first).Done(); owner.renew == dhclientRenew {
-				back.Says("a dhclient that has started since the change")
-				h.Reboot(t)
+			if s.Rollback(first).Done(); owner.renew == dhclientRenew {
+				h.Must(t, owner.renew)
+				await(t, h, owner.renewed)
 			}
 			requireBack("after the rollback")
 		})

@@ -3,7 +3,6 @@ package resolver
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/survey"
@@ -18,15 +17,12 @@ var (
 	dhclientTraces = []string{"/run/dhclient*.pid", "/var/lib/dhcp/dhclient*.leases"}
 
 	dhcpStanza = regexp.MustCompile(`(?m)^\s*iface\s+\S+\s+inet6?\s+dhcp\b`)
-	// Only a statement with a line to itself, so that replacing the line takes nothing else.
-	serversStatement = regexp.MustCompile(`^\s*(supersede|prepend|append|default)\s+domain-name-servers\s[^;{}]*;\s*(#.*)?\s*$`)
 )
 
-// planDhclient makes the change twice. dhclient.conf is where people look, but a dhclient that
-// is running has read it already; a hook is read at every renewal.
+// planDhclient uses hooks, which are read at every renewal. dhclient reads dhclient.conf only when
+// it starts, so neither a change there nor its rollback would take effect.
 func (h *host) planDhclient(interfaces []survey.File) {
-	conf := h.Files[dhclientConf]
-	configured := conf.Regular && slices.ContainsFunc(interfaces, func(f survey.File) bool { return dhcpStanza.Match(f.Content) })
+	configured := h.Files[dhclientConf].Exists() && slices.ContainsFunc(interfaces, func(f survey.File) bool { return dhcpStanza.Match(f.Content) })
 	if !configured && len(h.Files.Match(dhclientTraces...)) == 0 {
 		return
 	}
@@ -48,21 +44,4 @@ func (h *host) planDhclient(interfaces []survey.File) {
 		hook := banner + "new_domain_name=\nnew_domain_search=" + domains + "\nnew_dhcp6_domain_search=" + domains + "\n"
 		h.Put("keep DHCP from changing the search domains, in "+dhclientHooks+searchDropIn, dhclientHooks+searchDropIn, []byte(hook))
 	}
-	if conf.Regular {
-		h.Rewrite("edit "+dhclientConf, conf, withSupersede(conf.Content, h.want.Servers))
-	}
-}
-
-// withSupersede replaces the statements about nameservers by one for all interfaces.
-func withSupersede(conf []byte, servers []string) []byte {
-	var statement []string
-	if v4 := slices.DeleteFunc(slices.Clone(servers), isIPv6); len(v4) > 0 {
-		statement = []string{"supersede domain-name-servers " + strings.Join(v4, ", ") + ";\n"}
-	}
-	lines := splitLines(conf)
-	others := slices.DeleteFunc(slices.Clone(lines), serversStatement.MatchString)
-	if len(lines)-len(others) == 1 && len(statement) == 1 && slices.Contains(lines, statement[0]) {
-		return conf
-	}
-	return joinLines(replaceLines(others, serversStatement.MatchString, statement...))
 }

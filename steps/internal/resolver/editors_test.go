@@ -52,7 +52,6 @@ func TestResolvConfGetsItsSettingsAndKeepsTheRest(t *testing.T) {
 func TestEditors(t *testing.T) {
 	want := Want{Servers: []string{"192.0.2.53", "2001:db8::53"}, Search: &[]string{"lab.test"}}
 	stanzas := func(b []byte) []byte { return withStanzaDNS(b, want) }
-	dhclient := func(b []byte) []byte { return withSupersede(b, want.Servers) }
 	for name, test := range map[string]struct {
 		edit          func([]byte) []byte
 		before, after string
@@ -68,18 +67,6 @@ func TestEditors(t *testing.T) {
 			stanzas,
 			"iface a inet static\r\n\tdns-nameservers\t192.0.2.66 \\\r\n\t\t192.0.2.99\r\n\tdns-search lab.test\r\n",
 			"iface a inet static\r\n\tdns-nameservers 192.0.2.53 2001:db8::53\n\tdns-search lab.test\r\n",
-		},
-		"dhclient.conf saved with CRLF": {
-			dhclient,
-			"supersede\tdomain-name-servers\t192.0.2.66;\r\ntimeout 30;\r\n",
-			"timeout 30;\r\nsupersede domain-name-servers 192.0.2.53;\n",
-		},
-		"dhclient's statements, but not its requests": {
-			dhclient,
-			"request routers,\n\tdomain-name-servers, host-name;\n#prepend domain-name-servers 127.0.0.1;\n" +
-				"interface \"a\" {\n  prepend domain-name-servers 192.0.2.66; # old\n}",
-			"request routers,\n\tdomain-name-servers, host-name;\n#prepend domain-name-servers 127.0.0.1;\n" +
-				"interface \"a\" {\n}\nsupersede domain-name-servers 192.0.2.53;\n",
 		},
 		"openresolv's variables": {
 			func(b []byte) []byte { return withOpenresolvDNS(b, want, nil) },

@@ -59,9 +59,9 @@ var kubeletUnits = []string{"rke2-server.service", "rke2-agent.service"}
 var request = survey.Request{
 	Public: slices.Concat([]string{resolvConf, linkStates, udhcpcConf}, resolvedFiles(), networkdFiles(),
 		networkManagerConfig, resolvconfFiles, resolvconfRecords, []string{dhclientHooks + "zz-belay-*"}),
-	Private: slices.Concat([]string{interfacesFile, interfacesParts, dhclientConf, cloudUserData}, netplanFiles, cloudConfig),
+	Private: slices.Concat([]string{interfacesFile, interfacesParts, cloudUserData}, netplanFiles, cloudConfig),
 	Names: slices.Concat(dhclientTraces, resolvconfProgram,
-		[]string{networkManagerPID, udhcpcPIDs, proxmoxIgnore, cloudInitDisabled}),
+		[]string{dhclientConf, networkManagerPID, udhcpcPIDs, proxmoxIgnore, cloudInitDisabled}),
 }
 
 // Inspect compares the host's settings, both those in use and those that a reboot or a new

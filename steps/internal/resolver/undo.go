@@ -48,10 +48,6 @@ func (u undo) Inspect(ctx context.Context, r step.Reader) (step.Finding[undoPlan
 	for _, a := range commands {
 		found.Change("%s", a.Name)
 	}
-	if slices.ContainsFunc(found.Plan.Edits, func(e edit.Edit) bool { return e.Path == dhclientConf }) {
-		found.Warn("a dhclient that has started since the change will bring its nameservers back with each lease, " +
-			"until the interface is restarted or the host rebooted")
-	}
 	found.Risk = step.Outage
 	return found, nil
 }
