@@ -158,6 +158,16 @@ func TestRealHostKeys(t *testing.T) {
 	err = s.open(t).try()
 	failsAs(t, err, nil)
 	advises(t, err, "revoked", "known_hosts:2")
+
+	list, krl, emptyKRL := writeFile(t, "list", key+"\n"), t.TempDir()+"/krl", t.TempDir()+"/krl"
+	program(t, "ssh-keygen", "-k", "-f", krl, list)
+	program(t, "ssh-keygen", "-k", "-f", emptyKRL)
+	for file, want := range map[string]string{list: "is revoked", krl: "is revoked", emptyKRL: "<nil>", os.DevNull: "<nil>", "/missing": "cannot read"} {
+		config := fmt.Sprintf("HostName %s\nPort %d\nUserKnownHostsFile %s\nRevokedHostKeys %s", h.Address, h.Port, writeFile(t, "known", "* "+key), file)
+		if err := configured(t, h, "node", config).open(t).try(); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("with RevokedHostKeys %s: %v, want %s", file, err, want)
+		}
+	}
 }
 
 func fingerprint(t *testing.T, h *realtest.Host) string {

@@ -163,10 +163,14 @@ func (v *Verifier) check(c *sshconfig.Config, shown ssh.PublicKey) (known bool, 
 	}
 	for _, k := range involved {
 		if r, ok := find(own, revoked, k); ok {
-			return false, &Error{&step.Problem{
-				Reason: fmt.Sprintf("the host key of %s is revoked (%s, at %s)", recordName(c), describe(k), r.place()),
-				Fix:    "do not trust this host until it has a new key",
-			}}
+			return false, revocation(c, k, r.place())
+		}
+	}
+	if c.RevokedHostKeys != "" {
+		if listed, err := listedIn(c.RevokedHostKeys, involved); err != nil {
+			return false, &Error{err}
+		} else if listed {
+			return false, revocation(c, key, c.RevokedHostKeys)
 		}
 	}
 	if _, ok := find(vouching, plain, key); ok {
@@ -181,6 +185,13 @@ func (v *Verifier) check(c *sshconfig.Config, shown ssh.PublicKey) (known bool, 
 		return false, changed(c, stored, key)
 	}
 	return false, nil
+}
+
+func revocation(c *sshconfig.Config, key ssh.PublicKey, place string) error {
+	return &Error{&step.Problem{
+		Reason: fmt.Sprintf("the host key of %s is revoked (%s, at %s)", recordName(c), describe(key), place),
+		Fix:    "do not trust this host until it has a new key",
+	}}
 }
 
 func checkCertificate(c *sshconfig.Config, certificate *ssh.Certificate, by record) error {

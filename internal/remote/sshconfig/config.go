@@ -43,6 +43,7 @@ type Config struct {
 	UserKnownHosts   []string // new keys go to the first
 	GlobalKnownHosts []string
 	HashKnownHosts   bool
+	RevokedHostKeys  string // a file; may be empty
 
 	Agent            string // a socket; empty for none
 	NamedIdentity    string // from the inventory, and so expected to be usable

@@ -84,6 +84,7 @@ func (src *Source) Resolve(ctx context.Context, h Host) (*Config, error) {
 	} else {
 		c.UserKnownHosts = c.expandPaths(splitPaths(s.get("userknownhostsfile")))
 	}
+	c.RevokedHostKeys = c.expandPath(s.get("revokedhostkeys"))
 	c.GlobalKnownHosts = splitPaths(s.get("globalknownhostsfile"))
 
 	switch agent := cmp.Or(strings.Join(s["identityagent"], ""), "SSH_AUTH_SOCK"); {
