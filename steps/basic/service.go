@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belay-run/belay/engine/step"
@@ -81,6 +82,10 @@ type servicePlan struct {
 	Script    string    `json:"script,omitempty"`      // the init script that the unit stands for
 	Stray     bool      `json:"stray,omitempty"`       // systemd did not start its daemon, and so cannot stop it
 	Indirect  bool      `json:"indirect,omitempty"`    // it is enabled through other units
+
+	// Enabling or disabling a unit does the same to those that it names with Also.
+	Unaffected []string `json:"unaffected,omitempty"` // those that are so already
+	Spared     []string `json:"spared,omitempty"`     // those to put back as they were
 }
 
 // unitState is what a service step can change for good.
@@ -124,6 +129,9 @@ func (s service) Inspect(ctx context.Context, r step.Reader) (serviceFinding, er
 		s.State = running
 	}
 	unit, err := systemd.Examine(ctx, r, s.Name)
+	if err == nil && s.Enabled != nil && (*s.Enabled != unit.Enabled() || !*s.Enabled && len(unit.Sockets) > 0) {
+		err = unit.ReadAlso(ctx, r)
+	}
 	if err != nil {
 		return serviceFinding{}, err
 	}
@@ -142,7 +150,21 @@ func (s service) plan(unit systemd.Service) serviceFinding {
 		Indirect: unit.FileState == "indirect",
 		Was:      unitState{Running: unit.Running(), Enabled: unit.Enabled(), Masked: unit.Masked()},
 	}
+	var along []string
+	for _, also := range unit.Also {
+		if also.Enabled() == found.Plan.has(enable) {
+			found.Plan.Unaffected = append(found.Plan.Unaffected, also.ID)
+		} else if found.Plan.has(disable) && s.KeepSockets && slices.Contains(unit.Sockets, also) {
+			found.Plan.Spared = append(found.Plan.Spared, also.ID)
+		} else if found.Plan.has(enable, disable) {
+			along = append(along, also.ID)
+		}
+	}
 	for _, v := range found.Plan.Verbs {
+		if (v == enable || v == disable) && len(along) > 0 {
+			found.Change("%s, and with it %s", v.describe(unit.ID), strings.Join(along, ", "))
+			continue
+		}
 		found.Change("%s", v.describe(unit.ID))
 	}
 	found.OneOff = found.Plan.has(restart, reload)
@@ -244,6 +266,10 @@ func (p servicePlan) command(v verb) step.Command {
 		c = step.Exec("systemctl", string(v))
 	case (v == mask || v == unmask) && p.MaskInRun:
 		c = step.Exec("systemctl", string(v), "--runtime", "--", p.Unit)
+	case v == enable && len(p.Spared) > 0:
+		c.Script += " && systemctl disable -- " + step.Quote(p.Spared...)
+	case v == disable && len(p.Spared) > 0:
+		c.Script += " && systemctl enable -- " + step.Quote(p.Spared...)
 	case v == stop && p.Stray:
 		c = systemd.StopScript(p.Script)
 	case v == restart && p.Stray:

@@ -63,6 +63,8 @@ func unitIs(active, enabled string) string {
 var (
 	idleUnit = unit(sleeper)
 	liveUnit = idleUnit + "systemctl enable demo; systemctl start demo; " + invocation + " >invocation\n"
+	// withSocket enables and disables its socket with itself.
+	withSocket = socket + idleUnit + "echo Also=demo.socket >>/usr/lib/systemd/system/demo.service\n"
 )
 
 var serviceCases = []scenario{
@@ -137,7 +139,7 @@ var serviceCases = []scenario{
 	},
 	{
 		name: "enabled through its socket", real: true, given: indirectUnit, runbook: serviceStep(`enabled = true`),
-		want: changed, then: socketEnabled, undone: socketDisabled,
+		want: changed, says: []string{"and with it demo.socket"}, then: socketEnabled, undone: socketDisabled,
 	},
 	{
 		name: "disabled through its socket", real: true, given: indirectUnit + "systemctl enable demo", runbook: serviceStep(`enabled = false`),
@@ -152,7 +154,15 @@ var serviceCases = []scenario{
 		runbook: serviceStep(`enabled = false`), want: failed, says: []string{"demo.socket is enabled"},
 	},
 	{
-		name: "starting on demand", real: true, given: socket + idleUnit + "systemctl enable --now demo.socket demo",
+		name: "rollback leaves a socket that was enabled", real: true, given: withSocket + "systemctl enable demo.socket",
+		runbook: serviceStep(`enabled = true`), want: changed, undone: unitIs("inactive", "disabled") + "; " + socketEnabled,
+	},
+	{
+		name: "and one that was not", real: true, given: withSocket + "systemctl enable demo; systemctl disable demo.socket",
+		runbook: serviceStep(`enabled = false`), want: changed, undone: unitIs("inactive", "enabled") + "; " + socketDisabled,
+	},
+	{
+		name: "starting on demand", real: true, given: withSocket + "systemctl enable --now demo.socket demo",
 		runbook: serviceStep(`state = "stopped"; enabled = false; keep_sockets = true`),
 		want:    changed, asks: true, then: unitIs("inactive", "disabled") + "; " + socketEnabled, undone: unitIs("active", "enabled"),
 	},

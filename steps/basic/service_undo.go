@@ -41,6 +41,7 @@ func (u serviceUndo) Inspect(ctx context.Context, r step.Reader) (serviceFinding
 	}
 	found := u.back.plan(unit)
 	found.Plan.MaskInRun = found.Plan.MaskInRun || u.made.MaskInRun
+	found.Plan.Spared = u.made.Unaffected
 
 	// Under a mask, a unit that is still enabled only looks as if it had been put back.
 	remains := !found.Satisfied() || u.back.Enabled != nil && unit.Masked()

@@ -44,12 +44,18 @@ func Examine(ctx context.Context, r step.Reader, name string) (Service, error) {
 		return Service{}, errors.New("the host does not run systemd; manage its services with a command step")
 	}
 	s := Service{Unit: state.Units[name]}
-	if base, isService := strings.CutSuffix(s.ID, ".service"); isService && !s.Exists() {
-		return s, s.askScript(ctx, r, "/etc/init.d/"+base)
-	} else if s.FileState == "generated" && path.Base(path.Dir(s.Source)) == "init.d" {
-		return s, s.askScript(ctx, r, s.Source)
+	switch base, isService := strings.CutSuffix(s.ID, ".service"); {
+	case isService && !s.Exists():
+		err = s.askScript(ctx, r, "/etc/init.d/"+base)
+	case s.FileState == "generated" && path.Base(path.Dir(s.Source)) == "init.d":
+		err = s.askScript(ctx, r, s.Source)
+	case s.FileState == "indirect":
+		err = s.ReadAlso(ctx, r)
 	}
-	return s, s.askRelatives(ctx, r)
+	if err == nil && !s.Masked() {
+		s.Sockets, err = showEach(ctx, r, slices.DeleteFunc(strings.Fields(s.TriggeredBy), func(name string) bool { return path.Ext(name) != ".socket" }))
+	}
+	return s, err
 }
 
 // direct keeps an init script from handing its work back to systemd.
@@ -97,9 +103,10 @@ func (s *Service) askScript(ctx context.Context, r step.Reader, script string) e
 	return nil
 }
 
-func (s *Service) askRelatives(ctx context.Context, r step.Reader) error {
-	sockets := slices.DeleteFunc(strings.Fields(s.TriggeredBy), func(name string) bool { return path.Ext(name) != ".socket" })
-	if s.Masked() || len(sockets) == 0 && s.FileState != "indirect" {
+// ReadAlso fills in Also, which [Examine] does only for a service that has no other way to be
+// enabled. Reading a unit's files may need root.
+func (s *Service) ReadAlso(ctx context.Context, r step.Reader) error {
+	if s.Load != "loaded" || s.Script != "" || s.Also != nil {
 		return nil
 	}
 	files, err := must.Query(ctx, r, "systemctl cat", step.Exec("systemctl", "cat", "--", s.ID))
@@ -112,12 +119,17 @@ func (s *Service) askRelatives(ctx context.Context, r step.Reader) error {
 			also = append(also, strings.Fields(names)...)
 		}
 	}
-	state, err := Show(ctx, r, slices.Concat(sockets, also)...)
-	for _, name := range sockets {
-		s.Sockets = append(s.Sockets, state.Units[name])
-	}
-	for _, name := range also {
-		s.Also = append(s.Also, state.Units[name])
-	}
+	s.Also, err = showEach(ctx, r, also)
 	return err
+}
+
+func showEach(ctx context.Context, r step.Reader, names []string) (units []Unit, _ error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	state, err := Show(ctx, r, names...)
+	for _, name := range names {
+		units = append(units, state.Units[name])
+	}
+	return units, err
 }
