@@ -25,12 +25,13 @@ func (s *Scope) Fix(c *Check, text string) script.Advice {
 	if named, ok := expr.(*hclsyntax.ScopeTraversalExpr); !ok || named.Traversal.RootName() != rootVar { // a whole fix that is given is written, too
 		expr = b.apart(expr)
 	}
-	ctx, diags := s.context(expr)
+	e := &evaluation{Scope: s}
+	ctx, diags := e.context(expr)
 	ctx.Functions = map[string]function.Function{valueFunction: b.setAside()}
-	ctx.Functions[templateFunction] = s.world.templateFile(s.dir, func(template hclsyntax.Expression, _ []byte) hclsyntax.Expression {
+	ctx.Functions[templateFunction] = s.world.templateFile(reading{s.dir, s.secret}, &e.meter, func(template hclsyntax.Expression, _ []byte) hclsyntax.Expression {
 		return b.apart(template)
 	}, map[string]function.Function{valueFunction: b.setAside()})
-	value, more := expr.Value(ctx)
+	value, more := e.meter.Value(expr, ctx)
 	// A function that has looked into a value has seen only what stands for it.
 	if value, _ = value.Unmark(); diags.HasErrors() || more.HasErrors() || value.Type() != cty.String || !value.IsKnown() || value.IsNull() ||
 		strings.TrimSpace(b.builder.Plain(value.AsString())) != strings.TrimSpace(text) {
@@ -123,7 +124,7 @@ func (b *fixBuilder) part(expr hclsyntax.Expression) (_ hclsyntax.Expression, wr
 		switch only, passes := passers[expr.Name]; {
 		case expr.Name == rawFunction, expr.Name == "file":
 			written = true
-		case expr.Name == "templatefile":
+		case expr.Name == templateFileFunction:
 			call.Name, written = templateFunction, true
 		case expr.Name == "lookup", expr.Name == "replace":
 			if call.Args = each(expr.Args, 0); written {
