@@ -130,7 +130,12 @@ func (n nfsOptions) place() string {
 
 func (n nfsOptions) inspectFile(ctx context.Context, r step.Reader, found *nfsFinding) error {
 	path := n.place()
-	file, err := r.ReadFile(ctx, step.FileRef{Path: path, Secret: n.In == inFstab}) // lines for CIFS hold passwords
+	info, err := r.Stat(ctx, step.FileRef{Path: path, Secret: true})
+	if err != nil {
+		return err
+	}
+	private := n.In == inFstab || info.Type == step.Regular && info.Mode&0o004 == 0 // lines for CIFS hold passwords
+	file, err := r.ReadFile(ctx, step.FileRef{Path: path, Secret: private})
 	if err != nil {
 		return err
 	} else if file.Link != "" && file.Target != "" {
@@ -154,7 +159,9 @@ func (n nfsOptions) inspectFile(ctx context.Context, r step.Reader, found *nfsFi
 		if after == before {
 			return nil
 		}
-		if change = (edit.Edit{Path: path, To: edit.File([]byte(after))}); file.Type != step.Absent {
+		if change = (edit.Edit{Path: path, To: edit.File([]byte(after))}); private {
+			change = edit.Private(path, file.Content, []byte(after))
+		} else if file.Type != step.Absent {
 			change.From = edit.File(file.Content)
 		}
 	}

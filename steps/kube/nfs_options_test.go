@@ -65,6 +65,15 @@ func TestNFSMountConfReachesAPodsOwnVolume(t *testing.T) {
 	equal(t, "the option is left", w.lab.Host("w1").Run("grep -q 4.1 /etc/nfsmount.conf").ExitCode == 0, false)
 }
 
+func TestAPrivateNFSMountConfIsEditedOffTheRecord(t *testing.T) {
+	t.Parallel()
+	w := withNFS(t, kube.NFS{}, kube.NoVolume)
+	w.must(w.lab.Host("w1").Do(`echo '# open-sesame' >/etc/nfsmount.conf; chmod 600 /etc/nfsmount.conf`))
+	run := w.Run(it("nfs_options", "w1", `in = "nfsmount.conf"; `+version)).Done().Hides("open-sesame")
+	w.Rollback(run).Done().Hides("open-sesame")
+	w.must(w.lab.Host("w1").Do(`[ "$(cat /etc/nfsmount.conf)" = '# open-sesame' ]`))
+}
+
 func TestFstabIsEditedOffTheRecord(t *testing.T) {
 	t.Parallel()
 	w := withNFS(t, kube.NFS{}, kube.NoVolume)
