@@ -19,39 +19,39 @@ import (
 func BenchmarkRuns(b *testing.B) {
 	const runs = 10_000
 	store, size := journal.NewStore(b.TempDir()), 0
+	var ids []string
 	for i := range runs {
 		id, data := madeUpRun(b, i)
+		ids = append(ids, id)
 		if size += len(data); errors.Join(os.MkdirAll(store.Dir(id), 0o700), os.WriteFile(store.Path(id), data, 0o600)) != nil {
 			b.Fatal("cannot write a run")
 		}
 	}
-	b.Run("first", func(b *testing.B) { // as after an upgrade, when no journal is known to be sound
-		for b.Loop() {
-			listed, err := store.List()
-			for i := 0; i < len(listed) && err == nil; i++ {
-				err = os.RemoveAll(filepath.Join(store.Dir(listed[i].ID), "journal.sum"))
-			}
-			if store.MarkDamaged(listed); err != nil {
-				b.Fatal(err)
-			}
-		}
-	})
 	for _, c := range []struct {
 		name, flags string
 		want        int
 	}{
+		{"unsummed", "", runs}, // as after an upgrade, when no journal is known to be sound
 		{"all", "", runs},
 		{"filtered", "--runbook book-3 --status done --since 2001-01-01", runs / 10},
 		{"host", "--host worker-7", runs / 20},
 	} {
 		b.Run(c.name, func(b *testing.B) {
+			var processor time.Duration
 			for b.Loop() {
+				for i := 0; c.name == "unsummed" && i < runs; i++ {
+					if err := os.RemoveAll(filepath.Join(store.Dir(ids[i]), "journal.sum")); err != nil {
+						b.Fatal(err)
+					}
+				}
 				belay := exec.Command("belay", strings.Fields("runs "+c.flags)...)
 				belay.Env = append(os.Environ(), "BELAY_HOME="+store.Home())
 				if out, err := belay.Output(); err != nil || bytes.Count(out, []byte("\n")) != c.want+1 {
 					b.Fatalf("%d lines, %v", bytes.Count(out, []byte("\n")), err)
 				}
+				processor += belay.ProcessState.UserTime() + belay.ProcessState.SystemTime()
 			}
+			b.ReportMetric(processor.Seconds()/float64(b.N), "cpu-s/op")
 			b.ReportMetric(float64(size)/runs/1000, "kB/journal")
 		})
 	}

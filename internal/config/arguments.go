@@ -151,6 +151,7 @@ type KindOutput struct {
 	Doc  string `json:"doc"`
 
 	valueType cty.Type
+	captured  bool // it is a [step.Capture]
 }
 
 // Outputs returns the outputs of a kind.
@@ -161,7 +162,7 @@ func outputsOf(structType reflect.Type) []KindOutput {
 	for _, field := range reflect.VisibleFields(structType) {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
 			valueType := typeOf(field.Type)
-			outputs = append(outputs, KindOutput{name, TypeString(valueType), field.Tag.Get("doc"), valueType})
+			outputs = append(outputs, KindOutput{name, TypeString(valueType), field.Tag.Get("doc"), valueType, field.Type == reflect.TypeFor[step.Capture]()})
 		}
 	}
 	return outputs

@@ -141,6 +141,9 @@ func (s *Scope) argument(arg Argument, attr *hclsyntax.Attribute, target reflect
 	var value cty.Value
 	var diags hcl.Diagnostics
 	var builder *scriptBuilder
+	if arg.goType.Kind() == reflect.Bool {
+		s = s.asJudge()
+	}
 	if arg.goType == scriptType {
 		builder = s.newScriptBuilder()
 		value, diags = builder.evaluate(attr.Expr)

@@ -70,8 +70,8 @@ type known struct {
 type memory struct{ locals sync.Map } // memoryKey to known
 
 type memoryKey struct {
-	name, host string
-	secret     bool
+	name, host      string
+	secret, judging bool
 }
 
 func (e *evaluation) local(name string, at hcl.Range) (cty.Value, hcl.Diagnostics) {
@@ -110,15 +110,15 @@ func (e *evaluation) local(name string, at hcl.Range) (cty.Value, hcl.Diagnostic
 func (e *evaluation) remember(name string, local known) {
 	switch {
 	case local.roots == 0:
-		e.memory.locals.Store(memoryKey{name, "", e.secret}, local)
+		e.memory.locals.Store(memoryKey{name, "", e.secret, e.judging}, local)
 	case local.roots&usesEach == 0 && e.hostName != "" && e.each.Type() != cty.NilType:
-		e.memory.locals.Store(memoryKey{name, e.hostName, e.secret}, local)
+		e.memory.locals.Store(memoryKey{name, e.hostName, e.secret, e.judging}, local)
 	}
 }
 
 func (e *evaluation) recall(name string) (known, bool) {
 	for _, host := range []string{"", e.hostName} {
-		if stored, ok := e.memory.locals.Load(memoryKey{name, host, e.secret}); ok && e.stillHolds(stored.(known)) {
+		if stored, ok := e.memory.locals.Load(memoryKey{name, host, e.secret, e.judging}); ok && e.stillHolds(stored.(known)) {
 			return stored.(known), true
 		}
 	}

@@ -22,6 +22,8 @@ const (
 	flawLost flaw = "is not on the record, as it held a secret or was lost with its host. Give the value another way, in an edited runbook."
 	flawCut  flaw = "was cut, as it is longer than 1 MiB or its end was lost. Filter it on the host, or take it whole with the kind fetch."
 	flawUTF8 flaw = "is not UTF-8 text. Pass it through base64 or iconv on the host."
+	// flawNFC marks a known value, which is good enough for a condition.
+	flawNFC flaw = "has Unicode that is not in composed form (NFC), and would not be passed on as it is. Pass it through base64 on the host."
 )
 
 func (f flaw) in(output KindOutput) cty.Value { return cty.UnknownVal(output.valueType).Mark(f) }
@@ -53,6 +55,9 @@ func (w *World) DecodeOutputs(kind step.Kind, data json.RawMessage, withheld boo
 				value = zeroOf(output.valueType)
 			}
 			values[output.Name] = w.markSecrets(value)
+			if text := ""; output.captured && json.Unmarshal(field, &text) == nil && cty.NormalizeString(text) != text {
+				values[output.Name] = values[output.Name].Mark(flawNFC)
+			}
 		}
 	}
 	return values
@@ -64,7 +69,7 @@ type flawed struct {
 	flaw             flaw
 }
 
-// admit returns a result whose flawed outputs are merely unknown, and those outputs. A step that
+// admit returns a result whose flawed outputs bear no mark of that, and those outputs. A step that
 // has succeeded and has no outputs has lost them.
 func admit(block Block, r Result) (Result, []flawed) {
 	if _, isStep := block.(*Step); isStep && r.Outputs == nil && (r.Status == journal.OK || r.Status == journal.Changed) {
@@ -85,10 +90,37 @@ func admit(block Block, r Result) (Result, []flawed) {
 		r.Outputs = maps.Clone(r.Outputs)
 	}
 	for _, u := range found {
-		r.Outputs[u.name], _ = r.Outputs[u.name].Unmark()
+		value, marks := r.Outputs[u.name].Unmark()
+		delete(marks, u.flaw)
+		r.Outputs[u.name] = value.WithMarks(marks)
 	}
 	slices.SortFunc(found, func(a, b flawed) int { return strings.Compare(b.name, a.name) }) // stdout before stderr
 	return r, found
+}
+
+// seenBy returns the results as a scope may use them. Every string of a runbook is in NFC, so an
+// output that had to be composed is unknown, except to a condition.
+func (e *entry) seenBy(s *Scope) *entry {
+	if s.judging || e.unusable == nil {
+		return e
+	}
+	e.strictOnce.Do(func() {
+		altered := map[journal.Key][]string{}
+		for _, u := range e.unusable {
+			if key := (journal.Key{Host: u.host, Item: u.item}); u.flaw == flawNFC {
+				altered[key] = append(altered[key], u.name)
+			}
+		}
+		e.strict = &entry{results: slices.Clone(e.results), undecided: e.undecided}
+		for i, r := range e.results {
+			for _, name := range altered[journal.Key{Host: r.Host, Item: r.Item}] {
+				r.Outputs = maps.Clone(r.Outputs)
+				r.Outputs[name] = cty.UnknownVal(cty.String)
+			}
+			e.strict.results[i] = r
+		}
+	})
+	return e.strict
 }
 
 // suspect is a reference to results that have flaws.

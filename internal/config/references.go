@@ -10,10 +10,10 @@ import (
 	"github.com/belay-run/belay/internal/functions"
 )
 
-// references yields the place and the value of all that expr refers to. Where it takes one element,
+// references yields the place and the value of all that a condition refers to. Where it takes one element,
 // as in step.a.each[each.key], that is the element and not the collection.
 func (s *Scope) references(expr hclsyntax.Expression) iter.Seq2[hcl.Range, cty.Value] {
-	ctx, _ := s.context(expr)                                                // evaluating it reports mistakes
+	ctx, _ := s.asJudge().context(expr)                                      // evaluating it reports mistakes
 	paths := map[hcl.Range]hclsyntax.Expression{}                            // the longest that begins with each reference
 	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics { // the visitor reports nothing
 		if path, ok := node.(hclsyntax.Expression); ok {

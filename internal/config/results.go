@@ -39,6 +39,9 @@ type entry struct {
 	pending  bool
 	unusable []flawed
 
+	strictOnce sync.Once
+	strict     *entry // see [entry.seenBy]
+
 	once   sync.Once
 	shared map[string]cty.Value // the attributes that are the same for every subject
 	byHost map[string]Result
@@ -68,7 +71,8 @@ func (s *Scope) Replace(block Block, result Result) {
 			level.entries[ref] = next
 			for i, was := range slices.Backward(old.results) {
 				if was.Host == result.Host && was.Item == result.Item {
-					old.results[i], next.unusable = result, slices.Concat(found, old.unusable) // the old ones are only suspects
+					stale := func(u flawed) bool { return u.host == was.Host && u.item == was.Item }
+					old.results[i], next.unusable = result, append(slices.DeleteFunc(slices.Clone(old.unusable), stale), found...)
 					break
 				}
 			}
@@ -146,7 +150,7 @@ func (s *Scope) result(ref reference, at hcl.Range) (cty.Value, hcl.Diagnostics)
 			"%s.%s (line %d) has not run yet when this is needed. Blocks run in file order, and guards before them all.",
 			ref.root, ref.name, head.Range.Start.Line)
 	}
-	e := s.results.find(ref)
+	e := s.results.find(ref).seenBy(s)
 	if s.offline || e.undecided {
 		return unknownResult(block, s.offline && s.ambiguous(e)), nil
 	}
@@ -323,7 +327,7 @@ func (s *Scope) whyMissing(ref reference, output string) string {
 		return ""
 	}
 	e, name := s.results.find(ref), ref.root+"."+ref.name
-	_, own := e.byHost[s.hostName]
+	own := slices.ContainsFunc(e.results, func(r Result) bool { return r.Host == s.hostName })
 	switch {
 	case block.Header().Repeats():
 		return fmt.Sprintf("it has for_each. Write %s.each[KEY].%s, or for one of several hosts %[1]s.each[KEY].hosts[NAME].%[2]s.", name, output)

@@ -48,6 +48,8 @@ type Scope struct {
 	host, each, self cty.Value // cty.NilVal where there is none
 	selfUnusable     []flawed
 
+	// judging says that only true or false is wanted, so that no text is passed on.
+	judging bool
 	// offline says that no step has run, so that each result is unknown.
 	offline bool
 	// secret says that a secret argument is being evaluated.
@@ -70,6 +72,11 @@ func (s Scope) At(h *Head) *Scope {
 
 func (s Scope) atEnd() *Scope {
 	s.position = math.MaxInt
+	return &s
+}
+
+func (s Scope) asJudge() *Scope {
+	s.judging = true
 	return &s
 }
 

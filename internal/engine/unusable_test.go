@@ -114,3 +114,12 @@ func TestOnlyAnUnlessThatLookedSaysNo(t *testing.T) {
 	plan("exit 2", "not_done_codes = [2]").Done().Steps("a local would_change")
 	plan("false", "not_done_codes = [0]").Rejected("from 1 to 255")
 }
+
+func TestDecomposedOutputIsJudgedButNotPassedOnAltered(t *testing.T) {
+	t.Parallel()
+	site := belaytest.New(t, "")
+	read := prints(`printf 'cafe\\314\\201'`, "read_only = true") + "locals { name = step.a.stdout }\n" +
+		`step "assert" "b" { condition = local.name == "café" }` + "\n"
+	site.Run(read + `output "o" { value = step.a.exit_code }`).Done()
+	site.Run(read + `step "command" "c" { run = "echo ${local.name}" }`).Failed("composed form").Untouched()
+}
