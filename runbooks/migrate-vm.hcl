@@ -46,6 +46,12 @@ variable "config_done" {
   description = "You change the Terraform configuration yourself; belay changes only the state"
 }
 
+variable "print_override" {
+  type        = bool
+  default     = false
+  description = "Where the Terraform configuration needs an override, show it and move nothing"
+}
+
 locals {
   managed = step.terraform.managed
   root    = var.dir == null ? step.terraform.root : null
@@ -87,29 +93,31 @@ group "move" {
     ignore         = var.ignore
 
     before "terraform_placement" {
-      when        = local.managed
-      on          = "local"
-      dir         = var.dir
-      workspace   = var.workspace
-      root        = local.root
-      vmid        = var.vmid
-      node        = var.target
-      disks       = var.target_storage == null ? null : check.forecast.disks
-      config_done = var.config_done
-      expect      = "possible"
-      message     = "Terraform could not be told of the move, so the VM stays where it is."
+      when           = local.managed
+      on             = "local"
+      dir            = var.dir
+      workspace      = var.workspace
+      root           = local.root
+      vmid           = var.vmid
+      node           = var.target
+      disks          = var.target_storage == null ? null : check.forecast.disks
+      config_done    = var.config_done
+      print_override = var.print_override
+      expect         = "possible"
+      message        = "Terraform could not be told of the move, so the VM stays where it is."
     }
   }
 
   step "terraform_placement" "record" {
-    when        = local.managed
-    dir         = var.dir
-    workspace   = var.workspace
-    root        = local.root
-    vmid        = var.vmid
-    node        = var.target
-    disks       = var.target_storage == null ? null : step.migrate.disks
-    config_done = var.config_done
+    when           = local.managed
+    dir            = var.dir
+    workspace      = var.workspace
+    root           = local.root
+    vmid           = var.vmid
+    node           = var.target
+    disks          = var.target_storage == null ? null : step.migrate.disks
+    config_done    = var.config_done
+    print_override = var.print_override
 
     before "vm_info" {
       on_any    = "proxmox"

@@ -20,7 +20,7 @@ func placementKind() step.Kind {
 		Summary: "Record in the configuration and the state where a guest now is",
 		Details: `A plan compares the configuration with the world, so a state that alone knows of a move still leads to the guest's being replaced. This step changes both. It asks no Proxmox host and runs no plan: it records what it is told.
 
-It follows the node through variables, tfvars files, locals, for_each maps and module arguments, and changes that one string. Where the string also serves something else, or the value is computed, it refuses, and says what to write where. Once that is written, the step goes on to the state.
+It follows the node through variables, tfvars files, locals, for_each maps, module arguments, data files and Terragrunt's inputs, and changes that one string. Where the string also serves something else, or the value is computed, it adds a row to a table of overrides. It proves that nothing else changes, or refuses.
 
 The files and the state are backed up first. Commit the change: CI reads Git, and not your folder.`,
 		Example: `step "terraform_placement" "record" {
@@ -33,11 +33,12 @@ The files and the state are backed up first. Commit the change: CI reads Git, an
 
 type placement struct {
 	tf.Args
-	VMID       int               `arg:"vmid,required" doc:"The guest."`
-	Node       string            `arg:"node,required" doc:"The node that it is on."`
-	Storage    string            `arg:"storage" doc:"If its disks have moved: the storage that all are on, or old:new pairs with commas between them."`
-	Disks      map[string]string `arg:"disks" doc:"The storage of single disks, by their key in Proxmox, such as scsi0. It wins over storage."`
-	ConfigDone bool              `arg:"config_done" doc:"A person has changed the configuration in a way that belay cannot see. Only the state is changed."`
+	VMID          int               `arg:"vmid,required" doc:"The guest."`
+	Node          string            `arg:"node,required" doc:"The node that it is on."`
+	Storage       string            `arg:"storage" doc:"If its disks have moved: the storage that all are on, or old:new pairs with commas between them."`
+	Disks         map[string]string `arg:"disks" doc:"The storage of single disks, by their key in Proxmox, such as scsi0. It wins over storage."`
+	ConfigDone    bool              `arg:"config_done" doc:"A person has changed the configuration in a way that belay cannot see. Only the state is changed."`
+	PrintOverride bool              `arg:"print_override" doc:"Where an override is needed, show it and fail, for a person to write it."`
 }
 
 type placementOutputs struct {
@@ -74,6 +75,7 @@ func (p placement) Inspect(ctx context.Context, r step.Reader) (placementFinding
 	if err != nil {
 		return placementFinding{}, err
 	}
+	s.printOnly = p.PrintOverride
 	wanted := place{Node: p.Node, Disks: p.disks(s.stored)}
 	return s.reach(ctx, &wanted, wanted)
 }
@@ -109,7 +111,7 @@ func (p placement) Undo(plan placementPlan) (step.Task, error) {
 	return step.NewTask(placementUndo{p, plan}), nil
 }
 
-// placementUndo puts back what a placement changed, through the same search for the one string.
+// placementUndo puts back what a placement changed, through the same search for an edit.
 type placementUndo struct {
 	placement
 	done placementPlan

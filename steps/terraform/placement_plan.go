@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -69,7 +68,10 @@ type placementPlan struct {
 // situation is a guest as the state and the configuration have it.
 type situation struct {
 	root   tf.Root
+	state  *tf.State
 	stored tf.Guest
+	// printOnly says that an override is shown, and not written.
+	printOnly bool
 
 	config     *tfconfig.Config // nil if it is to be left alone
 	inConfig   bool
@@ -81,12 +83,11 @@ func survey(ctx context.Context, r step.Reader, args tf.Args, vmid int, withConf
 	if s.root, err = args.Open(ctx, r); err != nil {
 		return s, err
 	}
-	state, err := s.root.Pull(ctx)
-	if err != nil {
+	if s.state, err = s.root.Pull(ctx); err != nil {
 		return s, err
 	}
 	var managed bool
-	if s.stored, managed, err = state.Guest(vmid); err != nil {
+	if s.stored, managed, err = s.state.Guest(vmid); err != nil {
 		return s, err
 	} else if !managed {
 		return s, &step.Problem{
@@ -95,7 +96,7 @@ func survey(ctx context.Context, r step.Reader, args tf.Args, vmid int, withConf
 		}
 	}
 	if withConfig {
-		if s.config, err = s.root.Config(ctx); err == nil {
+		if s.config, err = s.root.ConfigWith(ctx, s.stored.Address.String()); err == nil {
 			s.configured, s.resource, s.inConfig = tf.Configured(s.config, s.stored)
 		}
 	}
@@ -121,77 +122,6 @@ func (s situation) reach(ctx context.Context, inConfig *place, inState place) (p
 		found.Warn("%s is tainted, so the next apply replaces it wherever it is", address)
 	}
 	return found, nil
-}
-
-// rewrite adds the edits of the configuration, or why there can be none.
-func (s situation) rewrite(ctx context.Context, found *placementFinding, to place) error {
-	if !s.inConfig {
-		found.Refuse(fmt.Sprintf("%s is in the state, but belay does not find it in the configuration of %s", s.stored.Address, s.root),
-			"Give var_files if it depends on them, run init if its module is missing, and apply any moved blocks. "+
-				"Or change the configuration yourself, and set config_done = true.")
-		return nil
-	}
-	wants := s.wants(found, to)
-	if len(wants) == 0 {
-		return nil
-	}
-	others, err := s.root.OtherWorkspaces(ctx)
-	if err != nil {
-		return err
-	}
-	splices, problems := s.config.Rewrite(s.resource.Address, wants, others)
-	ignored := func(want tfconfig.Want) bool {
-		argument, _, _ := strings.Cut(want.Path, "[")
-		return slices.Contains(s.resource.Ignored, "all") || slices.Contains(s.resource.Ignored, argument)
-	}
-	if problems != nil && !slices.ContainsFunc(wants, func(want tfconfig.Want) bool { return !ignored(want) }) {
-		found.Warn("the configuration stays, as ignore_changes covers it, and a rebuild would land where it says: %s", problems[0].Reason)
-		return nil
-	}
-	if found.Refusals = append(found.Refusals, problems...); problems != nil {
-		return nil
-	}
-	found.Plan.Splices, found.Plan.Config = splices, between(placeOf(s.configured), to)
-	for _, splice := range splices {
-		found.Changes = append(found.Changes, step.Change{Summary: "edit " + splice.Place, Diff: splice.Diff})
-	}
-	for _, file := range found.Plan.files() {
-		found.Warn("commit %s afterwards: an apply from a copy without the change would move or replace the guest", file)
-		result, err := s.root.Reader.Query(ctx, step.Sh(`test -w "$1" && test -w "$2"`, file, path.Dir(file)))
-		if err != nil {
-			return err
-		} else if result.ExitCode != 0 {
-			found.Refuse(file+" or its folder cannot be written", "Run this as somebody who may.")
-		}
-	}
-	return nil
-}
-
-// wants returns the arguments that must change.
-func (s situation) wants(found *placementFinding, to place) []tfconfig.Want {
-	var wants []tfconfig.Want
-	switch nodes := s.configured.Nodes; {
-	case nodes != nil && !slices.Contains(nodes, to.Node):
-		found.Refuse(fmt.Sprintf("target_nodes of %s does not list %s", s.stored.Address, to.Node),
-			fmt.Sprintf("At %s, add %q to target_nodes. Then run this again.", s.resource.Place, to.Node))
-	case nodes == nil && s.configured.Node != to.Node:
-		wants = append(wants, tfconfig.Want{Path: s.stored.NodeAttribute(), Value: to.Node})
-	}
-	written := tfconfig.Flatten(s.resource.Arguments)
-	for _, key := range slices.Sorted(maps.Keys(to.Disks)) {
-		storage := to.Disks[key]
-		stored, inState := s.stored.Disks[key]
-		moved := inState && stored.Storage != storage
-		disk, inConfig := s.configured.Disks[key]
-		_, spelled := tfconfig.Text(written[disk.Path.InConfig()])
-		switch {
-		case !inConfig && moved:
-			found.Warn("belay finds no storage for %s in the configuration of %s, so only the state learns of its move", key, s.stored.Address)
-		case inConfig && disk.Storage != storage && (moved || spelled):
-			wants = append(wants, tfconfig.Want{Path: disk.Path.InConfig(), Value: storage})
-		}
-	}
-	return wants
 }
 
 func (p placementPlan) files() []string {

@@ -79,11 +79,23 @@ func TestPlacementMendsTheConfigurationWhenOnlyTheStateKnows(t *testing.T) {
 	h.planExits(0)
 }
 
-func TestPlacementRefusesASharedValueUntilAPersonHasEdited(t *testing.T) {
-	config := strings.Replace(plainWorker, `"pve1"`, "local.node", 1) + "\nlocals { node = \"pve1\" }\nresource \"terraform_data\" \"snippet\" { input = local.node }\n"
+const sharedNode = "\nlocals { node = \"pve1\" }\nresource \"terraform_data\" \"snippet\" { input = local.node }\n"
+
+func TestPlacementOverridesASharedValue(t *testing.T) {
+	config := strings.Replace(plainWorker, `"pve1"`, "local.node", 1) + sharedNode
 	h := moved(t, config)
-	run := h.unchangedBy(func() *belaytest.Outcome { return h.Run(placementStep(onPVE2)) }).
-		Failed("shares with input of terraform_data.snippet", `At main.tf:10, write node_name = "pve2".`)
+	h.unchangedBy(func() *belaytest.Outcome { return h.Run(placementStep(onPVE2, "print_override = true")) }).Failed("lookup(local.moved_guests")
+	run := h.Run(placementStep(onPVE2)).Done().Says(`= "pve2"`).Hides("hunter2")
+	h.planExits(0)
+	h.Rollback(run).Done()
+	h.configIs(config)
+}
+
+func TestPlacementChecksWhatAPersonHasWritten(t *testing.T) {
+	config := strings.Replace(plainWorker, `"pve1"`, "local.node", 1) + sharedNode
+	h := moved(t, config)
+	h.root.Write("main.tf", strings.Replace(config, `"pve1"`, `"pve2"`, 1))
+	run := h.unchangedBy(func() *belaytest.Outcome { return h.Run(placementStep(onPVE2)) }).Failed().Reads("also changes input of terraform_data.snippet")
 
 	h.root.Write("main.tf", strings.Replace(config, "local.node", `"pve2"`, 1))
 	h.Resume(run).Done().Steps("record local changed")
@@ -109,7 +121,7 @@ func TestPlacementOfWhatOnlyTerraformKnows(t *testing.T) {
 	h := moved(t, plainWorker)
 	config := strings.Replace(plainWorker, `"pve1"`, "var.node", 1) + "\nvariable \"node\" {}\n"
 	h.root.Write("main.tf", config)
-	h.unchangedBy(func() *belaytest.Outcome { return h.Run(placementStep(onPVE2)) }).Failed("only Terraform can tell")
+	h.Rollback(h.Run(placementStep(onPVE2)).Done().Says("lookup(local.moved_guests")).Done()
 	h.Run(placementStep(onPVE2, "config_done = true")).Done().Steps("record local changed")
 	h.configIs(config)
 }
@@ -120,8 +132,9 @@ func TestPlacementAndOtherWorkspaces(t *testing.T) {
 	h.must(h.root.Do("tofu workspace new staging; tofu workspace select default"))
 	h.Plan(placementStep(onPVE2)).Done()
 	h.must(h.root.Do("TF_WORKSPACE=staging tofu apply -auto-approve"))
-	h.Run(placementStep(onPVE2)).Failed("in the workspace staging")
-	h.configIs(config)
+	h.Run(placementStep(onPVE2)).Done().Says("${terraform.workspace}/")
+	h.planExits(0)
+	h.must(h.root.Do("TF_WORKSPACE=staging tofu plan -detailed-exitcode"))
 }
 
 func TestPlacementWritesNothingWithoutAStateToRead(t *testing.T) {

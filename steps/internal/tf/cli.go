@@ -20,8 +20,11 @@ const (
 // line returns the shell words that run a subcommand, such as "state push", in a [Root.script].
 // It never prompts. Locking and refreshing are asked for by name, which overrides TF_CLI_ARGS.
 func (r Root) line(subcommand string, args ...string) string {
-	words := append([]string{r.Binary}, strings.Fields(subcommand)...)
-	words = append(words, "-no-color")
+	words := []string{r.Binary}
+	if r.terragrunt() {
+		words = append(words, "run", "--no-auto-init", "--tf-forward-stdout", "--")
+	}
+	words = append(append(words, strings.Fields(subcommand)...), "-no-color")
 	variables := r.earlyVariables
 	switch subcommand {
 	case "plan":
@@ -139,6 +142,11 @@ var knownFailures = []struct {
 	{
 		regexp.MustCompile(`Unsupported state file format|state snapshot was created by|(?i)decoding state file|error (loading|reading) state: .*(JSON|invalid character)`),
 		"its state is malformed, or of a newer format", "Use the version that wrote it, or restore it from a backup.",
+	},
+	{
+		regexp.MustCompile(`Saving a generated plan is currently not supported|does not support saving the generated execution plan`),
+		"its backend runs plans remotely and cannot save one, so belay cannot judge it",
+		`Set the workspace's execution mode to local, or use a cloud block with Terraform 1.6 or later, or judge a downloaded plan with json_file.`,
 	},
 	{
 		regexp.MustCompile(`Error acquiring the state lock`),

@@ -43,14 +43,20 @@ func (a Args) Folders(ctx context.Context, r step.Reader) ([]Root, error) {
 var environmentEntry = regexp.MustCompile(`(?m)^[A-Za-z_][A-Za-z0-9_-]*=`)
 
 // Config reads the root's configuration, with the variables that the program would be given.
-func (r Root) Config(ctx context.Context) (*tfconfig.Config, error) {
+func (r Root) Config(ctx context.Context) (*tfconfig.Config, error) { return r.ConfigWith(ctx, "") }
+
+// ConfigWith is [Root.Config] with an instance that exists, as its state shows, whatever the files leave unknown.
+func (r Root) ConfigWith(ctx context.Context, instance string) (*tfconfig.Config, error) {
 	c := r.script(`env && printf 'BELAY_SELECTED=%s\n' "$(cat "${TF_DATA_DIR:-.terraform}/environment" 2>/dev/null)"`)
 	c.SecretStdout = true
 	result, err := r.Reader.Query(ctx, c)
 	if err = cmp.Or(err, step.Result{ExitCode: result.ExitCode, Stderr: result.Stderr}.Err("env")); err != nil {
 		return nil, err
 	}
-	options := tfconfig.Options{Dir: r.Dir, Vars: map[string]string{}, OpenTofu: strings.Contains(path.Base(r.Binary), "tofu")}
+	options := tfconfig.Options{
+		Dir: r.Dir, Vars: map[string]string{}, Assumed: instance,
+		Terragrunt: r.terragrunt(), OpenTofu: r.terragrunt() || strings.Contains(path.Base(r.Binary), "tofu"),
+	}
 	env := map[string]string{}
 	values := environmentEntry.Split(string(result.Stdout), -1)[1:]
 	for i, entry := range environmentEntry.FindAllString(string(result.Stdout), -1) {
@@ -146,4 +152,9 @@ func (p Path) InConfig() string {
 		}
 	}
 	return strings.TrimPrefix(text, ".")
+}
+
+// InState is the reverse of [Path.InConfig].
+func InState(argument string) Path {
+	return strings.FieldsFunc(argument, func(r rune) bool { return strings.ContainsRune(".[]", r) })
 }

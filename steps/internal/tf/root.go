@@ -20,7 +20,7 @@ import (
 type Args struct {
 	Dir       step.LocalPath `arg:"dir" doc:"The root module's folder, on the step's host. By default the inventory's terraform block says where it is."`
 	Root      string         `arg:"root" doc:"The name of a terraform block of the inventory. Needed only where there are several."`
-	Binary    string         `arg:"binary" doc:"The program to run. By default tofu or terraform: the one that is installed, or that initialised the folder."`
+	Binary    string         `arg:"binary" doc:"The program to run. By default terragrunt where there is a terragrunt.hcl, or else tofu or terraform: the one that is installed, or that initialised the folder."`
 	Workspace string         `arg:"workspace" doc:"The workspace, which must exist. By default the one that is selected in the folder."`
 	VarFiles  []string       `arg:"var_files" doc:"Files for -var-file, relative to the root module. They replace those of the inventory."`
 }
@@ -52,6 +52,8 @@ type Root struct {
 
 // String names the root for people.
 func (r Root) String() string { return cmp.Or(r.Name, r.Dir) }
+
+func (r Root) terragrunt() bool { return strings.Contains(path.Base(r.Binary), "terragrunt") }
 
 // NoRoot is the error of a kind that needs a root module, and is told of none.
 func NoRoot() error {
@@ -124,6 +126,8 @@ case $dir in '~') dir=$HOME ;; '~/'*) dir=$HOME/${dir#??} ;; esac
 CDPATH= cd -- "$dir" 2>/dev/null || exit 3
 if [ -n "$2" ]; then
 	case $2 in '~/'*) set -- "$HOME/${2#??}" ;; *) set -- "$2" ;; esac
+elif [ -f terragrunt.hcl ]; then
+	set -- terragrunt
 elif grep -q '"terraform init"' .terraform.lock.hcl 2>/dev/null; then
 	set -- terraform tofu
 else
@@ -132,6 +136,7 @@ fi
 for program in "$@"; do
 	if command -v "$program" >/dev/null; then printf '%s\n%s' "$program" "$PWD"; exit 0; fi
 done
+printf %s "$*"
 exit 4`
 
 // The exit statuses of findScript.
@@ -164,7 +169,7 @@ func (a Args) open(ctx context.Context, r step.Reader, block step.Terraform) (Ro
 		return Root{}, fmt.Errorf("the root module %s is no folder that can be entered on %s", block.Dir, block.On)
 	case result.ExitCode == noProgram:
 		return Root{}, &step.Problem{
-			Reason: fmt.Sprintf("%s is not installed on %s", cmp.Or(root.Binary, "tofu or terraform"), block.On),
+			Reason: fmt.Sprintf("%s is not installed on %s", cmp.Or(root.Binary, strings.ReplaceAll(result.Text(), " ", " or ")), block.On),
 			Fix:    "Install it, or give its path as binary.",
 		}
 	case result.ExitCode != 0:

@@ -25,9 +25,11 @@ type leaf struct {
 	at    hcl.Range
 }
 
-func (c *Config) meaning(workspace string, forced map[spot]string) meaning {
+func (c *Config) meaning(workspace string) meaning {
+	if m, known := c.meanings[workspace]; known {
+		return m
+	}
 	root := c.evaluate(workspace)
-	root.forced = forced
 	m := meaning{leaves: map[spot]leaf{}}
 	for _, in := range root.all("") {
 		m.add(spot{in.address, ""}, leaf{cty.True, in.block.at})
@@ -37,6 +39,7 @@ func (c *Config) meaning(workspace string, forced map[spot]string) meaning {
 		}
 	}
 	m.hidden = root.hidden
+	c.meanings[workspace] = m
 	return m
 }
 
@@ -66,10 +69,10 @@ func flatten(path string, value cty.Value) map[string]cty.Value {
 
 // expressionOf returns the expression that gives the argument at path, or one that it is part of.
 func (in *instance) expressionOf(path string) hclsyntax.Expression {
-	for in.written[path] == nil && path != "" {
+	for in.written[path].expr == nil && path != "" {
 		path = path[:max(strings.LastIndexAny(path, ".["), 0)]
 	}
-	return in.written[path]
+	return in.written[path].expr
 }
 
 func (in *instance) placeOf(path string) hcl.Range {
@@ -79,13 +82,13 @@ func (in *instance) placeOf(path string) hcl.Range {
 	return in.block.at
 }
 
-// difference returns the first thing, but for those expected, that two meanings disagree on.
-func (c *Config) difference(before, after meaning, expected map[spot]bool) (what string, found bool) {
+// difference returns the first thing, but for those that may, that two meanings disagree on.
+func (c *Config) difference(before, after meaning, may func(where spot, now cty.Value) bool) (what string, found bool) {
 	for _, m := range []meaning{before, after} {
 		for _, where := range m.order {
 			old, had := before.leaves[where]
 			now, has := after.leaves[where]
-			if !expected[where] && (had != has || !old.value.RawEquals(now.value)) {
+			if (had != has || !alike(old.value, now.value)) && !may(where, now.value) {
 				return fmt.Sprintf("%s (%s)", strings.TrimPrefix(where.path+" of "+where.address, " of "), c.place(m.leaves[where].at)), true
 			}
 		}
@@ -93,9 +96,12 @@ func (c *Config) difference(before, after meaning, expected map[spot]bool) (what
 	for i := range max(len(before.hidden), len(after.hidden)) {
 		if i >= len(before.hidden) {
 			return "the expression at " + c.place(after.hidden[i].at), true
-		} else if i >= len(after.hidden) || !before.hidden[i].value.RawEquals(after.hidden[i].value) {
+		} else if i >= len(after.hidden) || !alike(before.hidden[i].value, after.hidden[i].value) {
 			return "the expression at " + c.place(before.hidden[i].at), true
 		}
 	}
 	return "", false
 }
+
+// alike reports whether two values are the same. Two that are unknown are, if all that went into them is.
+func alike(a, b cty.Value) bool { return a.RawEquals(b) || !a.IsKnown() && !b.IsKnown() }

@@ -1,10 +1,11 @@
-// Package tfconfig reads a Terraform configuration without Terraform or its providers, and changes
-// single strings in it.
+// Package tfconfig reads a Terraform configuration without Terraform or its providers, and gives
+// single arguments of single instances another value.
 //
 // It evaluates as much as the files decide. What only a provider or an apply could tell is unknown.
 package tfconfig
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,26 +26,38 @@ type Options struct {
 	Vars      map[string]string // from TF_VAR_ in the environment, by the variable's name
 	Workspace string
 	OpenTofu  bool // which reads .tofu files too
+	// Terragrunt says that Dir is a unit, whose terragrunt.hcl names the root module and gives its variables.
+	Terragrunt bool
+	// Assumed is an instance that is taken to exist where a count or a for_each is unknown.
+	Assumed string
 }
 
 // Config is a root module, with the modules that it calls and the values of its variables.
 // It is not safe for concurrent use.
 type Config struct {
 	Options
-	source Files
+	source overlay
 	root   *module
+	unit   *file                           // with Terragrunt
 	files  []*file                         // all that were parsed
 	given  map[string]hclsyntax.Expression // the winning value of each root variable in a file
 	spare  []string                        // the files of variables in the root that nothing says to read
 	byDir  map[string]*module
 	copies map[string]string // the folders of downloaded modules, by the path of their call
 
-	context *hcl.EvalContext // with the functions, once they are needed
+	overrides []override // in all the files
+	// attributes are the names that expressions take from anything. A provider may give a resource any of them.
+	attributes map[string]bool
+
+	context  *hcl.EvalContext   // with the functions, once they are needed
+	data     map[string]bool    // the files that functions have read
+	meanings map[string]meaning // by workspace
 }
 
 // module is the files of one folder.
 type module struct {
 	dir    string
+	files  []*file
 	blocks []*block
 	byName map[string]*block // by [block.name]
 	locals map[string]hclsyntax.Expression
@@ -55,21 +68,30 @@ const maxDepth = 20
 
 // Load reads a configuration. A file that cannot be read or parsed is an error, since any file may
 // decide or share a value.
-func Load(source Files, opts Options) (*Config, error) {
-	c := &Config{Options: opts, source: source, given: map[string]hclsyntax.Expression{}, byDir: map[string]*module{}}
-	if c.Workspace == "" {
-		c.Workspace = "default"
+func Load(source Files, opts Options) (*Config, error) { return load(newOverlay(source), opts) }
+
+func load(source overlay, opts Options) (*Config, error) {
+	c := &Config{
+		Options: opts, source: source, given: map[string]hclsyntax.Expression{}, byDir: map[string]*module{},
+		attributes: map[string]bool{"id": true}, data: map[string]bool{}, meanings: map[string]meaning{},
 	}
-	names, err := source.List(opts.Dir)
+	c.Workspace = cmp.Or(c.Workspace, "default")
+	dir, err := c.Dir, error(nil)
+	if c.Terragrunt {
+		if dir, err = c.loadUnit(); err != nil {
+			return nil, err
+		}
+	}
+	names, err := source.List(dir)
 	if err != nil {
 		return nil, err
 	}
-	if c.root, err = c.load(opts.Dir, "", names); err != nil {
+	if c.root, err = c.load(dir, "", names); err != nil {
 		return nil, err
-	} else if len(c.files) == 0 {
-		return nil, fmt.Errorf("%s has no Terraform configuration", opts.Dir)
+	} else if len(c.root.blocks) == 0 && len(c.root.locals) == 0 {
+		return nil, fmt.Errorf("%s has no Terraform configuration", dir)
 	}
-	return c, c.loadValues(names)
+	return c, c.loadValues()
 }
 
 // load reads the module in dir, and those below it. call is the dotted names of the calls that lead to it.
@@ -83,6 +105,7 @@ func (c *Config) load(dir, call string, names []string) (*module, error) {
 				return nil, err
 			}
 			m.add(f.body.nested, isOverride(name))
+			m.files = append(m.files, f)
 		}
 		c.byDir[dir] = m
 	}
@@ -120,7 +143,11 @@ func (c *Config) moduleDir(caller *module, call *block, key string) (string, err
 		return c.copies[key], nil
 	}
 	c.copies = map[string]string{}
-	manifest, err := c.source.Read(path.Join(c.Dir, ".terraform/modules/modules.json"))
+	working, err := c.workingDir()
+	if err != nil || working == "" {
+		return "", err
+	}
+	manifest, err := c.source.Read(path.Join(working, ".terraform/modules/modules.json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	} else if err != nil {
@@ -131,16 +158,17 @@ func (c *Config) moduleDir(caller *module, call *block, key string) (string, err
 		return "", fmt.Errorf("%s: %w", manifest.Path, err)
 	}
 	for _, m := range installed.Modules {
-		c.copies[m.Key] = c.absolute(m.Dir)
+		c.copies[m.Key] = from(working, m.Dir)
 	}
 	return c.copies[key], nil
 }
 
-func (c *Config) absolute(name string) string {
+// from returns the absolute path of a name that may be relative to dir.
+func from(dir, name string) string {
 	if path.IsAbs(name) {
-		return name
+		return path.Clean(name)
 	}
-	return path.Join(c.Dir, name)
+	return path.Join(dir, name)
 }
 
 // configFiles returns the names that Terraform reads, in its order: overrides last.
@@ -188,18 +216,29 @@ func (m *module) add(blocks []*block, override bool) {
 }
 
 // loadValues reads the files of variables, from the weakest to the strongest.
-func (c *Config) loadValues(names []string) error {
-	var paths []string
-	for _, name := range []string{"terraform.tfvars", "terraform.tfvars.json"} {
-		if slices.Contains(names, name) {
-			paths = append(paths, path.Join(c.Dir, name))
+func (c *Config) loadValues() error {
+	// Terragrunt copies its unit's files over the module's.
+	found := map[string]string{}
+	for _, dir := range []string{c.root.dir, c.Dir} {
+		names, err := c.source.List(dir)
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			found[name] = path.Join(dir, name)
 		}
 	}
-	for _, name := range slices.Sorted(slices.Values(names)) {
+	var paths []string
+	for _, name := range []string{"terraform.tfvars", "terraform.tfvars.json"} {
+		if found[name] != "" {
+			paths = append(paths, found[name])
+		}
+	}
+	for _, name := range sortedKeys(found) {
 		if strings.HasSuffix(strings.TrimSuffix(name, ".json"), ".auto.tfvars") {
-			paths = append(paths, path.Join(c.Dir, name))
-		} else if full := path.Join(c.Dir, name); len(c.VarFiles) == 0 && strings.HasSuffix(strings.TrimSuffix(name, ".json"), ".tfvars") && !slices.Contains(paths, full) {
-			c.spare = append(c.spare, full)
+			paths = append(paths, found[name])
+		} else if len(c.VarFiles) == 0 && givesValues(name) && !slices.Contains(paths, found[name]) {
+			c.spare = append(c.spare, found[name])
 		}
 	}
 	for _, name := range append(paths, c.VarFiles...) {
@@ -212,7 +251,13 @@ func (c *Config) loadValues(names []string) error {
 	return nil
 }
 
+func givesValues(name string) bool {
+	return strings.HasSuffix(strings.TrimSuffix(name, ".json"), ".tfvars")
+}
+
 // place returns "main.tf:12".
 func (c *Config) place(at hcl.Range) string {
-	return fmt.Sprintf("%s:%d", strings.TrimPrefix(at.Filename, c.Dir+"/"), at.Start.Line)
+	return fmt.Sprintf("%s:%d", c.relative(at.Filename), at.Start.Line)
 }
+
+func (c *Config) relative(name string) string { return strings.TrimPrefix(name, c.Dir+"/") }

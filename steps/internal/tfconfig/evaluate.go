@@ -19,17 +19,16 @@ import (
 type evaluation struct {
 	*Config
 	workspace string
-	functions *hcl.EvalContext
 	hidden    []sighting
-	// forced are arguments that are given a value in place of their expression.
-	forced map[spot]string
+	inputs    *inputs // of Terragrunt, once they are needed
 }
 
 // scope is one instance of a module.
 type scope struct {
 	*evaluation
-	module *module
-	call   *instance // nil for the root
+	module    *module
+	call      *instance // nil for the root
+	functions *hcl.EvalContext
 
 	values    map[string]cty.Value
 	instances map[*block]*expansion
@@ -39,12 +38,12 @@ type scope struct {
 type names map[string]cty.Value
 
 func (c *Config) evaluate(workspace string) *scope {
-	e := &evaluation{Config: c, workspace: workspace, functions: c.functions()}
+	e := &evaluation{Config: c, workspace: workspace}
 	return e.newScope(c.root, nil)
 }
 
 func (e *evaluation) newScope(m *module, call *instance) *scope {
-	return &scope{evaluation: e, module: m, call: call, values: map[string]cty.Value{}, instances: map[*block]*expansion{}}
+	return &scope{evaluation: e, module: m, call: call, functions: e.Config.functions(), values: map[string]cty.Value{}, instances: map[*block]*expansion{}}
 }
 
 // eval returns the value of expr. What cannot be evaluated, for whatever reason, is unknown.
@@ -137,7 +136,7 @@ func (s *scope) define(name string) cty.Value {
 	case name == "path.module":
 		return cty.StringVal(s.module.dir)
 	case name == "path.root" || name == "path.cwd":
-		return cty.StringVal(s.Dir)
+		return cty.StringVal(s.root.dir)
 	case isLocal && s.module.locals[local] != nil:
 		return s.eval(s.module.locals[local], nil)
 	case b == nil:
@@ -188,6 +187,8 @@ func (s *scope) givenValue(name string, kind cty.Type) (cty.Value, bool) {
 	case inEnvironment:
 		expr, _ := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos) // a mistake makes it unknown
 		return valueOf(expr, nil), true
+	case s.unit != nil:
+		return s.input(name)
 	}
 	return cty.DynamicVal, false
 }

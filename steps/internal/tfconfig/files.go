@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"maps"
+	"strconv"
 	"strings"
 
 	"github.com/belay-run/belay/engine/step"
@@ -14,6 +16,8 @@ import (
 type Files interface {
 	List(dir string) ([]string, error)
 	Read(path string) (File, error)
+	// Walk returns the files in dir and up to depth folders below it, by their paths from dir. A dir that is not there has none.
+	Walk(dir string, depth int) ([]string, error)
 }
 
 // File is a file's content, and its path with symbolic links resolved.
@@ -41,6 +45,25 @@ func (h hostFiles) List(dir string) ([]string, error) {
 	return strings.FieldsFunc(string(result.Stdout), func(r rune) bool { return r == '/' }), result.Err("listing " + dir)
 }
 
+const walkScript = `[ -e "$1" ] || exit 0
+cd -- "$1" && find -L . -maxdepth "$2" -type f -print0`
+
+func (h hostFiles) Walk(dir string, depth int) ([]string, error) {
+	c := step.Sh(walkScript, dir, strconv.Itoa(depth+1))
+	c.Large = true
+	result, err := h.r.Query(h.ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for name := range strings.SplitSeq(string(result.Stdout), "\x00") {
+		if name, ok := strings.CutPrefix(name, "./"); ok {
+			names = append(names, name)
+		}
+	}
+	return names, result.Err("listing " + dir)
+}
+
 func (h hostFiles) Read(path string) (File, error) {
 	file, err := h.r.ReadFile(h.ctx, step.FileRef{Path: path, Secret: true, Large: true})
 	switch {
@@ -54,4 +77,69 @@ func (h hostFiles) Read(path string) (File, error) {
 		path = file.Target
 	}
 	return File{Path: path, Text: file.Content}, nil
+}
+
+// overlay is files that are each fetched once, with edits laid over them.
+type overlay struct {
+	source Files
+	files  map[string]answer[File]
+	names  map[listing]answer[[]string]
+	edited map[string][]byte // by File.Path
+}
+
+type answer[T any] struct {
+	value T
+	err   error
+}
+
+// listing is a call of Walk, or with a depth of -1 of List.
+type listing struct {
+	dir   string
+	depth int
+}
+
+func newOverlay(source Files) overlay {
+	return overlay{source, map[string]answer[File]{}, map[listing]answer[[]string]{}, map[string][]byte{}}
+}
+
+func once[K comparable, T any](answers map[K]answer[T], key K, ask func() (T, error)) (T, error) {
+	a, asked := answers[key]
+	if !asked {
+		a.value, a.err = ask()
+		answers[key] = a
+	}
+	return a.value, a.err
+}
+
+func (o overlay) List(dir string) ([]string, error) {
+	return once(o.names, listing{dir, -1}, func() ([]string, error) { return o.source.List(dir) })
+}
+
+func (o overlay) Walk(dir string, depth int) ([]string, error) {
+	return once(o.names, listing{dir, depth}, func() ([]string, error) { return o.source.Walk(dir, depth) })
+}
+
+func (o overlay) Read(path string) (File, error) {
+	file, err := once(o.files, path, func() (File, error) { return o.source.Read(path) })
+	if text, ok := o.edited[file.Path]; ok {
+		file.Text = text
+	}
+	return file, err
+}
+
+// with returns the files with more edits.
+func (o overlay) with(texts map[string][]byte) overlay {
+	o.edited = maps.Clone(o.edited)
+	maps.Copy(o.edited, texts)
+	return o
+}
+
+// original returns the text that an edited file has on its host.
+func (o overlay) original(path string) []byte {
+	for _, a := range o.files {
+		if a.value.Path == path {
+			return a.value.Text
+		}
+	}
+	return nil
 }

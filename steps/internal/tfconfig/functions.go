@@ -1,9 +1,12 @@
 package tfconfig
 
 import (
-	"maps"
+	"errors"
+	"io/fs"
 	"path"
+	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
@@ -12,44 +15,118 @@ import (
 	"github.com/belay-run/belay/internal/functions"
 )
 
+// anything is a parameter that takes any value.
+var anything = function.Parameter{Type: cty.DynamicPseudoType, AllowNull: true, AllowUnknown: true, AllowDynamicType: true}
+
+var aString = function.Parameter{Type: cty.String}
+
+func define(do func(args []cty.Value) (cty.Value, error), params ...function.Parameter) function.Function {
+	return function.New(&function.Spec{
+		Params: params, Type: function.StaticReturnType(cty.DynamicPseudoType),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) { return do(args) },
+	})
+}
+
 // functions returns the functions that can be evaluated here. A call of any other is unknown.
 func (c *Config) functions() *hcl.EvalContext {
 	if c.context != nil {
 		return c.context
 	}
-	texts := map[string]File{}
-	read := func(name string) (string, error) {
-		var err error
-		if _, done := texts[name]; !done {
-			texts[name], err = c.source.Read(c.absolute(name))
-		}
-		if err != nil {
-			delete(texts, name)
-		}
-		return string(texts[name].Text), err
-	}
 	all := functions.Pure()
-	all["file"] = functions.OfText(read)
+	all["file"] = functions.OfText(c.readData)
 	all["basename"] = functions.OfText(func(name string) (string, error) { return path.Base(name), nil })
-	same := function.New(&function.Spec{
-		Params: []function.Parameter{{Type: cty.DynamicPseudoType, AllowNull: true, AllowUnknown: true, AllowDynamicType: true}},
-		Type:   func(args []cty.Value) (cty.Type, error) { return args[0].Type(), nil },
-		Impl:   func(args []cty.Value, _ cty.Type) (cty.Value, error) { return args[0], nil },
+	all["dirname"] = functions.OfText(func(name string) (string, error) { return path.Dir(name), nil })
+	all["abspath"] = functions.OfText(func(name string) (string, error) { return from(c.Dir, name), nil })
+	all["fileexists"] = define(c.fileExists, aString)
+	all["fileset"] = define(c.fileSet, aString, aString)
+	all["sensitive"] = define(func(args []cty.Value) (cty.Value, error) { return args[0], nil }, anything)
+	all["nonsensitive"] = all["sensitive"]
+	all["lookup"] = function.New(&function.Spec{
+		Params: []function.Parameter{{Type: cty.DynamicPseudoType}, aString}, VarParam: &anything,
+		Type: function.StaticReturnType(cty.DynamicPseudoType), Impl: lookUp,
 	})
-	all["sensitive"], all["nonsensitive"] = same, same
-	inTemplates := maps.Clone(all)
-	all["templatefile"] = function.New(&function.Spec{
-		Params: []function.Parameter{{Type: cty.String}, {Type: cty.DynamicPseudoType}},
-		Type:   function.StaticReturnType(cty.DynamicPseudoType),
-		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			text, err := read(args[0].AsString())
-			template, diags := hclsyntax.ParseTemplate([]byte(text), args[0].AsString(), hcl.InitialPos)
-			if kind := args[1].Type(); err != nil || diags.HasErrors() || !kind.IsObjectType() && !kind.IsMapType() {
-				return cty.DynamicVal, err
-			}
-			return valueOf(template, &hcl.EvalContext{Functions: inTemplates, Variables: args[1].AsValueMap()}), nil
-		},
-	})
+	all[overrideFunction] = define(overridden, anything, anything, anything)
 	c.context = &hcl.EvalContext{Functions: all}
+	c.context = c.context.NewChild() // a template has only the others, so that it cannot include itself
+	c.context.Functions = map[string]function.Function{"templatefile": define(func(args []cty.Value) (cty.Value, error) {
+		if template, ctx := c.template(args[0], args[1]); template != nil {
+			return valueOf(template, ctx), nil
+		}
+		return cty.DynamicVal, nil
+	}, aString, anything)}
 	return c.context
+}
+
+// lookUp is Terraform's lookup, whose default may be null or unknown.
+func lookUp(args []cty.Value, _ cty.Type) (cty.Value, error) {
+	if value, found := member(args[0], args[1].AsString()); found {
+		return value, nil
+	} else if kind := args[0].Type(); len(args) != 3 || !kind.IsMapType() && !kind.IsObjectType() {
+		return cty.NilVal, errors.New("there is no such key")
+	}
+	return args[2], nil
+}
+
+// member returns what a known map or object has under a key.
+func member(collection cty.Value, key string) (cty.Value, bool) {
+	switch kind := collection.Type(); {
+	case !collection.IsKnown() || collection.IsNull():
+	case kind.IsObjectType() && kind.HasAttribute(key):
+		return collection.GetAttr(key), true
+	case kind.IsMapType() && collection.HasIndex(cty.StringVal(key)).True():
+		return collection.Index(cty.StringVal(key)), true
+	}
+	return cty.NilVal, false
+}
+
+func (c *Config) readData(name string) (string, error) {
+	file, err := c.source.Read(from(c.Dir, name))
+	if err == nil {
+		c.data[from(c.Dir, name)] = true
+	}
+	return string(file.Text), err
+}
+
+func (c *Config) fileExists(args []cty.Value) (cty.Value, error) {
+	_, err := c.source.Read(from(c.Dir, args[0].AsString()))
+	if errors.Is(err, fs.ErrNotExist) {
+		return cty.False, nil
+	}
+	return cty.True, err
+}
+
+func (c *Config) fileSet(args []cty.Value) (cty.Value, error) {
+	base, pattern := doublestar.SplitPattern(path.Clean(args[1].AsString()))
+	depth := strings.Count(pattern, "/")
+	if strings.Contains(pattern, "**") {
+		depth = maxDepth
+	}
+	names, err := c.source.Walk(path.Join(from(c.Dir, args[0].AsString()), base), depth)
+	var found []cty.Value
+	for _, name := range names {
+		matches, wrong := doublestar.Match(pattern, name)
+		if err = errors.Join(err, wrong); matches {
+			found = append(found, cty.StringVal(path.Join(base, name)))
+		}
+	}
+	if len(found) == 0 {
+		return cty.SetValEmpty(cty.String), err
+	}
+	return cty.SetVal(found), err
+}
+
+// template returns a template file and the context to evaluate it in, or nil if they cannot be had.
+func (c *Config) template(name, variables cty.Value) (hclsyntax.Expression, *hcl.EvalContext) {
+	file, known := Text(name)
+	if kind := variables.Type(); !known || !variables.IsKnown() || variables.IsNull() || !kind.IsObjectType() && !kind.IsMapType() {
+		return nil, nil
+	}
+	source, err := c.readData(file)
+	template, diags := hclsyntax.ParseTemplate([]byte(source), from(c.Dir, file), hcl.InitialPos)
+	if err != nil || diags.HasErrors() {
+		return nil, nil
+	}
+	ctx := c.functions().Parent().NewChild()
+	ctx.Variables = variables.AsValueMap()
+	return template, ctx
 }

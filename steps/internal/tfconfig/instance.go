@@ -2,6 +2,7 @@ package tfconfig
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -25,8 +26,17 @@ type instance struct {
 	address string
 
 	arguments cty.Value
-	written   map[string]hclsyntax.Expression // by the path in arguments
-	inner     *scope                          // of a module call
+	referred  cty.Value           // what a reference to it gives
+	written   map[string]argument // by the path in arguments
+	inner     *scope              // of a module call
+}
+
+// argument is the expression of an argument, and where it stands.
+type argument struct {
+	expr hclsyntax.Expression
+	own  names
+	// within is a template that names the nested blocks around it: ".disk[${disk.key}]".
+	within string
 }
 
 // expansion is the instances of a block. If their keys are unknown, one stands for all.
@@ -42,6 +52,10 @@ func (s *scope) expand(b *block) *expansion {
 		address := b.name()
 		if s.call != nil {
 			address = s.call.address + "." + address
+		}
+		if assumed := s.assumedKey(address); key != cty.NilVal && !key.IsKnown() && assumed != cty.NilVal {
+			own := names{"each": cty.ObjectVal(names{"key": assumed, "value": cty.DynamicVal}), "count": cty.ObjectVal(names{"index": assumed})}
+			*all = append(*all, &instance{scope: s, block: b, key: assumed, own: own, address: address + subscript(assumed)})
 		}
 		*all = append(*all, &instance{scope: s, block: b, key: key, own: own, address: address + subscript(key)})
 	}
@@ -64,6 +78,20 @@ func (s *scope) expand(b *block) *expansion {
 		add(cty.NilVal, nil)
 	}
 	return all
+}
+
+// assumedKey returns the key that [Options.Assumed] has after the address of a block, or NilVal.
+func (c *Config) assumedKey(address string) cty.Value {
+	rest, ok := strings.CutPrefix(c.Assumed, address+"[")
+	if !ok {
+		return cty.NilVal
+	}
+	traversal, _ := hclsyntax.ParseTraversalAbs([]byte("x["+rest), "", hcl.InitialPos) // with a mistake it is short
+	if len(traversal) < 2 {
+		return cty.NilVal
+	}
+	index, _ := traversal[1].(hcl.TraverseIndex)
+	return index.Key
 }
 
 // items returns an object with key and value for each element of a for_each.
@@ -101,7 +129,9 @@ func (all expansion) value() cty.Value {
 		case in.key == cty.NilVal:
 			return in.value()
 		case !in.key.IsKnown():
-			in.scope.hidden = append(in.scope.hidden, sighting{in.block.at, in.value()})
+			for _, in := range all {
+				in.scope.hidden = append(in.scope.hidden, sighting{in.block.at, in.value()})
+			}
 			return cty.DynamicVal
 		case isString:
 			byKey[key] = in.value()
@@ -115,11 +145,10 @@ func (all expansion) value() cty.Value {
 	return cty.TupleVal(list)
 }
 
-// value returns the outputs of a module, and of anything else the arguments. What a provider
-// adds to those is missing, so a reference to it is a mistake, and unknown.
+// value returns the outputs of a module, and of anything else the arguments, with what a provider may add to them.
 func (in *instance) value() cty.Value {
 	if in.block.kind != "module" {
-		return in.evaluate()
+		return in.withComputed()
 	} else if in.block.called == nil {
 		return cty.DynamicVal
 	}
@@ -130,6 +159,20 @@ func (in *instance) value() cty.Value {
 		}
 	}
 	return cty.ObjectVal(outputs)
+}
+
+func (in *instance) withComputed() cty.Value {
+	if arguments := in.evaluate(); in.referred == cty.NilVal && arguments.IsKnown() {
+		attributes := map[string]cty.Value{}
+		for name := range in.scope.attributes {
+			attributes[name] = cty.DynamicVal
+		}
+		maps.Copy(attributes, arguments.AsValueMap())
+		in.referred = cty.ObjectVal(attributes)
+	} else if in.referred == cty.NilVal {
+		return arguments // it refers to itself
+	}
+	return in.referred
 }
 
 func (in *instance) enter() *scope {
@@ -144,8 +187,8 @@ var meta = []string{"count", "for_each", "depends_on", "lifecycle", "provider", 
 
 func (in *instance) evaluate() cty.Value {
 	if in.written == nil {
-		in.written, in.arguments = map[string]hclsyntax.Expression{}, cty.DynamicVal
-		in.arguments = in.body(in.block.asked(), in.own, "")
+		in.written, in.arguments = map[string]argument{}, cty.DynamicVal
+		in.arguments = in.body(in.block.asked(), in.own, "", "")
 	}
 	return in.arguments
 }
@@ -165,32 +208,31 @@ func (b *block) asked() *block {
 }
 
 // body returns a block as an object, in which nested blocks are lists, as they are in a state.
-func (in *instance) body(b *block, own names, prefix string) cty.Value {
+func (in *instance) body(b *block, own names, prefix, within string) cty.Value {
 	values, lists := map[string]cty.Value{}, map[string][]cty.Value{}
 	for _, name := range sortedKeys(b.attrs) {
 		if prefix != "" || !slices.Contains(meta, name) {
-			values[name], in.written[prefix+name] = in.scope.eval(b.attrs[name], own), b.attrs[name]
-		}
-		if text, ok := in.scope.forced[spot{in.address, prefix + name}]; ok {
-			values[name] = cty.StringVal(text)
+			values[name], in.written[prefix+name] = in.scope.eval(b.attrs[name], own), argument{b.attrs[name], own, within}
 		}
 	}
 	for _, nested := range b.nested {
 		kind := nested.generates()
-		add := func(body *block, own names) {
-			lists[kind] = append(lists[kind], in.body(body, own, fmt.Sprintf("%s%s[%d].", prefix, kind, len(lists[kind]))))
+		add := func(body *block, own names, subscript string) {
+			lists[kind] = append(lists[kind], in.body(body, own, fmt.Sprintf("%s%s[%d].", prefix, kind, len(lists[kind])), within+"."+kind+subscript))
 		}
 		switch {
 		case prefix == "" && slices.Contains(meta, kind):
+		case nested.kind != "dynamic" && b.child(kind) == nested:
+			add(nested, own, "")
 		case nested.kind != "dynamic":
-			add(nested, own)
+			add(nested, own, fmt.Sprintf("[%d]", len(lists[kind])))
 		case nested.attrs["for_each"] != nil:
 			iterator := kind
 			if named := nested.attrs["iterator"]; named != nil {
 				iterator = hcl.ExprAsKeyword(named)
 			}
 			for _, item := range in.scope.items(nested.attrs["for_each"], own) {
-				add(nested.child("content"), own.with(iterator, item))
+				add(nested.child("content"), own.with(iterator, item), "[${"+iterator+".key}]")
 			}
 		}
 	}
@@ -216,6 +258,7 @@ func (s *scope) all(address string) []*instance {
 	var found []*instance
 	for _, b := range s.module.blocks {
 		if !slices.Contains([]string{"resource", "data", "ephemeral", "provider", "module", "variable"}, b.kind) ||
+			b.kind == "variable" && len(b.nested) == 0 ||
 			address != "" && !strings.Contains(address, b.name()) {
 			continue
 		}

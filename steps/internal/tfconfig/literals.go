@@ -1,6 +1,7 @@
 package tfconfig
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -29,7 +30,7 @@ type Literal struct {
 }
 
 // reshapers are the functions that pass their arguments' strings on as they are.
-var reshapers = []string{"merge", "concat", "flatten", "tomap", "tolist", "toset"}
+var reshapers = []string{"merge", "concat", "flatten", "tomap", "tolist", "toset", "values"}
 
 // Literals returns the text in the configuration and in the files of variables, but for that in
 // downloaded modules. others are more files of variables to look at.
@@ -61,7 +62,9 @@ func (c *Config) commentedOut() []Literal {
 // Values reports whether the literal stands in a file of variables.
 func (l Literal) Values() bool { return l.file.values }
 
-func (c *Config) downloaded(name string) bool { return within(c.Dir+"/.terraform", name) }
+func (c *Config) downloaded(name string) bool {
+	return within(c.Dir+"/.terraform", name) || within(path.Join(c.Dir, unitCache), name)
+}
 
 func (c *Config) literals() []Literal {
 	var found []Literal

@@ -1,6 +1,7 @@
 package tfconfig
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -8,65 +9,81 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/belay-run/belay/engine/step"
 )
 
-// Want is a string that an argument of a resource should be. It must need no escaping.
+// Want is what an argument of a resource should be.
 type Want struct {
-	Path  string // as [Flatten] gives it
+	Path string // as [Flatten] gives it
+	// Value must need no escaping. With none, the argument is to be what it is without an override.
 	Value string
+	// List says that the argument is a list, which is to hold Value.
+	List bool
+	// Disk says that it is a storage, and not a node.
+	Disk bool
 }
 
-// Rewrite returns the edits that give a resource the wanted arguments and change nothing else, in
-// its own workspace or in any of the others. If there are none such, it returns why, and what a
-// person should write.
-//
-// It works by experiment. A string is the source of an argument if another value in its place
-// arrives there untouched, and it is the resource's own if the configuration means the same in
-// every other respect once it is changed.
-func (c *Config) Rewrite(address string, wants []Want, otherWorkspaces []string) ([]Splice, []step.Problem) {
-	var problems []step.Problem
-	values, expected := map[*hclsyntax.TemplateExpr]Want{}, map[spot]bool{}
-	for _, want := range wants {
-		if now, _ := Text(c.argument(address, want.Path)); now == want.Value {
-			continue
-		}
-		source, obstacle := c.sourceOf(address, want.Path)
-		if other, taken := values[source.expr]; obstacle == "" && taken && other.Value != want.Value {
-			obstacle = fmt.Sprintf("comes from %s, which it shares with %s", source.Place, other.Path)
-		}
-		if obstacle != "" {
-			problems = append(problems, c.refusal(address, want, obstacle))
-			continue
-		}
-		values[source.expr], expected[spot{address, want.Path}] = want, true
+func (w Want) table() string {
+	if w.Disk {
+		return DiskTable
 	}
+	return GuestTable
+}
 
-	var splices []Splice
-	for _, source := range c.literals() { // for their order
-		if want, ok := values[source.expr]; ok {
-			switch other, shared := c.sharer(source, want.Value, expected, otherWorkspaces); {
-			case strings.HasPrefix(other, "validation["):
-				problems = append(problems, step.Problem{
-					Reason: fmt.Sprintf("%q at %s would not pass %s", want.Value, source.Place, other),
-					Fix:    "Let that condition accept it. Then run this again.",
-				})
-			case shared:
-				problems = append(problems, c.refusal(address, want, fmt.Sprintf("comes from %s, which it shares with %s", source.Place, other)))
-			default:
-				problems = append(problems, c.overriders(address, want, source)...)
-			}
-			splices = append(splices, source.splice(want.Value))
+// leaf returns the path of the string.
+func (w Want) leaf() string {
+	if w.List {
+		return w.Path + "[0]"
+	}
+	return w.Path
+}
+
+func (w Want) row() string {
+	if w.List {
+		return "[" + strconv.Quote(w.Value) + "]"
+	}
+	return strconv.Quote(w.Value)
+}
+
+// Move is new values for some arguments of one instance.
+type Move struct {
+	Address string
+	Wants   []Want
+	// Others are the workspaces, besides its own, that have resources.
+	Others []string
+}
+
+// Rewrite returns the edits that make a move and change nothing else, in its own workspace or in any
+// other. overrides says that they add to a table. If there are no such edits, it returns why.
+//
+// It works by experiment. It tries the least edit first: to take back an override, to change the one string
+// that a value comes from, and then to write an override. It takes the first after which the
+// configuration means the same in every other respect.
+func (c *Config) Rewrite(m Move) (edits []Edit, overrides bool, problems []step.Problem) {
+	for _, want := range m.Wants {
+		if want.Value != "" && c.has(m.Address, want) {
+			continue
+		}
+		a := attempt{Config: c, Move: m, want: want}
+		edited := a.byRow()
+		if edited == nil && !a.looksUp() {
+			edited = a.bySource()
+		}
+		if edited == nil {
+			edited, overrides = a.byOverride(), true
+		}
+		if edited == nil {
+			problems = append(problems, a.refusal())
+		} else {
+			c = edited
 		}
 	}
 	if problems != nil {
-		return nil, problems
+		return nil, false, problems
 	}
-	return splices, nil
+	return c.edits(), overrides, nil
 }
 
 func (c *Config) find(address string) *instance {
@@ -79,127 +96,204 @@ func (c *Config) find(address string) *instance {
 
 func (c *Config) argument(address, where string) cty.Value {
 	if in := c.find(address); in != nil {
-		return Flatten(in.arguments)[where]
+		return valueAt(in.arguments, where)
 	}
 	return cty.NilVal
 }
 
-// probe is a value that no configuration holds, and that functions of text do not leave alone.
-const probe = " belay-Probe_1.x "
-
-// sourceOf returns the string that an argument comes from, or how it is that there is none.
-func (c *Config) sourceOf(address, where string) (_ Literal, obstacle string) {
-	value := c.argument(address, where)
-	now, known := Text(value)
-	switch {
-	case value == cty.NilVal || value.IsNull():
-		return Literal{}, "is not written in the configuration"
-	case !known:
-		return Literal{}, "depends on something that only Terraform can tell, such as a data source or a variable that is given when it runs"
+// valueAt returns a leaf, or an argument of the block itself, or NilVal.
+func valueAt(arguments cty.Value, where string) cty.Value {
+	if value, ok := member(arguments, where); ok {
+		return value
 	}
-	for _, candidate := range c.literals() {
-		if !candidate.Whole || candidate.Text != now {
+	return Flatten(arguments)[where]
+}
+
+func (c *Config) has(address string, want Want) bool {
+	value := c.argument(address, want.Path)
+	is := func(value cty.Value) bool { return value != cty.NilVal && value.RawEquals(cty.StringVal(want.Value)) }
+	if want.List && value != cty.NilVal && value.IsKnown() && !value.IsNull() && value.CanIterateElements() {
+		return slices.ContainsFunc(value.AsValueSlice(), is)
+	}
+	return is(value)
+}
+
+// attempt is the search for the edit of one argument.
+type attempt struct {
+	*Config
+	Move
+	want Want
+	// obstacle is why the last edit that was tried will not do, and fix what can be done about it.
+	obstacle, fix string
+}
+
+// accepts reports whether an edited configuration has the wanted value, and means the same otherwise.
+func (a *attempt) accepts(edited *Config, workspaces []string) bool {
+	if edited == nil || a.want.Value != "" && !edited.has(a.Address, a.want) {
+		return false
+	}
+	wanted := func(where spot, now cty.Value) bool {
+		text, _ := Text(now)
+		return where.address == a.Address && slices.ContainsFunc(a.Wants, func(w Want) bool {
+			return w == a.want && (where.path == w.Path || strings.HasPrefix(where.path, w.Path+"[")) || where.path == w.leaf() && text == w.Value
+		})
+	}
+	if other, found := a.difference(a.meaning(a.Workspace), edited.meaning(a.Workspace), wanted); found {
+		a.obstacle, a.fix = "cannot change without "+other, "Unless that is meant to follow the guest, first write its present value out there."
+		return false
+	}
+	for _, workspace := range workspaces {
+		if other, found := a.difference(a.meaning(workspace), edited.meaning(workspace), func(spot, cty.Value) bool { return false }); found {
+			a.obstacle, a.fix = fmt.Sprintf("cannot change without %s in the workspace %s", other, workspace), ""
+			return false
+		}
+	}
+	return true
+}
+
+// sharing returns the other workspaces that read a file. One of variables is how workspaces are told apart.
+func (a *attempt) sharing(name string) []string {
+	if slices.Contains(a.VarFiles, name) {
+		return nil
+	}
+	return a.Others
+}
+
+func (a *attempt) sharingTheTable() []string {
+	if home := a.tableHome(); home != nil {
+		return a.sharing(home.name)
+	}
+	return a.Others
+}
+
+// byRow takes back the override that gives the argument its value, or else gives its row the new one.
+func (a *attempt) byRow() *Config {
+	for i, r := range a.routes(a.find(a.Address), a.want) {
+		keys, open := r.keys()
+		if !open || !slices.Contains(rowKeys(a.table(r.table)), keys[len(keys)-1]) {
 			continue
 		}
-		restore := candidate.set(probe)
-		arrived, _ := Text(c.argument(address, where))
-		restore()
-		switch at := candidate.expr.SrcRange; {
-		case arrived != probe:
+		if d, ok := a.setRow(r, keys, ""); ok && a.accepts(a.with(d), a.sharingTheTable()) {
+			return a.tidied(a.with(d), i)
+		}
+		if d, ok := a.setRow(r, keys, a.want.row()); ok && a.want.Value != "" && a.accepts(a.with(d), a.sharingTheTable()) {
+			return a.with(d)
+		}
+	}
+	return nil
+}
+
+// tidied returns a configuration that has lost a row, without what only that row needed.
+func (a *attempt) tidied(edited *Config, index int) *Config {
+	was := a.routes(a.find(a.Address), a.want)[index]
+	for _, r := range edited.routes(edited.find(a.Address), a.want) {
+		last, old := r.hops[len(r.hops)-1], was.hops[len(was.hops)-1]
+		if _, open := r.keys(); !open || last.in.address != old.in.address || last.name != old.name {
 			continue
-		case !candidate.plain || candidate.file.Text[at.Start.Byte] != '"':
-			return Literal{}, "is computed, at " + candidate.Place
-		case c.downloaded(candidate.Path):
-			return Literal{}, "comes from a downloaded module, at " + candidate.Place
-		case !candidate.file.values && (!within(c.Dir, candidate.Path) || candidate.file.Path != candidate.Path):
-			return Literal{}, "comes from " + candidate.Place + ", a file outside this root that others may use"
 		}
-		return candidate, ""
-	}
-	return Literal{}, fmt.Sprintf("is %q, which is computed, is also a key, or comes from the environment or a data file", now)
-}
-
-// sharer returns something else that would change with source.
-func (c *Config) sharer(source Literal, value string, expected map[spot]bool, otherWorkspaces []string) (string, bool) {
-	if slices.Contains(c.VarFiles, source.Path) {
-		otherWorkspaces = nil // such a file is how workspaces are told apart
-	}
-	for _, workspace := range append([]string{c.Workspace}, otherWorkspaces...) {
-		before := c.meaning(workspace, nil)
-		restore := source.set(value)
-		after := c.meaning(workspace, nil)
-		restore()
-		if workspace != c.Workspace {
-			expected = nil
-		}
-		if other, found := c.difference(before, after, expected); found && workspace != c.Workspace {
-			return other + " in the workspace " + workspace, true
-		} else if found {
-			return other, true
+		if closed := edited.with(edited.close(r, rowKeys(edited.table(r.table)))); closed != nil {
+			if swept := closed.with(closed.sweep(r.table)); a.accepts(swept, a.sharingTheTable()) {
+				return swept
+			}
 		}
 	}
-	return "", false
+	return edited
 }
 
-func (c *Config) refusal(address string, want Want, obstacle string) step.Problem {
-	fix, where := c.advice(c.find(address), want), spot{address, want.Path}
-	before, after := c.meaning(c.Workspace, nil), c.meaning(c.Workspace, map[spot]string{where: want.Value})
-	if follower, found := c.difference(before, after, map[spot]bool{where: true}); found {
-		fix = fmt.Sprintf("However this guest gets its new value, %s follows it. Unless that is meant, first write its present value out there.", follower)
+// looksUp reports whether the argument has an override already, so that its moves belong in the table.
+func (a *attempt) looksUp() bool {
+	return slices.ContainsFunc(a.routes(a.find(a.Address), a.want), func(r route) bool {
+		_, open := r.keys()
+		return open
+	})
+}
+
+// bySource changes the string that the argument comes from.
+func (a *attempt) bySource() *Config {
+	s, found := a.sourceOf(a.Address, a.want.leaf())
+	if !found || !a.owns(s) || a.want.Value == "" || a.want.List && a.argument(a.Address, a.want.Path+"[1]") != cty.NilVal {
+		return nil
 	}
-	return step.Problem{Reason: fmt.Sprintf("%s of %s %s", want.Path, address, obstacle), Fix: fix + " Then run this again."}
+	if edited := a.with(s.set(a.want.Value)); a.accepts(edited, a.sharing(s.name)) && !edited.overruled(a.Address, a.want.leaf(), a.argument(a.Address, a.want.leaf())) {
+		return edited
+	}
+	return nil
 }
 
-// overriders finds the files of variables that lie unused in the root and give the guest the place
-// that it has now. If Terraform is run with one, changing source would be of no use.
-func (c *Config) overriders(address string, want Want, source Literal) []step.Problem {
-	var problems []step.Problem
+// overruled reports whether an argument would keep its old value with a file of variables that lies unused in the root.
+func (c *Config) overruled(address, where string, old cty.Value) bool {
 	given := c.given
-	defer source.set(want.Value)()
 	defer func() { c.given = given }()
-	for _, name := range c.spare {
+	return slices.ContainsFunc(c.spare, func(name string) bool {
 		f, err := c.read(name, true)
-		if err != nil {
-			continue // Terraform could not be run with it either
+		if err != nil || sample.MatchString(path.Base(name)) {
+			return false // Terraform is not run with it
 		}
 		c.given = maps.Clone(given)
 		maps.Copy(c.given, f.body.attrs)
-		if now, _ := Text(c.argument(address, want.Path)); now == source.Text {
-			problems = append(problems, step.Problem{
-				Reason: fmt.Sprintf("%s of %s comes from %s, unless Terraform is given %s, which sets it too", want.Path, address, source.Place, path.Base(name)),
-				Fix:    "If you apply with that file, name it in var_files. If not, give it a name that does not end in .tfvars.",
-			})
-		}
-	}
-	return problems
+		return old.RawEquals(c.argument(address, where))
+	})
 }
 
-// advice says what to write so that one instance, and no other, gets a value.
-func (c *Config) advice(in *instance, want Want) string {
-	name, value := want.Path[strings.LastIndexByte(want.Path, '.')+1:], strconv.Quote(want.Value)
-	expr := in.written[want.Path]
-	if expr == nil {
-		within := strings.TrimSuffix(" to "+strings.TrimSuffix(want.Path, name), " to ")
-		return fmt.Sprintf("At %s, add %s = %s%s, for this guest alone.", c.place(in.placeOf(want.Path)), name, value, strings.TrimSuffix(within, "."))
+// byOverride adds a row to a table, and whatever it takes for the argument to look there.
+func (a *attempt) byOverride() *Config {
+	if a.obstacle, a.fix = "", ""; a.want.Value == "" {
+		return nil
 	}
-	// The place for it is the outermost call that hands the value in.
-	for in.key == cty.NilVal && in.scope.call != nil {
-		reference, ok := expr.(*hclsyntax.ScopeTraversalExpr)
-		if !ok || len(reference.Traversal) != 2 || reference.Traversal.RootName() != "var" {
-			break
-		}
-		in, name = in.scope.call, referenceName(reference.Traversal)[1]
-		if expr = in.block.attrs[name]; expr == nil {
-			return fmt.Sprintf("At %s, add %s = %s, for %s alone.", c.place(in.block.at), name, value, in.address)
+	if sites := a.unnamedSites(); len(sites) > 1 {
+		a.obstacle = fmt.Sprintf("needs an override, and the root serves both %s and %s", path.Base(sites[0]), path.Base(sites[1]))
+		a.fix = "Name the one that you apply with in var_files."
+		return nil
+	}
+	for i, r := range a.routes(a.find(a.Address), a.want) {
+		if _, open := r.keys(); open {
+			if edited := a.withRow(a.Config, i); a.accepts(edited, a.sharingTheTable()) {
+				return edited
+			}
 		}
 	}
-	at := expr.Range()
-	if old := string(at.SliceBytes(c.file(at.Filename).Text)); in.key != cty.NilVal && !strings.HasSuffix(at.Filename, ".json") {
-		key := map[bool]string{true: "each.key", false: "count.index"}[in.key.Type() == cty.String]
-		value = fmt.Sprintf("%s == %s ? %s : %s", key, hclwrite.TokensForValue(in.key).Bytes(), value, old)
+	for i, r := range a.routes(a.find(a.Address), a.want) {
+		for _, qualified := range []bool{false, true} {
+			d, obstacle := a.open(r, naming{workspace: len(a.sharingTheTable()) > 0, qualified: qualified})
+			if obstacle != "" {
+				a.obstacle = strings.TrimSuffix(obstacle+", and "+a.obstacle, ", and ")
+				break
+			}
+			if edited := a.withRow(a.with(d), i); a.accepts(edited, a.sharingTheTable()) {
+				return edited
+			}
+		}
 	}
-	if in.scope.call != nil || strings.Contains(want.Path, "[") {
-		return fmt.Sprintf("At %s, write %s = %s, in such a way that nothing else changes.", c.place(at), name, value)
+	return nil
+}
+
+// withRow gives the wanted value to the row of a route that has been opened. It returns nil if it cannot.
+func (a *attempt) withRow(opened *Config, index int) *Config {
+	if opened == nil || opened.find(a.Address) == nil {
+		return nil
 	}
-	return fmt.Sprintf("At %s, write %s = %s.", c.place(at), name, value)
+	routes := opened.routes(opened.find(a.Address), a.want)
+	if index >= len(routes) {
+		return nil
+	}
+	if keys, open := routes[index].keys(); open {
+		if d, ok := opened.setRow(routes[index], keys, a.want.row()); ok {
+			return opened.with(d)
+		}
+	}
+	return nil
+}
+
+// refusal gives no line to write, since belay has found none that is safe.
+func (a *attempt) refusal() step.Problem {
+	in := a.find(a.Address)
+	fix := fmt.Sprintf("Give it the value %s for this instance alone, at or above %s.", a.want.row(), a.place(in.placeOf(a.want.Path)))
+	if in.expressionOf(a.want.Path) == nil {
+		a.obstacle = "is not written in the configuration"
+		fix = fmt.Sprintf("At %s, write out the value that it has now.", a.place(in.block.at))
+	}
+	return step.Problem{
+		Reason: fmt.Sprintf("%s of %s %s", a.want.Path, a.Address, cmp.Or(a.obstacle, "has no place where belay could override it")),
+		Fix:    cmp.Or(a.fix, fix) + " Then run this again, and belay checks what you wrote.",
+	}
 }

@@ -1,14 +1,16 @@
 package tfconfig
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
 	"path"
+	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	gocmp "github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
 	"github.com/belay-run/belay/internal/seeded"
@@ -22,6 +24,16 @@ func (f folder) List(dir string) ([]string, error) {
 	for name := range f {
 		if full := path.Join("/infra", name); path.Dir(full) == dir {
 			names = append(names, path.Base(full))
+		}
+	}
+	return names, nil
+}
+
+func (f folder) Walk(dir string, depth int) ([]string, error) {
+	var names []string
+	for name := range f {
+		if below, ok := strings.CutPrefix(path.Join("/infra", name), dir+"/"); ok && strings.Count(below, "/") <= depth {
+			names = append(names, below)
 		}
 	}
 	return names, nil
@@ -50,6 +62,7 @@ type move struct {
 	address string // by default vm.a
 	options Options
 	others  []string
+	want    Want // by default node_name
 }
 
 // to returns the files after the move, and what was refused.
@@ -65,13 +78,14 @@ func (m move) to(t rapid.TB, node string) (folder, string) {
 	} else if _, found := config.Resource(m.address); !found {
 		t.Fatalf("there is no %s in %v", m.address, config.Resources())
 	}
-	splices, problems := config.Rewrite(m.address, []Want{{"node_name", node}}, m.others)
+	m.want.Path, m.want.Value = cmp.Or(m.want.Path, "node_name"), node
+	edits, _, problems := config.Rewrite(Move{m.address, []Want{m.want}, m.others})
 	edited := m.files.with("pve1")
-	for _, s := range splices {
-		name := strings.TrimPrefix(s.Path, "/infra/")
-		text, ok := Apply([]byte(edited[name]), []Splice{s})
-		if again, _ := Apply(text, []Splice{s}); !ok || string(again) != string(text) {
-			t.Fatalf("%+v does not apply, or not twice", s)
+	for _, edit := range edits {
+		name, _ := filepath.Rel("/infra", edit.Splices[0].Path)
+		text, ok := Apply([]byte(edited[name]), edit.Splices)
+		if again, _ := Apply(text, edit.Splices); !ok || string(again) != string(text) {
+			t.Fatalf("%+v does not apply, or not twice", edit)
 		}
 		edited[name] = string(text)
 	}
@@ -152,6 +166,28 @@ locals { all = { for vm in var.vms : vm.name => merge(vm, { ip = data.ipam.x[vm.
 			},
 			address: `module.x["k"].module.y.vm.a["w"]`,
 		},
+		"YAML files found by fileset": {
+			files: folder{
+				"main.tf": `locals { all = { for f in fileset(path.module, "guests/**/*.{yml,yaml}") : basename(f) => yamldecode(file("${path.module}/${f}")) } }` +
+					"\n" + vm("a", "for_each = local.all", "node_name = each.value.host"),
+				"guests/a.yml": "host: pve1\n", "guests/db/b.yaml": "# on pve1\r\nwas: pve1\r\nhost:   '§' # the old box\r\n",
+			},
+			address: `vm.a["b.yaml"]`,
+		},
+		"a JSON data file": {files: folder{"main.tf": vm("a", `node_name = jsondecode(file("n.json")).a`), "n.json": `{"pve1": "pve1","a":"§"}`}},
+		"a list of one":    {files: folder{"main.tf": vm("a", `target_nodes = ["§"]`)}, want: Want{Path: "target_nodes", List: true}},
+		"Terragrunt's inputs": {
+			files: folder{
+				UnitFile:                "include \"root\" { path = find_in_parent_folders(\"root.hcl\") }\nlocals { node = \"§\" }\ninputs = { node = local.node }",
+				"../root.hcl":           "terraform { source = \"${get_parent_terragrunt_dir()}/modules//vm\" }\ninputs = { node = \"pve1\" }",
+				"../modules/vm/main.tf": fromVariable,
+			},
+			options: Options{Terragrunt: true},
+		},
+		"a template that has the guests, and uses their names": {files: folder{
+			"main.tf":   vm("a", `node_name = "§"`) + vm("inventory", `content = templatefile("hosts.tpl", { vms = [vm.a] })`),
+			"hosts.tpl": "%{ for vm in vms }${vm.id}%{ endfor }",
+		}},
 		"an override": {files: folder{"main.tf": vm("a", `node_name = "pve1"`), "a_override.tf": vm("a", `node_name = "§"`)}},
 		"a .tofu file": {
 			files:   folder{"main.tf": vm("a", `node_name = "pve1"`), "main.tofu": vm("a", `node_name = "§"`)},
@@ -163,7 +199,7 @@ locals { all = { for vm in var.vms : vm.name => merge(vm, { ip = data.ipam.x[vm.
 	} {
 		t.Run(name, func(t *testing.T) {
 			edited, refused := m.to(t, "pve-four")
-			if diff := cmp.Diff(m.files.with("pve-four"), edited); diff != "" {
+			if diff := gocmp.Diff(m.files.with("pve-four"), edited); diff != "" {
 				t.Errorf("%s\n%s", refused, diff)
 			}
 		})
@@ -171,49 +207,33 @@ locals { all = { for vm in var.vms : vm.name => merge(vm, { ip = data.ipam.x[vm.
 }
 
 func TestWhatIsRefused(t *testing.T) {
-	shared := func(more string) move {
-		return move{files: folder{"main.tf": fromVariable + more, "terraform.tfvars": `node = "pve1"`}}
-	}
-	computed := func(expr string) move {
-		return move{files: folder{"main.tf": vm("a", "node_name = "+expr), "vms.yaml": "a: pve1"}}
-	}
+	shared := fromVariable + vm("b", "node_name = var.node")
 	for name, c := range map[string]struct {
 		move
 		says string
 	}{
-		"another VM":        {shared(vm("b", "node_name = var.node")), "terraform.tfvars:1, which it shares with node_name of vm.b (main.tf:4)\nAt main.tf:2, write node_name = \"pve4\"."},
-		"a provider":        {shared(`provider "p" { endpoint = "https://${var.node}:8006" }`), "endpoint of provider.p"},
-		"a data source":     {shared(`data "d" "x" { node = var.node }`), "data.d.x"},
-		"something unknown": {shared(vm("b", `name = "${random_id.x.hex}-${var.node}"`)), "the expression at main.tf:4"},
-		"an unknown local":  {shared(`locals { x = [for i in data.d.x.all : "${i}${var.node}"] }` + "\n" + vm("b", "x = local.x")), "main.tf:3"},
-		"unknown instances": {shared(vm("b", "for_each = data.d.x.all", "node = var.node")), "vm.b[?]"},
-		"an absent module":  {shared("module \"m\" {\nsource = \"example/x/y\"\nnode = var.node\n}"), "node of module.m"},
-		"a follower":        {shared(vm("snippet", "node_name = vm.a.node_name")), "vm.snippet (main.tf:4) follows it"},
-		"a validation": {move{files: folder{
-			"main.tf": strings.Replace(fromVariable, "{}", "{\ndefault = \"pve1\"\nvalidation { condition = contains([\"pve1\"], var.node) }\n}", 1),
-		}}, "would not pass validation[0].condition of var.node (main.tf:3)"},
-		"a file that may be given": {move{files: folder{
-			"main.tf": strings.Replace(fromVariable, "{}", `{ default = "pve1" }`, 1), "prod.tfvars": `node = "pve1"`,
-		}}, "unless Terraform is given prod.tfvars"},
-		"a dynamic block":    {shared(vm("b", "dynamic \"ssh\" {\nfor_each = [var.node]\ncontent { host = ssh.value }\n}")), "ssh[0].host of vm.b"},
-		"a look-up by node":  {shared(`locals { bridge = { pve1 = "a", pve4 = "b" } }` + "\n" + vm("b", "x = local.bridge[var.node]")), "x of vm.b"},
-		"its own clone":      {move{files: folder{"main.tf": `locals { n = "pve1" }` + "\n" + vm("a", "node_name = local.n", "clone { node_name = local.n }")}}, "clone[0].node_name of vm.a"},
-		"another workspace":  {move{files: folder{"main.tf": vm("a", `node_name = "pve1"`)}, others: []string{"staging"}}, "in the workspace staging"},
-		"its fellows":        {move{files: folder{"main.tf": vm("a", "count = 2", `node_name = "pve1"`)}, address: "vm.a[1]"}, `node_name = count.index == 1 ? "pve4" : "pve1"`},
-		"its key":            {move{files: folder{"main.tf": vm("a", `for_each = toset(["pve1"])`, "node_name = each.value")}, address: `vm.a["pve1"]`}, `each.key == "pve1" ? "pve4" : each.value`},
-		"a function":         {computed(`lower("pve1")`), "computed"},
-		"a template":         {computed(`"pve${1}"`), "computed"},
-		"a condition":        {computed(`true ? "pve1" : "pve2"`), "is computed, at main.tf:2"},
-		"YAML":               {computed(`yamldecode(file("vms.yaml")).a`), "a data file"},
-		"a data source's":    {computed(`data.nodes.all.names[0]`), "only Terraform can tell"},
-		"the environment":    {move{files: folder{"main.tf": fromVariable}, options: Options{Vars: map[string]string{"node": "pve1"}}}, "the environment"},
-		"a module elsewhere": {move{files: folder{"main.tf": `module "x" { source = "../vm" }`, "../vm/main.tf": vm("a", `node_name = "pve1"`)}, address: "module.x.vm.a"}, "outside this root"},
-		"a module's default": {
+		"a follower": {
+			move{files: folder{"main.tf": vm("a", `node_name = "pve1"`) + vm("snippet", "node_name = vm.a.node_name")}},
+			"cannot change without node_name of vm.snippet (main.tf:5)",
+		},
+		"a follower that picks a template": {
+			move{files: folder{"main.tf": vm("a", `node_name = "pve1"`) + vm("t", `for_each = toset(["pve1", "pve4"])`) + vm("b", "from = vm.t[vm.a.node_name].id")}},
+			"the expression at main.tf:8",
+		},
+		"files that may be given": {
+			move{files: folder{"main.tf": shared, "prod.tfvars": `node = "pve1"`, "staging.tfvars": `node = "pve1"`}},
+			"serves both prod.tfvars and staging.tfvars",
+		},
+		"shared within a downloaded module": {
 			move{files: folder{
-				"main.tf":    "module \"x\" { source = \"./vm\" }\nmodule \"y\" { source = \"./vm\" }",
-				"vm/main.tf": strings.Replace(fromVariable, "{}", `{ default = "pve1" }`, 1),
-			}, address: "module.y.vm.a"},
-			`At main.tf:2, add node = "pve4"`,
+				"main.tf":                         "module \"x\" {\nsource = \"example/vm/pve\"\nnode = \"pve1\"\n}",
+				".terraform/modules/modules.json": `{"Modules": [{"Key": "x", "Dir": ".terraform/modules/x"}]}`, ".terraform/modules/x/main.tf": shared,
+			}, address: "module.x.vm.a"},
+			"is set in a downloaded module, at .terraform/modules/x/main.tf:2, and cannot change without node_name of module.x.vm.b",
+		},
+		"shared in JSON": {
+			move{files: folder{"main.tf.json": `{"locals": {"n": "pve1"}, "resource": {"vm": {"a": {"node_name": "${local.n}"}, "b": {"node_name": "${local.n}"}}}}`}},
+			"is set in JSON",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -239,14 +259,14 @@ func TestADiffShowsNoSecretBesideTheNode(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	splices, _ := config.Rewrite(`vm.a["w"]`, []Want{{"node_name", "pve4"}}, nil)
-	if len(splices) != 1 || strings.Contains(splices[0].Diff, "hunter2") || !strings.Contains(splices[0].Diff, `+… "pve4" …`) {
-		t.Errorf("%+v", splices)
+	edits, _, _ := config.Rewrite(Move{Address: `vm.a["w"]`, Wants: []Want{{Path: "node_name", Value: "pve4"}}})
+	if text := fmt.Sprint(edits); strings.Contains(text, "hunter2") || !strings.Contains(text, `+… "pve4", …`) {
+		t.Error(text)
 	}
 }
 
 // TestRandomConfigurations routes the nodes of some guests from strings, which some of them share,
-// through random layers. An edit must be made exactly when the string is the guest's own.
+// through random layers. The string must change exactly when it is the guest's own.
 func TestRandomConfigurations(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		slots := rapid.SliceOfN(rapid.IntRange(0, 4), 1, 5).Draw(t, "the string of each guest")
@@ -286,8 +306,11 @@ func TestRandomConfigurations(t *testing.T) {
 		files["main.tf"] = strings.ReplaceAll(main, "\n", rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "line ending"))
 
 		edited, refused := move{files: files, address: addresses[moved]}.to(t, "pve10")
+		if sharers > 1 {
+			edited, _ = move{files: edited, address: addresses[moved]}.to(t, "pve1") // which takes the override away
+		}
 		want := files.with(map[bool]string{true: "pve10", false: "pve1"}[sharers == 1])
-		if diff := cmp.Diff(want, edited); diff != "" || (refused == "") != (sharers == 1) {
+		if diff := gocmp.Diff(want, edited); diff != "" || refused != "" {
 			t.Fatalf("%s\n%s", refused, diff)
 		}
 	})

@@ -6,46 +6,105 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	udiff "github.com/aymanbagabas/go-udiff"
 )
 
-// Splice replaces one quoted string in a file. It holds nothing else of the file but Diff, so it
-// can go on the record.
+// Edit is what changes in one file.
+type Edit struct {
+	Name    string // the file, from the root's folder
+	Diff    string
+	Splices []Splice
+}
+
+// Splice replaces a few bytes of a file. It holds nothing else of the file, so it can go on the record.
 type Splice struct {
 	Path   string `json:"path"`
-	Place  string `json:"place"`
 	Offset int    `json:"offset"`
 	Old    string `json:"old"`
 	New    string `json:"new"`
-	Diff   string `json:"-"`
+	// Size is that of the file before any splice. It is 0 in a plan of the first release.
+	Size int `json:"size,omitempty"`
 }
 
 // Credential matches the name of something that may be a secret.
 var Credential = regexp.MustCompile(`(?i)pass(word|wd|phrase)|(\b|_)(pass|pwd?)\b|secret|token|(private|api|access)_?key|credential`)
 
-func (l Literal) splice(value string) Splice {
-	at, text := l.expr.SrcRange, l.file.Text
-	s := Splice{Path: l.file.Path, Place: l.Place, Offset: at.Start.Byte, Old: string(at.SliceBytes(text)), New: `"` + value + `"`}
-	before := string(text[bytes.LastIndexByte(text[:at.Start.Byte], '\n')+1 : at.Start.Byte])
-	after, _, _ := strings.Cut(string(text[at.End.Byte:]), "\n")
-	if rest := before + after; len(rest) > 160 || Credential.MatchString(rest) {
-		before, after = "… ", " …" // the rest of the line may be a secret
+// edits returns how the files of c differ from those on the host.
+func (c *Config) edits() []Edit {
+	var edits []Edit
+	for _, name := range sortedKeys(c.source.edited) {
+		before, after := string(c.source.original(name)), string(c.source.edited[name])
+		edit := Edit{Name: c.relative(name), Diff: diff(name, before, after)}
+		for _, e := range udiff.Strings(before, after) {
+			edit.Splices = append(edit.Splices, Splice{name, e.Start, before[e.Start:e.End], e.New, len(before)})
+		}
+		if before != after {
+			edits = append(edits, edit)
+		}
 	}
-	after = strings.TrimSuffix(after, "\r")
-	s.Diff = fmt.Sprintf("--- %[1]s\n+++ %[1]s\n@@ -%[2]d +%[2]d @@\n-%[3]s%[4]s%[6]s\n+%[3]s%[5]s%[6]s\n", s.Path, at.Start.Line, before, s.Old, s.New, after)
-	return s
+	return edits
+}
+
+// diff has no context, and leaves out what stands beside a change if that may be a secret.
+func diff(name, before, after string) string {
+	text, shift := fmt.Sprintf("--- %[1]s\n+++ %[1]s\n", name), 0
+	for _, e := range joined(udiff.Lines(before, after)) {
+		old, fresh := before[e.Start:e.End], e.New
+		line, taken, given := strings.Count(before[:e.Start], "\n")+1, strings.Count(old, "\n"), strings.Count(fresh, "\n")
+		text += fmt.Sprintf("@@ -%d,%d +%d,%d @@\n", line, taken, line+shift, given)
+		if shift += given - taken; old != "" && fresh != "" && (len(old) > 160*max(taken, 1) || Credential.MatchString(old)) {
+			old, fresh = justTheChange(old, fresh)
+		}
+		for i, side := range []string{old, fresh} {
+			for line := range strings.Lines(side) {
+				text += "-+"[i:i+1] + strings.TrimRight(line, "\r\n") + "\n"
+			}
+		}
+	}
+	return text
+}
+
+// joined makes one edit of those that touch.
+func joined(edits []udiff.Edit) (all []udiff.Edit) {
+	for _, e := range edits {
+		if last := len(all) - 1; last >= 0 && all[last].End == e.Start {
+			all[last].End, all[last].New = e.End, all[last].New+e.New
+		} else {
+			all = append(all, e)
+		}
+	}
+	return all
+}
+
+func justTheChange(old, fresh string) (string, string) {
+	a, b := strings.Fields(old), strings.Fields(fresh)
+	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for len(a) > 0 && len(b) > 0 && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	if old, fresh = strings.Join(a, " "), strings.Join(b, " "); len(old) > 160 || Credential.MatchString(old) {
+		return "…", "…"
+	}
+	return "… " + old + " …", "… " + fresh + " …"
 }
 
 // Apply returns a file's text with its splices made, whether or not they had been already.
 // It reports false if the text is in neither state.
 func Apply(text []byte, splices []Splice) ([]byte, bool) {
-	splices = slices.SortedFunc(slices.Values(splices), func(a, b Splice) int { return a.Offset - b.Offset })
-	has := func(offset int, quoted string) bool {
-		return offset <= len(text) && bytes.HasPrefix(text[offset:], []byte(quoted))
+	splices = slices.SortedStableFunc(slices.Values(splices), func(a, b Splice) int { return a.Offset - b.Offset })
+	has := func(offset int, piece string) bool {
+		return offset <= len(text) && bytes.HasPrefix(text[offset:], []byte(piece))
 	}
 	pending, made, shift := true, true, 0
 	for _, s := range splices {
 		pending, made = pending && has(s.Offset, s.Old), made && has(s.Offset+shift, s.New)
 		shift += len(s.New) - len(s.Old)
+	}
+	if size := splices[0].Size; size > 0 {
+		pending, made = pending && len(text) == size, made && len(text) == size+shift
 	}
 	if made || !pending {
 		return text, made

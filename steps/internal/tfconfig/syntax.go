@@ -23,6 +23,7 @@ type block struct {
 	kind   string
 	labels []string
 	at     hcl.Range
+	braces hcl.Range // empty in JSON
 	attrs  map[string]hclsyntax.Expression
 	nested []*block
 	called *module // of a module block, if its source is to be had
@@ -72,8 +73,36 @@ func (c *Config) parse(name string, values bool) (*file, error) {
 	f, err := c.read(name, values)
 	if err == nil {
 		c.files = append(c.files, f)
+		c.index(f)
 	}
 	return f, err
+}
+
+// index notes the overrides in a file, and the attributes that it refers to.
+func (c *Config) index(f *file) {
+	note := func(steps hcl.Traversal) {
+		for _, step := range steps {
+			if attribute, ok := step.(hcl.TraverseAttr); ok {
+				c.attributes[attribute.Name] = true
+			}
+		}
+	}
+	f.body.eachArgument(func(_ string, expr hclsyntax.Expression) {
+		if call := recognise(expr); call != nil {
+			c.overrides = append(c.overrides, override{call, f})
+		}
+		_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics { // the visitor reports nothing
+			switch node := node.(type) {
+			case *hclsyntax.ScopeTraversalExpr:
+				if root := node.Traversal.RootName(); root != "var" {
+					note(node.Traversal)
+				}
+			case *hclsyntax.RelativeTraversalExpr:
+				note(node.Traversal)
+			}
+			return nil
+		})
+	})
 }
 
 func (c *Config) read(name string, values bool) (*file, error) {
@@ -107,7 +136,7 @@ func (c *Config) file(name string) *file {
 }
 
 func fromNative(source *hclsyntax.Block) *block {
-	b := &block{kind: source.Type, labels: source.Labels, at: source.TypeRange, attrs: map[string]hclsyntax.Expression{}}
+	b := &block{kind: source.Type, labels: source.Labels, at: source.TypeRange, braces: hcl.RangeBetween(source.OpenBraceRange, source.CloseBraceRange), attrs: map[string]hclsyntax.Expression{}}
 	for name, attr := range source.Body.Attributes {
 		b.attrs[name] = attr.Expr
 	}

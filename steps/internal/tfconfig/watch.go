@@ -1,6 +1,8 @@
 package tfconfig
 
 import (
+	"slices"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
@@ -12,10 +14,13 @@ type sighting struct {
 	value cty.Value
 }
 
-// watch notes the values that vanish into an unknown result. Comparing results alone would miss
-// that "${var.node}-${random_id.x.hex}" changes with var.node. lost says that the value of expr
-// is itself about to vanish.
+// watch notes the values that vanish into an unknown result, or that choose among unknown ones.
+// Comparing results alone would miss that "${var.node}-${random_id.x.hex}" changes with var.node, and
+// so does template[var.node].id. lost says that the value of expr is itself about to vanish.
 func (e *evaluation) watch(expr hclsyntax.Expression, ctx *hcl.EvalContext, lost bool) {
+	if call := recognise(expr); call != nil {
+		expr = call.Args[2] // so that an override changes no sighting by itself
+	}
 	value := valueOf(expr, ctx)
 	if lost {
 		e.hidden = append(e.hidden, sighting{expr.Range(), value})
@@ -32,13 +37,47 @@ func (e *evaluation) watch(expr hclsyntax.Expression, ctx *hcl.EvalContext, lost
 		e.watch(expr.Source, ctx, false)
 	case *hclsyntax.IndexExpr:
 		e.watch(expr.Collection, ctx, !valueOf(expr.Key, ctx).IsKnown())
-		e.watch(expr.Key, ctx, unknown)
+		e.watch(expr.Key, ctx, true)
+	case *hclsyntax.ConditionalExpr:
+		e.watch(expr.Condition, ctx, true)
+		condition := valueOf(expr.Condition, ctx)
+		if !condition.RawEquals(cty.False) {
+			e.watch(expr.TrueResult, ctx, unknown)
+		}
+		if !condition.RawEquals(cty.True) {
+			e.watch(expr.FalseResult, ctx, unknown)
+		}
 	case *hclsyntax.ForExpr:
 		e.watchLoop(expr, ctx, unknown)
+	case *hclsyntax.FunctionCallExpr:
+		e.watchCall(expr, ctx, unknown)
+	case *hclsyntax.ObjectConsExpr:
+		for _, item := range expr.Items {
+			if key := item.KeyExpr; unknown || len(key.Variables()) > 0 {
+				e.watch(key, ctx, true)
+			}
+			e.watch(item.ValueExpr, ctx, unknown)
+		}
 	default:
 		for _, child := range children(expr) {
 			e.watch(child, ctx, unknown)
 		}
+	}
+}
+
+func (e *evaluation) watchCall(call *hclsyntax.FunctionCallExpr, ctx *hcl.EvalContext, unknown bool) {
+	if call.Name == "templatefile" && len(call.Args) == 2 {
+		if template, inner := e.template(valueOf(call.Args[0], ctx), valueOf(call.Args[1], ctx)); template != nil {
+			e.watch(call.Args[0], ctx, true)
+			e.watch(call.Args[1], ctx, false)
+			e.watch(template, inner, false)
+			return
+		}
+	}
+	for _, arg := range call.Args {
+		// Any other function may pick by an argument, as lookup does.
+		picks := !slices.Contains(reshapers, call.Name) && valueOf(arg, ctx).IsWhollyKnown()
+		e.watch(arg, ctx, unknown || picks)
 	}
 }
 
@@ -47,11 +86,12 @@ func (e *evaluation) watchLoop(loop *hclsyntax.ForExpr, ctx *hcl.EvalContext, un
 	turn := func(key, value cty.Value) {
 		inner := ctx.NewChild()
 		inner.Variables = map[string]cty.Value{loop.KeyVar: key, loop.ValVar: value}
-		for _, part := range []hclsyntax.Expression{loop.CondExpr, loop.KeyExpr, loop.ValExpr} {
+		for _, part := range []hclsyntax.Expression{loop.CondExpr, loop.KeyExpr} {
 			if part != nil {
-				e.watch(part, inner, unknown)
+				e.watch(part, inner, true)
 			}
 		}
+		e.watch(loop.ValExpr, inner, unknown)
 	}
 	collection := valueOf(loop.CollExpr, ctx)
 	if !collection.IsKnown() || collection.IsNull() || !collection.CanIterateElements() {

@@ -1,0 +1,76 @@
+package tfconfig
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+)
+
+// draft is changes to the files of one [Config], which must not overlap.
+type draft []change
+
+type change struct {
+	file       File
+	start, end int
+	text       string
+}
+
+func (d *draft) replace(f File, start, end int, text string) {
+	if bytes.Contains(f.Text, []byte("\r\n")) {
+		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\n", "\r\n")
+	}
+	*d = append(*d, change{f, start, end, text})
+}
+
+// append adds a paragraph to the end of a file.
+func (d *draft) append(f File, text string) {
+	if !bytes.HasSuffix(f.Text, []byte("\n")) {
+		text = "\n" + text
+	}
+	d.replace(f, len(f.Text), len(f.Text), "\n"+text+"\n")
+}
+
+// insert adds a paragraph to the end of what stands between braces.
+func (d *draft) insert(f File, braces hcl.Range, text string) {
+	start, end := braces.Start.Byte+1, braces.End.Byte-1
+	inside := strings.TrimRight(string(f.Text[start:end]), " \t\r\n")
+	if braces.Start.Line == braces.End.Line && inside != "" {
+		d.replace(f, start, start+len(inside)-len(strings.TrimLeft(inside, " \t")), "\n  ")
+	}
+	if inside != "" {
+		text = "\n" + text
+	}
+	d.replace(f, start+len(inside), end, "\n"+text+"\n")
+}
+
+// remove takes out the lines of a paragraph, with the empty line before them.
+func (d *draft) remove(f File, at hcl.Range) {
+	start := bytes.LastIndexByte(f.Text[:at.Start.Byte], '\n') + 1
+	for _, gap := range []string{"\r\n\r\n", "\n\n"} {
+		if bytes.HasSuffix(f.Text[:start], []byte(gap)) {
+			start -= len(gap) / 2
+			break
+		}
+	}
+	rest, _, _ := bytes.Cut(f.Text[at.End.Byte:], []byte("\n"))
+	d.replace(f, start, min(at.End.Byte+len(rest)+1, len(f.Text)), "")
+}
+
+// with returns the configuration as it would be after the changes, or nil if it could not be read then.
+func (c *Config) with(d draft) *Config {
+	slices.SortStableFunc(d, func(a, b change) int { return a.start - b.start })
+	texts := map[string][]byte{}
+	for _, change := range slices.Backward(d) {
+		if texts[change.file.Path] == nil {
+			texts[change.file.Path] = slices.Clone(change.file.Text)
+		}
+		texts[change.file.Path] = slices.Replace(texts[change.file.Path], change.start, change.end, []byte(change.text)...)
+	}
+	edited, err := load(c.source.with(texts), c.Options)
+	if err != nil {
+		return nil
+	}
+	return edited
+}

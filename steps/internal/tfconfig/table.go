@@ -1,0 +1,138 @@
+package tfconfig
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+)
+
+var tableComments = map[string]string{
+	GuestTable: "Guests that have been moved, and the node that each is on now.",
+	DiskTable:  "Disks that have been moved, and the storage that each is on now.",
+}
+
+// tableHome returns the file that gives the tables as variables, since the root module serves
+// other sites too. If it is nil, they are locals.
+func (c *Config) tableHome() *file {
+	if c.unit != nil {
+		return c.unit
+	}
+	return c.environmentFile()
+}
+
+// unitInputs returns the object that has the last word on a unit's inputs, or nil.
+func (c *Config) unitInputs() *hclsyntax.ObjectConsExpr {
+	expr := c.unit.body.attrs["inputs"]
+	if call, ok := expr.(*hclsyntax.FunctionCallExpr); ok && call.Name == "merge" && len(call.Args) > 0 {
+		expr = call.Args[len(call.Args)-1]
+	}
+	object, _ := expr.(*hclsyntax.ObjectConsExpr)
+	return object
+}
+
+// table returns a table's expression, or nil.
+func (c *Config) table(name string) hclsyntax.Expression {
+	switch home := c.tableHome(); {
+	case home == nil:
+		return c.root.locals[name]
+	case home != c.unit:
+		return home.body.attrs[name]
+	}
+	if item := itemOf(c.unitInputs(), name); item != nil {
+		return item.ValueExpr
+	}
+	return nil
+}
+
+func itemOf(object *hclsyntax.ObjectConsExpr, key string) *hclsyntax.ObjectConsItem {
+	for i := 0; object != nil && i < len(object.Items); i++ {
+		if constant(object.Items[i].KeyExpr) == key {
+			return &object.Items[i]
+		}
+	}
+	return nil
+}
+
+// rowKeys returns the keys at every level of a table.
+func rowKeys(table hclsyntax.Expression) (keys []string) {
+	if object, ok := table.(*hclsyntax.ObjectConsExpr); ok {
+		for _, item := range object.Items {
+			keys = append(append(keys, constant(item.KeyExpr)), rowKeys(item.ValueExpr)...)
+		}
+	}
+	return keys
+}
+
+// setRow returns the changes that give a route's row a value, or with "" remove it. It reports false if
+// the table is not one that can be edited.
+func (c *Config) setRow(r route, keys []string, value string) (d draft, ok bool) {
+	home, existing := c.tableHome(), c.table(r.table)
+	indent := "  "
+	if home != nil && home != c.unit {
+		indent = ""
+	}
+	if existing != nil {
+		at := existing.Range()
+		f := c.file(at.Filename)
+		if _, isObject := existing.(*hclsyntax.ObjectConsExpr); !isObject || f.isJSON() {
+			return nil, false
+		}
+		d.replace(f.File, at.Start.Byte, at.End.Byte, formatted(withRow(string(at.SliceBytes(f.Text)), keys, value), indent))
+		return d, true
+	}
+	table := fmt.Sprintf("%s# %s\n%[1]s%[3]s = %s", indent, tableComments[r.table], r.table, formatted(withRow("{}", keys, value), indent))
+	switch {
+	case home == nil:
+		d.append(c.file(r.hops[0].expr.Range().Filename).File, "locals {\n"+table+"\n}")
+	case home.isJSON():
+		return nil, false
+	case home != c.unit:
+		d.append(home.File, table)
+	case home.body.attrs["inputs"] == nil:
+		d.append(home.File, "inputs = {\n"+table+"\n}")
+	case c.unitInputs() != nil:
+		d.insert(home.File, c.unitInputs().SrcRange, table)
+	}
+	return d, d != nil
+}
+
+var restOfRow = regexp.MustCompile(`^[ \t]*,?[ \t]*((#|//).*)?\r?\n?`)
+
+// withRow returns the text of an object with value under keys, or with "" without that row. The other
+// rows and their comments stay.
+func withRow(text string, keys []string, value string) string {
+	expr, _ := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos) // it is a part of a file that parses
+	object, ok := expr.(*hclsyntax.ObjectConsExpr)
+	if !ok {
+		return text
+	}
+	item, inner := itemOf(object, keys[0]), "{}"
+	if item != nil {
+		inner = string(item.ValueExpr.Range().SliceBytes([]byte(text)))
+	}
+	if len(keys) > 1 {
+		value = withRow(inner, keys[1:], value)
+	}
+	switch removed := value == "" || value == "{}"; {
+	case item == nil && removed:
+		return text
+	case item == nil:
+		return fmt.Sprintf("%s\n%s = %s\n}", strings.TrimRight(text[:len(text)-1], " \t\r\n"), hclwrite.TokensForValue(cty.StringVal(keys[0])).Bytes(), value)
+	case !removed:
+		return text[:item.ValueExpr.Range().Start.Byte] + value + text[item.ValueExpr.Range().End.Byte:]
+	case len(object.Items) == 1:
+		return "{}"
+	}
+	return text[:item.KeyExpr.Range().Start.Byte] + restOfRow.ReplaceAllString(text[item.ValueExpr.Range().End.Byte:], "")
+}
+
+// formatted returns an object as terraform fmt leaves it, in a line that begins with indent.
+func formatted(object, indent string) string {
+	text := string(hclwrite.Format([]byte("x = " + strings.ReplaceAll(object, "\r\n", "\n"))))
+	return regexp.MustCompile(`\n(.)`).ReplaceAllString(strings.TrimPrefix(text, "x = "), "\n"+indent+"$1")
+}
