@@ -58,7 +58,7 @@ check "command" "it" {
 		site := belaytest.New(t, "")
 		site.Write("fix.tpl", "belay run a --var x=${out}\n")
 		fault := faults(site.Run(fmt.Sprintf(runbook, c.fix)).Failed())[0]
-		if got := append(fault.Commands, ""); string(fault.Advice) != c.advice || string(got[0]) != c.command || len(got) > 2 {
+		if got := slices.Concat(fault.Commands, []journal.Text{""}); string(fault.Advice) != c.advice || string(got[0]) != c.command || len(got) > 2 {
 			t.Errorf("fix = %s\nadvice %q, want %q\ncommands %q, want %q", c.fix, fault.Advice, c.advice, fault.Commands, c.command)
 		}
 	}

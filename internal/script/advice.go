@@ -30,7 +30,8 @@ func (b *Builder) Advise(text string) (advice Advice) {
 				words[i] = b.display(word, places)
 			}
 			advice.Commands = append(advice.Commands, words)
-			all = append(all, line[:strings.Index(line, trimmed)]+strings.Join(words, " "))
+			margin, _, _ := strings.Cut(line, trimmed)
+			all = append(all, margin+strings.Join(words, " "))
 			continue
 		}
 		var command string

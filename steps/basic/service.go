@@ -152,11 +152,12 @@ func (s service) plan(unit systemd.Service) serviceFinding {
 	}
 	var along []string
 	for _, also := range unit.Also {
-		if also.Enabled() == found.Plan.has(enable) {
+		switch {
+		case also.Enabled() == found.Plan.has(enable):
 			found.Plan.Unaffected = append(found.Plan.Unaffected, also.ID)
-		} else if found.Plan.has(disable) && s.KeepSockets && slices.Contains(unit.Sockets, also) {
+		case found.Plan.has(disable) && s.KeepSockets && slices.Contains(unit.Sockets, also):
 			found.Plan.Spared = append(found.Plan.Spared, also.ID)
-		} else if found.Plan.has(enable, disable) {
+		case found.Plan.has(enable, disable):
 			along = append(along, also.ID)
 		}
 	}
