@@ -212,7 +212,7 @@ func TestDNSWritesAResolvConfThatIsAMountPoint(t *testing.T) {
 	h.Must(t, "systemctl stop systemd-resolved\n"+noResolved+
 		"echo nameserver "+wrongServer+" >/srv/given; mount --bind /srv/given /etc/resolv.conf")
 	s := belaytest.NewWith(t, h.Inventory("a", "ops"))
-	run := s.Run(dnsStep(goodServer)).Steps("it a changed")
+	run := s.Run(dnsStep(goodServer, "verify = false")).Steps("it a changed")
 	requireDNS(t, h, "after the fix", goodServer)
 	s.Rollback(run).Done()
 	requireDNS(t, h, "after the rollback", wrongServer)
