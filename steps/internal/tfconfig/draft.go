@@ -2,6 +2,7 @@ package tfconfig
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"strings"
 
@@ -72,5 +73,6 @@ func (c *Config) with(d draft) *Config {
 	if err != nil {
 		return nil
 	}
+	edited.attributes = maps.Clone(c.attributes) // so that what the edit refers to makes no difference by itself
 	return edited
 }

@@ -20,6 +20,11 @@ var anything = function.Parameter{Type: cty.DynamicPseudoType, AllowNull: true, 
 
 var aString = function.Parameter{Type: cty.String}
 
+var unknownFunction = function.New(&function.Spec{
+	VarParam: &anything, Type: function.StaticReturnType(cty.DynamicPseudoType),
+	Impl: func([]cty.Value, cty.Type) (cty.Value, error) { return cty.DynamicVal, nil },
+})
+
 func define(do func(args []cty.Value) (cty.Value, error), params ...function.Parameter) function.Function {
 	return function.New(&function.Spec{
 		Params: params, Type: function.StaticReturnType(cty.DynamicPseudoType),

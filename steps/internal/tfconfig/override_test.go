@@ -42,14 +42,18 @@ func TestWhatIsOverridden(t *testing.T) {
 		"a file that may be given": {move{files: folder{
 			"main.tf": strings.Replace(fromVariable, "{}", `{ default = "pve1" }`, 1), "prod.tfvars": `node = "pve1"`,
 		}}, alone},
-		"its own clone":     {move{files: folder{"main.tf": `locals { n = "pve1" }` + "\n" + vm("a", "node_name = local.n", "clone { node_name = local.n }")}}, alone},
-		"another workspace": {move{files: folder{"main.tf": vm("a", `node_name = "pve1"`)}, others: []string{"staging"}}, `"default/a" = "pve4"`},
-		"its fellows":       {move{files: folder{"main.tf": vm("a", "count = 2", `node_name = "pve1"`)}, address: "vm.a[1]"}, `"a[${count.index}]", "pve1")`},
-		"its key":           {move{files: folder{"main.tf": vm("a", `for_each = toset(["pve1"])`, "node_name = each.value")}, address: `vm.a["pve1"]`}, `"a[pve1]" = "pve4"`},
-		"an odd key":        {move{files: folder{"main.tf": vm("a", `for_each = toset(["x", "$${\"y"])`, `node_name = "pve1"`)}, address: `vm.a["$${\"y"]`}, `"a[$${\"y]"`},
-		"a function":        {computed(`format("pve%d", 1)`), alone + `format("pve%d", 1))`},
-		"a condition":       {computed(`true ? "pve1" : "pve2"`), alone},
-		"the environment":   {move{files: folder{"main.tf": fromVariable}, options: Options{Vars: map[string]string{"node": "pve1"}}}, alone},
+		"its own clone":                      {move{files: folder{"main.tf": `locals { n = "pve1" }` + "\n" + vm("a", "node_name = local.n", "clone { node_name = local.n }")}}, alone},
+		"another workspace":                  {move{files: folder{"main.tf": vm("a", `node_name = "pve1"`)}, others: []string{"staging"}}, `"default/a" = "pve4"`},
+		"its fellows":                        {move{files: folder{"main.tf": vm("a", "count = 2", `node_name = "pve1"`)}, address: "vm.a[1]"}, `"a[${count.index}]", "pve1")`},
+		"its key":                            {move{files: folder{"main.tf": vm("a", `for_each = toset(["pve1"])`, "node_name = each.value")}, address: `vm.a["pve1"]`}, `"a[pve1]" = "pve4"`},
+		"an odd key":                         {move{files: folder{"main.tf": vm("a", `for_each = toset(["x", "$${\"y"])`, `node_name = "pve1"`)}, address: `vm.a["$${\"y"]`}, `"a[$${\"y]"`},
+		"a function":                         {computed(`format("pve%d", 1)`), alone + `format("pve%d", 1))`},
+		"a function that only Terraform has": {move{files: folder{"main.tf": "locals { n = \"pve1\" }\n" + vm("a", "node_name = local.n") + vm("b", `x = try(uuidv5("dns", local.n), "")`)}}, alone},
+		"its fellows, beside unknown instances": {
+			move{files: folder{"main.tf": vm("a", "count = 2", `node_name = "pve1"`, "image = vm.t[0].id") + vm("t", "count = var.n")}, address: "vm.a[1]"}, `"a[1]"`,
+		},
+		"a condition":     {computed(`true ? "pve1" : "pve2"`), alone},
+		"the environment": {move{files: folder{"main.tf": fromVariable}, options: Options{Vars: map[string]string{"node": "pve1"}}}, alone},
 		"as Windows saves it": {
 			move{files: folder{"main.tf": strings.ReplaceAll(vm("a", "count = 2", `node_name = "pve1"`), "\n", "\r\n")}, address: "vm.a[0]"},
 			"moved_guests = {\r\n    \"a[0]\" = \"pve4\"\r\n  }\r\n}\r\n",
@@ -196,5 +200,12 @@ func TestAuditFindsWhatElseAPersonsEditMoves(t *testing.T) {
 		if other, _ := config.Audit("module.agents.vm.vm[1]", Want{Path: "node_name", Value: "pve1"}, stored); other != want {
 			t.Errorf("with the sibling on %s: %q", sibling, other)
 		}
+	}
+}
+
+func TestAUnitWhoseInputsAreUnknownIsOverridden(t *testing.T) {
+	m := move{files: folder{UnitFile: "inputs = yamldecode(sops_decrypt_file(\"x\"))\n", "main.tf": pool}, address: "vm.vm[1]", options: Options{Terragrunt: true}}
+	if edited, refused := m.to(t, "pve4"); !strings.HasPrefix(edited[UnitFile], "inputs = merge(yamldecode(") {
+		t.Errorf("%s\n%s", refused, cmp.Diff(m.files, edited))
 	}
 }

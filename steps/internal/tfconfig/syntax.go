@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 )
 
 // file is a parsed file, in either syntax.
@@ -73,13 +74,22 @@ func (c *Config) parse(name string, values bool) (*file, error) {
 	f, err := c.read(name, values)
 	if err == nil {
 		c.files = append(c.files, f)
-		c.index(f)
 	}
 	return f, err
 }
 
-// index notes the overrides in a file, and the attributes that it refers to.
+// index notes the overrides in a file, and what it refers to.
 func (c *Config) index(f *file) {
+	f.body.eachArgument(func(_ string, expr hclsyntax.Expression) {
+		if call := recognise(expr); call != nil {
+			c.overrides = append(c.overrides, override{call, f})
+		}
+		c.learn(expr)
+	})
+}
+
+// learn makes unknown the attributes and the functions that only Terraform has. As mistakes, try would pass over them.
+func (c *Config) learn(expr hclsyntax.Expression) {
 	note := func(steps hcl.Traversal) {
 		for _, step := range steps {
 			if attribute, ok := step.(hcl.TraverseAttr); ok {
@@ -87,21 +97,20 @@ func (c *Config) index(f *file) {
 			}
 		}
 	}
-	f.body.eachArgument(func(_ string, expr hclsyntax.Expression) {
-		if call := recognise(expr); call != nil {
-			c.overrides = append(c.overrides, override{call, f})
-		}
-		_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics { // the visitor reports nothing
-			switch node := node.(type) {
-			case *hclsyntax.ScopeTraversalExpr:
-				if root := node.Traversal.RootName(); root != "var" {
-					note(node.Traversal)
-				}
-			case *hclsyntax.RelativeTraversalExpr:
+	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics { // the visitor reports nothing
+		switch node := node.(type) {
+		case *hclsyntax.ScopeTraversalExpr:
+			if node.Traversal.RootName() != "var" {
 				note(node.Traversal)
 			}
-			return nil
-		})
+		case *hclsyntax.RelativeTraversalExpr:
+			note(node.Traversal)
+		case *hclsyntax.FunctionCallExpr:
+			if known := c.functions().Parent().Functions; known[node.Name] == (function.Function{}) {
+				known[node.Name] = unknownFunction
+			}
+		}
+		return nil
 	})
 }
 
@@ -125,6 +134,7 @@ func (c *Config) read(name string, values bool) (*file, error) {
 			return nil, fmt.Errorf("%s does not parse: %s", c.place(*diag.Subject), diag.Summary)
 		}
 	}
+	c.index(f)
 	return f, nil
 }
 

@@ -27,11 +27,11 @@ func (c *Config) tableHome() *file {
 
 // unitInputs returns the object that has the last word on a unit's inputs, or nil.
 func (c *Config) unitInputs() *hclsyntax.ObjectConsExpr {
-	expr := c.unit.body.attrs["inputs"]
-	if call, ok := expr.(*hclsyntax.FunctionCallExpr); ok && call.Name == "merge" && len(call.Args) > 0 {
-		expr = call.Args[len(call.Args)-1]
+	parts := merged(c.unit.body.attrs["inputs"])
+	if len(parts) == 0 {
+		return nil
 	}
-	object, _ := expr.(*hclsyntax.ObjectConsExpr)
+	object, _ := parts[len(parts)-1].(*hclsyntax.ObjectConsExpr)
 	return object
 }
 
@@ -97,8 +97,12 @@ func (c *Config) setRow(r route, keys []string, value string) (d draft, ok bool)
 		d.append(home.File, "inputs = {\n"+table+"\n}")
 	case c.unitInputs() != nil:
 		d.insert(home.File, c.unitInputs().SrcRange, table)
+	default:
+		at := home.body.attrs["inputs"].Range()
+		d.replace(home.File, at.Start.Byte, at.Start.Byte, "merge(")
+		d.replace(home.File, at.End.Byte, at.End.Byte, ", {\n"+table+"\n})")
 	}
-	return d, d != nil
+	return d, true
 }
 
 var restOfRow = regexp.MustCompile(`^[ \t]*,?[ \t]*((#|//).*)?\r?\n?`)

@@ -112,20 +112,33 @@ func (in *inputs) add(s *scope, f *file, deep bool) {
 	for _, extra := range settings.nested {
 		in.overruled = in.overruled || extra.kind == "extra_arguments" && strings.Contains(string(extra.braces.SliceBytes(f.Text)), "var")
 	}
-	if f.body.attrs["inputs"] == nil {
-		return
-	}
-	given := s.eval(f.body.attrs["inputs"], nil)
-	if kind := given.Type(); !given.IsKnown() || given.IsNull() || !kind.IsObjectType() && !kind.IsMapType() {
-		in.values, in.partial = map[string]cty.Value{}, true
-		return
-	}
-	for name, value := range given.AsValueMap() {
-		if _, both := in.values[name]; deep && (both || in.partial) && !value.Type().IsPrimitiveType() && !isTable(name) {
-			s.hidden, value = append(s.hidden, sighting{f.body.attrs["inputs"].Range(), value}), cty.DynamicVal
+	for _, part := range merged(f.body.attrs["inputs"]) {
+		given := s.eval(part, nil)
+		if kind := given.Type(); !given.IsKnown() || given.IsNull() || !kind.IsObjectType() && !kind.IsMapType() {
+			in.values, in.partial = map[string]cty.Value{}, true
+			continue
 		}
-		in.values[name] = value
+		for name, value := range given.AsValueMap() {
+			if _, both := in.values[name]; deep && (both || in.partial) && !value.Type().IsPrimitiveType() && !isTable(name) {
+				s.hidden, value = append(s.hidden, sighting{part.Range(), value}), cty.DynamicVal
+			}
+			in.values[name] = value
+		}
 	}
+}
+
+// merged returns the objects that an expression lays over one another. One that is unknown hides only those before it.
+func merged(expr hclsyntax.Expression) []hclsyntax.Expression {
+	if call, ok := expr.(*hclsyntax.FunctionCallExpr); ok && call.Name == "merge" && !call.ExpandFinal && len(call.Args) > 0 {
+		var parts []hclsyntax.Expression
+		for _, arg := range call.Args {
+			parts = append(parts, merged(arg)...)
+		}
+		return parts
+	} else if expr == nil {
+		return nil
+	}
+	return []hclsyntax.Expression{expr}
 }
 
 // exposed returns what another file sees of f.
