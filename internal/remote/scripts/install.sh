@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154
 # Puts an uploaded file in place, or removes it. It exits with 3 if what is there is not $over.
 
 upload=$1 path=$2 folder=$3 size=$4 mode=$5 new_mode=$6 owner=$7 group=$8 over=$9 like=${10}
