@@ -55,7 +55,7 @@ func eachMarked(value cty.Value, marked bool, visit func(string)) {
 func (l *Loader) concealDerived(meter *functions.Meter, expr hclsyntax.Expression, ctx *hcl.EvalContext) {
 	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics { // the visitor reports nothing
 		if meter.Past() != nil { // which leaves the caller no value to show
-			return nil
+			return nil //nolint:nilerr // the meter keeps it
 		}
 		switch node := node.(type) {
 		case *hclsyntax.FunctionCallExpr, *hclsyntax.BinaryOpExpr, *hclsyntax.ForExpr:

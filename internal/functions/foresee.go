@@ -144,7 +144,7 @@ func formatted(args []cty.Value, lists bool) error {
 		if index, err := strconv.Atoi(match[3]); err == nil {
 			next = index
 		}
-		numeric := strings.Contains("bdoxXeEfgG", match[4])
+		numeric := strings.ContainsAny(match[4], "bdoxXeEfgG")
 		if match[4] == "%" || next >= len(args) {
 			continue
 		} else if numeric && precision > maxExponent {

@@ -78,7 +78,7 @@ type watched struct {
 func (w watched) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	m := w.meter
 	if m.past != nil {
-		return cty.DynamicVal, nil
+		return cty.DynamicVal, nil //nolint:nilerr // the meter reports it once, where try cannot hide it
 	}
 	value, diags := w.Expression.Value(ctx)
 	for _, diag := range diags {
@@ -92,7 +92,7 @@ func (w watched) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 		m.refuse(w.judge(value, ctx), w.Range())
 	}
 	if m.refuse(m.spend(1+mistakeSteps*len(diags)), w.Range()); m.past != nil {
-		return cty.DynamicVal, nil
+		return cty.DynamicVal, nil //nolint:nilerr // the meter reports it once, where try cannot hide it
 	}
 	return value, diags
 }
