@@ -15,7 +15,7 @@ func applyKind() step.Kind {
 	return step.Action(step.Spec{
 		Name:    "terraform_apply",
 		Summary: "Apply exactly the plan that terraform_plan checked and saved",
-		Details: `It shows the plan's changes and asks. A plan that deletes, replaces or wipes needs --approve terraform_apply:ROOT, where ROOT is the name of the terraform block, or else the folder. The state is backed up first. A plan whose file or state has changed since is not applied.
+		Details: `It shows the plan's changes and asks. A plan that deletes, replaces, wipes, makes a template, or does what belay does not know needs --approve terraform_apply:ROOT, where ROOT is the name of the terraform block, or else the folder. The state is backed up first. A plan whose file or state has changed since is not applied.
 
 The apply runs as a job, and outlives belay. Only its progress is shown: the whole output, which may hold secrets, goes to a private file whose path is printed.`,
 		Example: `step "terraform_plan" "gate" { save = true }

@@ -51,6 +51,15 @@ func TestAnUpdateThatWipesIsDataLoss(t *testing.T) {
 	rebuilds(1)
 }
 
+func TestAnUpdateThatBelayDoesNotKnowNeedsApproval(t *testing.T) {
+	withDisk := func(size int) string {
+		return fmt.Sprintf(bpgWorker, fmt.Sprintf("disk {\ninterface = \"scsi1\"\nsize = %d\n}", size))
+	}
+	h := startHomelab(t, withDisk(8))
+	h.root.Write("main.tf", withDisk(4))
+	h.Run(gateAndApply(`allow = ["` + bpgType + `.w"]`)).Is(journal.RunPaused).Says("does not know", "--approve terraform_apply:homelab")
+}
+
 func TestALockedStateIsLeftAlone(t *testing.T) {
 	h := startHomelab(t, plainWorker)
 	release, err := h.root.HoldLock()

@@ -13,10 +13,10 @@ import (
 
 // harmArgs extends the table of harmful updates.
 type harmArgs struct {
-	Harmful map[string]string `arg:"harmful" doc:"More updates in place that harm: from \"type.attribute\" to wipe, reboot, stop or move. Nested blocks are lists, and * matches any part: \"type.disk.*.size\"."`
+	Harmful map[string]string `arg:"harmful" doc:"More updates in place that harm, or what one does that belay does not know: from \"type.attribute\" to wipe, reboot, stop or move. Nested blocks are lists, and * matches any part: \"type.disk.*.size\"."`
 }
 
-func (h harmArgs) rules() (rules []tf.Rule, found valid.Mistakes) {
+func (h harmArgs) rules() (rules []tf.TypeRule, found valid.Mistakes) {
 	for _, pattern := range slices.Sorted(maps.Keys(h.Harmful)) {
 		if rule, err := tf.ParseRule(pattern, h.Harmful[pattern]); err != nil {
 			found.Add("harmful", "%v.", err)
@@ -43,10 +43,11 @@ func (a assessment) order() string { return a.verb + " " + a.Label() + a.why }
 
 var effectPhrases = map[tf.Effect]string{
 	tf.Wipe: "wipes the machine or a disk", tf.Move: "moves the machine or a disk", tf.Stop: "stops the machine", tf.Reboot: "can reboot the machine",
+	tf.Convert: "stops the machine and makes it a template for good", tf.Disconnect: "can cut the machine off its network",
 }
 
 // assess returns the changes of a plan that do something, be it only to the state.
-func assess(plan *tf.Plan, rules []tf.Rule) []assessment {
+func assess(plan *tf.Plan, rules []tf.TypeRule) []assessment {
 	var all []assessment
 	known := guestsIn(plan)
 	for _, change := range plan.Changes {
@@ -78,12 +79,16 @@ func assess(plan *tf.Plan, rules []tf.Rule) []assessment {
 	return all
 }
 
-func (a *assessment) assessUpdate(rules []tf.Rule) {
+func (a *assessment) assessUpdate(rules []tf.TypeRule) {
 	a.why = " in place"
 	joint := ", which "
 	for _, harm := range a.Harms(rules) {
-		a.why += joint + effectPhrases[harm.Effect] + " by a change to " + strings.Join(harm.Causes, ", ")
-		if joint = "; and "; harm.Effect == tf.Wipe {
+		if causes := strings.Join(harm.Causes, ", "); harm.Effect == tf.Unlisted {
+			a.why += joint + "changes " + causes + ": belay does not know what this does"
+		} else {
+			a.why += joint + effectPhrases[harm.Effect] + " by a change to " + causes
+		}
+		if joint = "; and "; harm.Effect == tf.Wipe || harm.Effect == tf.Convert || harm.Effect == tf.Unlisted {
 			a.risk = step.DataLoss
 		} else if a.risk == step.NoRisk {
 			a.risk = step.Outage

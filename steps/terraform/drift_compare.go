@@ -182,7 +182,7 @@ func (i intention) next(row driftRow) string {
 	case tf.Create, tf.Replace:
 		return fmt.Sprintf("%s it on %s", action, row.Configured)
 	case tf.Update:
-		if harms := i.change.Harms(nil); len(harms) == 0 {
+		if harms := i.change.Harms(nil); len(harms) == 0 || harms[0].Effect == tf.Unlisted {
 			return "update it"
 		} else if harms[0].Effect != tf.Move {
 			return string(harms[0].Effect) + " it"

@@ -3,7 +3,6 @@ package terraform
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/tf"
@@ -11,7 +10,7 @@ import (
 
 // gate decides which changes of a plan may pass.
 type gate struct {
-	rules            []tf.Rule
+	rules            []tf.TypeRule
 	allow, unchanged addresses
 	only             *addresses         // nil admits every address
 	baseline         *map[string]string // nil for none; an empty one tolerates nothing
@@ -53,7 +52,7 @@ func (g gate) object(a assessment) (step.Problem, bool) {
 		objection.Fix = "Read the plan yourself: belay cannot tell what that does."
 	case a.risk != step.NoRisk && !g.allow.cover(a.Address):
 		objection.Fix = "If that is meant, add it to allow: " + a.Address.String()
-		if strings.Contains(objection.Reason, "node_name") || strings.Contains(objection.Reason, "target_node") {
+		if a.ChangesNode() {
 			objection.Fix = "If the guest was moved by hand, record that: belay run adopt-drift. " + objection.Fix
 		}
 	default:

@@ -13,7 +13,7 @@ func planKind() step.Kind {
 	return step.Check(step.Spec{
 		Name:    "terraform_plan",
 		Summary: "Fail if a plan would destroy, replace, wipe, reboot or move anything",
-		Details: `It makes a plan, or reads a saved "show -json", and names each address that is at fault: a delete, a replace, an action that belay does not know, the creation of a Proxmox guest that seems to exist, and an update in place that is known to wipe, reboot, stop or move a machine. A value that is unknown until the apply counts as changed. A plan that has errored always fails.
+		Details: `It makes a plan, or reads a saved "show -json", and names each address that is at fault: a delete, a replace, an action that belay does not know, the creation of a Proxmox guest that seems to exist, an update in place that is known to wipe, reboot, stop or move a machine, and any update of a Proxmox guest that is not known to be harmless. A value that is unknown until the apply counts as changed. A plan that has errored always fails.
 
 An address without a key covers every instance, and that of a module everything in it. No sensitive value is shown or recorded.`,
 		Example: `step "terraform_plan" "gate" {

@@ -52,6 +52,7 @@ func keepsSecret(t *testing.T, run *belaytest.Outcome, secret string) {
 var (
 	rebuild  = updated(openstackType, `{"image_name":"Image not found"}`, `{"image_name":"AlmaLinux 8"}`)
 	retag    = updated(bpgType, `{"tags":["a"],"node_name":"pve1","agent":null}`, `{"tags":["b"],"node_name":"pve1","agent":[]}`, `"after_unknown":{"ipv4_addresses":true,"agent":[]}`)
+	novelty  = updated(bpgType, `{"novel":1}`, `{"novel":2}`)
 	newDNS   = `{"initialization":[{"dns":[{"servers":["192.0.2.53"]}]}]%s}`
 	twoDisks = `{"disk":[{"interface":"scsi0","datastore_id":"slow"},{"interface":"scsi1","datastore_id":"fast"}]}`
 	create   = planned(bpgType+".a", "create", `"after":{"vm_id":201}`)
@@ -85,6 +86,11 @@ func TestWhatTheGateStops(t *testing.T) {
 		{name: "unknown storage", plan: planOf(updated(telmateType, `{"disk":[{"slot":"scsi0","storage":"a"}]}`, `{}`, `"after_unknown":{"disk":true}`)), says: "moves the machine or a disk"},
 		{name: "a disk less", plan: planOf(updated(bpgType, twoDisks, `{"disk":[{"interface":"scsi1","datastore_id":"fast"}]}`)), says: "scsi0 is dropped"},
 		{name: "a disk more", plan: planOf(updated(bpgType, `{"disk":[{"interface":"scsi1","datastore_id":"fast"}]}`, twoDisks))},
+		{name: "a template", plan: planOf(updated(bpgType, `{"template":false}`, `{"template":true}`)), says: "makes it a template for good"},
+		{name: "another bridge", plan: planOf(updated(bpgType, `{"network_device":[{"bridge":"a"}]}`, `{"network_device":[{"bridge":"b"}]}`)), says: "off its network"},
+		{name: "an unlisted attribute", plan: planOf(novelty), says: "changes novel: belay does not know what this does"},
+		{name: "an unlisted attribute, allowed", plan: planOf(novelty), args: `allow = ["` + bpgType + `.a"]`},
+		{name: "a move by hand", plan: planOf(updated(telmateType, `{"target_nodes":["a"]}`, `{"target_nodes":["b"]}`)), says: "belay run adopt-drift"},
 		{name: "a type of the runbook's", plan: planOf(updated("t", `{"disk":[{"size":2}]}`, `{"disk":[{"size":1}]}`)), args: `harmful = { "t.disk.*.size" = "wipe" }`, says: "wipes the machine or a disk by a change to disk.0.size"},
 
 		{name: "a new guest", plan: planOf(create, `"resource_drift":[`+planned(bpgType+".b", "delete", `"before":{"id":"202"}`)+`]`)},
@@ -155,8 +161,10 @@ func TestTheGateShowsNoSecret(t *testing.T) {
 		"a copy":            planOf(image() + "," + planned("t.b", "no-op", `"before":{"k":["hunter2"]},"before_sensitive":{"k":true}`)),
 		"a variable": planOf(image(), `"variables":{"v":{"value":"hunter2"}}`,
 			`"configuration":{"root_module":{"variables":{"v":{"sensitive":true}}}}`),
-		"never marked": planOf(updated(telmateType, `{"cipassword":"old"}`, `{"cipassword":"hunter2"}`)),
-		"a key":        planOf(planned("t.a", "delete create", `"after":{"m":{"hunter2":1}},"after_sensitive":{"m":true},"replace_paths":[["m","hunter2"]]`)),
+		"never marked":    planOf(updated(telmateType, `{"cipassword":"old"}`, `{"cipassword":"hunter2"}`)),
+		"an unlisted key": planOf(updated(bpgType, `{}`, `{"m":{"hunter2":1}}`, `"after_sensitive":{"m":true}`)),
+		"a copy as a key": planOf(updated(bpgType, `{"k":"hunter2"}`, `{"k":"hunter2","m":{"hunter2":1}}`, `"after_sensitive":{"k":true}`)),
+		"a key":           planOf(planned("t.a", "delete create", `"after":{"m":{"hunter2":1}},"after_sensitive":{"m":true},"replace_paths":[["m","hunter2"]]`)),
 	} {
 		t.Run(name, func(t *testing.T) { keepsSecret(t, gatePlan(t, plan, "").Failed("the plan would"), "hunter2") })
 	}

@@ -3,7 +3,6 @@ package tf
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,6 +42,17 @@ func (c Change) Before() (Guest, bool) {
 // After is [Change.Before] for the guest as it will be. What is not known yet is missing.
 func (c Change) After() (Guest, bool) {
 	return AsGuest(Instance{Address: c.Address, Deposed: c.Deposed, Attributes: c.values.After})
+}
+
+// ChangesNode reports whether a guest that exists is to be on another node.
+func (c Change) ChangesNode() bool {
+	if _, isGuest := guestTypes[c.Address.Type]; !isGuest || c.Action != Update && c.Action != Replace {
+		return false
+	}
+	whole := c.whole()
+	return slices.ContainsFunc([]string{"node_name", "target_node", "target_nodes"}, func(name string) bool {
+		return len(trail{whole.child(name)}.changes(true)) > 0
+	})
 }
 
 var reasons = map[string]string{
@@ -86,64 +96,19 @@ type spot struct {
 	path                               Path
 	before, after                      value
 	unknown, secretBefore, secretAfter value
+	device                             string // the slot, if this is one of a guest's disks
 }
 
 func (c Change) whole() spot {
 	v := c.values
-	return spot{nil, v.Before.value(), v.After.value(), v.Unknown.value(), v.BeforeSensitive.value(), v.AfterSensitive.value()}
+	return spot{nil, v.Before.value(), v.After.value(), v.Unknown.value(), v.BeforeSensitive.value(), v.AfterSensitive.value(), ""}
 }
 
 func (s spot) child(key string) spot {
-	return spot{s.path.with(key), s.before.at(key), s.after.at(key), s.unknown.under(key), s.secretBefore.under(key), s.secretAfter.under(key)}
-}
-
-func (s spot) at(path ...string) spot {
-	for _, key := range path {
-		s = s.child(key)
-	}
-	return s
-}
-
-// keys returns those that match a pattern, before or after.
-func (s spot) keys(pattern string) []string {
-	keys := slices.DeleteFunc(slices.Concat(s.before.keys(), s.after.keys(), s.unknown.keys()), func(key string) bool {
-		matches, _ := path.Match(pattern, key)
-		return !matches && pattern != "*" // which to Match stops at a slash
-	})
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	return spot{s.path.with(key), s.before.at(key), s.after.at(key), s.unknown.under(key), s.secretBefore.under(key), s.secretAfter.under(key), ""}
 }
 
 func (s spot) sensitive() bool { return s.secretBefore.set() || s.secretAfter.set() }
-
-// changed counts a value that is unknown until the apply as changed. It does not tell null from
-// empty, which providers swap freely.
-func (s spot) changed() bool {
-	return s.unknown.set() || s.before.text() != s.after.text() ||
-		slices.ContainsFunc(s.keys("*"), func(key string) bool { return s.child(key).changed() })
-}
-
-// changes returns the changed places that match a pattern, whose parts are those of [path.Match].
-func (s spot) changes(pattern Path) []spot {
-	if len(pattern) == 0 || s.unknown.set() {
-		if s.changed() {
-			return []spot{s}
-		}
-		return nil
-	}
-	keys := pattern[:1]
-	if strings.ContainsAny(pattern[0], "*?") {
-		keys = s.keys(pattern[0])
-	}
-	var found []spot
-	for _, key := range keys {
-		found = append(found, s.child(key).changes(pattern[1:])...)
-	}
-	if s.sensitive() && len(found) > 0 {
-		return []spot{s}
-	}
-	return found
-}
 
 // set reports whether a mask covers all of its value.
 func (v value) set() bool { return v.data == true }
@@ -156,8 +121,8 @@ func (v value) under(key string) value {
 	return v.at(key)
 }
 
-// harmless are the attributes whose values are shown. Any other may be a secret that nobody marked.
-var harmless = []string{
+// showable are the attributes whose values are shown. Any other may be a secret that nobody marked.
+var showable = []string{
 	"node_name", "target_node", "datastore_id", "storage", "vm_id", "vmid", "started", "vm_state", "power_state",
 	"image_name", "image_id", "flavor_name", "flavor_id", "instance_type", "instance_class", "machine_type", "server_type",
 }
@@ -169,7 +134,7 @@ func (c Change) describe(s spot) string {
 	switch {
 	case s.unknown.set():
 		return name + " (not known until the apply)"
-	case len(s.path) == 0 || !slices.Contains(harmless, s.path[len(s.path)-1]) || s.sensitive() || c.secrets.in(before) || c.secrets.in(after):
+	case len(s.path) == 0 || !slices.Contains(showable, s.path[len(s.path)-1]) || s.sensitive() || c.secrets.in(before) || c.secrets.in(after):
 		return name
 	}
 	return fmt.Sprintf("%s (%s -> %s)", name, strconv.Quote(before), strconv.Quote(after))

@@ -2,7 +2,6 @@ package tf
 
 import (
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -13,71 +12,69 @@ type Effect string
 
 // The effects.
 const (
-	Wipe   Effect = "wipe"
-	Reboot Effect = "reboot"
-	Move   Effect = "move"
-	Stop   Effect = "stop"
+	Wipe       Effect = "wipe"
+	Convert    Effect = "convert" // to a template
+	Move       Effect = "move"
+	Stop       Effect = "stop"
+	Reboot     Effect = "reboot"
+	Disconnect Effect = "disconnect"
+	Unlisted   Effect = "unlisted" // a change to a guest that no rule covers
+
+	harmless Effect = "harmless"
 )
 
-// Rule says that changing some attributes of a resource type has an effect.
+// Rule says that changing some attributes, or anything in them, has an effect.
 type Rule struct {
-	resourceType string
-	attributes   string // patterns, separated by spaces
-	effect       Effect
-
-	offSwitch string // an attribute that forbids the effect when it is false
-	unlessTo  string // a new value that is harmless
+	effect   Effect
+	patterns []Path    // whose parts are those of [path.Match]
+	when     condition // nil for always
 }
 
-const (
-	bpgVM        = "proxmox_virtual_environment_vm"
-	bpgContainer = "proxmox_virtual_environment_container"
-	telmateVM    = "proxmox_vm_qemu"
-	openstackVM  = "openstack_compute_instance_v2"
-)
-
-// rules are the updates that are known to harm. A guest's disks are judged by diskHarms.
-var rules = []Rule{
-	{resourceType: openstackVM, attributes: "image_id image_name personality", effect: Wipe},
-	{resourceType: openstackVM, attributes: "flavor_id flavor_name", effect: Reboot},
-	{resourceType: openstackVM, attributes: "power_state", effect: Stop, unlessTo: "active"},
-
-	{resourceType: bpgVM, attributes: "node_name", effect: Move},
-	{resourceType: bpgVM, attributes: "started", effect: Stop, unlessTo: "true"},
-	{
-		resourceType: bpgVM, effect: Reboot, offSwitch: "reboot_after_update",
-		attributes: "initialization bios machine agent boot_order hostpci vga scsi_hardware cpu memory " +
-			"disk.*.aio disk.*.cache disk.*.discard disk.*.iothread disk.*.ssd",
-	},
-	{resourceType: bpgContainer, attributes: "started", effect: Stop, unlessTo: "true"},
-	{resourceType: bpgContainer, attributes: "initialization", effect: Reboot},
-	{resourceType: "proxmox_vm", attributes: "node_name", effect: Move},
-	{resourceType: "proxmox_virtual_environment_vm2", attributes: "node_name", effect: Move},
-
-	{resourceType: telmateVM, attributes: "target_node target_nodes", effect: Move},
-	{resourceType: telmateVM, attributes: "vm_state power_state", effect: Stop, unlessTo: "running"},
-	{
-		resourceType: telmateVM, effect: Reboot, offSwitch: "automatic_reboot",
-		attributes: "bios machine agent boot scsihw vga cpu cpu_type cores sockets memory " +
-			"ciuser cipassword sshkeys nameserver searchdomain ipconfig*",
-	},
-
-	{resourceType: "aws_instance", attributes: "instance_type user_data user_data_base64", effect: Reboot},
-	{resourceType: "aws_db_instance", attributes: "instance_class", effect: Reboot},
-	{resourceType: "google_compute_instance", attributes: "machine_type", effect: Reboot},
-	{resourceType: "azurerm_linux_virtual_machine", attributes: "size", effect: Reboot},
-	{resourceType: "hcloud_server", attributes: "server_type", effect: Reboot},
+// TypeRule is a rule for the resource types that match a pattern.
+type TypeRule struct {
+	resourceType string
+	Rule
 }
 
 // ParseRule reads a rule for a pattern such as "type.block.*.attribute".
-func ParseRule(pattern, effect string) (Rule, error) {
+func ParseRule(pattern, effect string) (TypeRule, error) {
 	resourceType, attribute, _ := strings.Cut(pattern, ".")
 	if _, err := path.Match(pattern, ""); err != nil || slices.Contains(strings.Split(attribute, "."), "") || resourceType == "" || strings.ContainsAny(pattern, " [") {
-		return Rule{}, fmt.Errorf(`%q is no pattern such as "type.attribute" or "type.block.*.attribute"`, pattern)
+		return TypeRule{}, fmt.Errorf(`%q is no pattern such as "type.attribute" or "type.block.*.attribute"`, pattern)
 	} else if !slices.Contains([]Effect{Wipe, Reboot, Move, Stop}, Effect(effect)) {
-		return Rule{}, fmt.Errorf("%q is none of the effects wipe, reboot, move and stop", effect)
+		return TypeRule{}, fmt.Errorf("%q is none of the effects wipe, reboot, move and stop", effect)
 	}
-	return Rule{resourceType: resourceType, attributes: attribute, effect: Effect(effect)}, nil
+	return TypeRule{resourceType, rule(Effect(effect), nil, attribute)}, nil
+}
+
+// rule takes patterns that are separated by spaces.
+func rule(effect Effect, when condition, patterns ...string) Rule {
+	r := Rule{effect: effect, when: when}
+	for pattern := range strings.FieldsSeq(strings.Join(patterns, " ")) {
+		r.patterns = append(r.patterns, strings.Split(pattern, "."))
+	}
+	return r
+}
+
+// match returns the part of a trail that the rule is about, or nil. A value that is not known yet
+// may hold whatever a harmful rule names inside it: that is a match, but does not settle the trail.
+func (r Rule) match(t trail) (about trail, settles bool) {
+	end := t.end()
+	for _, pattern := range r.patterns {
+		switch depth := min(len(pattern), len(end.path)); {
+		case !slices.EqualFunc(pattern[:depth], end.path[:depth], matches):
+		case depth == len(pattern) && (r.when == nil || r.when(t[depth], t[0])):
+			return t[:depth+1], true
+		case depth < len(pattern) && end.unknown.set() && r.effect != harmless:
+			about = t
+		}
+	}
+	return about, false
+}
+
+func matches(pattern, key string) bool {
+	ok, _ := path.Match(pattern, key)
+	return ok || pattern == "*" // which to Match stops at a slash
 }
 
 // Harm is an effect of an update, with the changes that cause it. It holds no sensitive value.
@@ -87,56 +84,62 @@ type Harm struct {
 }
 
 // Harms returns what an update in place does to its machine, by the known rules and some more.
-func (c Change) Harms(more []Rule) []Harm {
-	applying := slices.DeleteFunc(slices.Concat(rules, more), func(rule Rule) bool {
-		matches, _ := path.Match(rule.resourceType, c.Address.Type)
-		return !matches
-	})
-	if _, isGuest := guestTypes[c.Address.Type]; c.Action != Update || len(applying) == 0 && !isGuest {
+func (c Change) Harms(more []TypeRule) []Harm {
+	known := effects[c.Address.Type]
+	more = slices.DeleteFunc(slices.Clone(more), func(r TypeRule) bool { return !matches(r.resourceType, c.Address.Type) })
+	_, isGuest := guestTypes[c.Address.Type]
+	if c.Action != Update || !isGuest && len(known.rules)+len(more) == 0 {
 		return nil
 	}
-	whole := c.whole()
-	causes := c.diskHarms(whole)
-	for _, rule := range applying {
-		if whole.after.at(rule.offSwitch).text() == "false" {
-			continue
+	causes := map[Effect][]string{}
+	note := func(effect Effect, about trail) {
+		if about == nil || effect == harmless {
+			return
+		} else if cause := c.cause(about); !slices.Contains(causes[effect], cause) {
+			causes[effect] = append(causes[effect], cause)
 		}
-		for pattern := range strings.FieldsSeq(rule.attributes) {
-			for _, changed := range whole.changes(strings.Split(pattern, ".")) {
-				if rule.unlessTo == "" || changed.after.text() != rule.unlessTo {
-					causes[rule.effect] = append(causes[rule.effect], c.describe(changed))
-				}
+	}
+	whole := c.whole()
+	mayReboot := known.rebootSwitch == "" || whole.after.at(known.rebootSwitch).text() != "false"
+	for _, changed := range (trail{whole}).changes(isGuest) {
+		listed := !isGuest
+		for _, r := range more {
+			about, settles := r.match(changed)
+			note(r.effect, about)
+			listed = listed || settles
+		}
+		for _, r := range known.rules {
+			about, settles := r.match(changed)
+			if r.effect != Reboot || mayReboot {
+				note(r.effect, about)
 			}
+			if settles {
+				listed = true
+				break
+			}
+		}
+		if !listed {
+			note(Unlisted, changed)
 		}
 	}
 	var harms []Harm
-	for _, effect := range []Effect{Wipe, Move, Stop, Reboot} {
+	for _, effect := range []Effect{Wipe, Convert, Move, Stop, Reboot, Disconnect, Unlisted} {
 		if len(causes[effect]) > 0 {
-			harms = append(harms, Harm{effect, slices.Compact(causes[effect])})
+			harms = append(harms, Harm{effect, causes[effect]})
 		}
 	}
 	return harms
 }
 
-// diskHarms matches a guest's disks by their keys, since their places in a list shift.
-func (c Change) diskHarms(whole spot) map[Effect][]string {
-	causes := map[Effect][]string{}
-	before, _ := guestOf(Instance{Address: c.Address}, whole.before)
-	after, _ := guestOf(Instance{Address: c.Address}, whole.after)
-	for _, key := range slices.Sorted(maps.Keys(before.Disks)) {
-		was := before.Disks[key]
-		now, stays := after.Disks[key]
-		switch place := whole.at(was.Path...); {
-		case stays && now.Storage == was.Storage:
-		case stays:
-			place = whole.at(now.Path...)
-			place.before, place.secretBefore = value{was.Storage}, whole.at(was.Path...).secretBefore
-			causes[Move] = append(causes[Move], c.describe(place))
-		case place.unknown.set():
-			causes[Move] = append(causes[Move], c.describe(place))
-		default:
-			causes[Wipe] = append(causes[Wipe], "its disks, from which "+key+" is dropped")
+// cause describes the end of a trail, or as much of the way as is no secret: keys can be one too.
+func (c Change) cause(t trail) string {
+	for i, s := range t[:len(t)-1] {
+		if s.sensitive() || i > 0 && c.secrets.in(t[i+1].path[i]) {
+			return c.describe(s)
 		}
 	}
-	return causes
+	if end := t.end(); end.device != "" && dropped(end, t[0]) && !end.sensitive() && !c.secrets.in(end.device) {
+		return "its disks, from which " + end.device + " is dropped"
+	}
+	return c.describe(t.end())
 }
