@@ -100,6 +100,8 @@ func (b reboot) Apply(ctx context.Context, w step.Writer, plan rebootPlan) (rebo
 	case id != "" && id != plan.BootID:
 	case unreached:
 		return rebootOutputs{}, runErr
+	case runErr != nil && id != "": // the command may never have left, and the operator can have it sent again
+		return rebootOutputs{}, fmt.Errorf("%w: %w", step.ErrOutcomeUnknown, b.notBack(w.Host().Name, true))
 	default:
 		return rebootOutputs{}, b.notBack(w.Host().Name, id != "")
 	}
