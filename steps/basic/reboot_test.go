@@ -70,7 +70,7 @@ func TestARebootThatMayNeverHaveLeftIsAskedAbout(t *testing.T) {
 	node, site := cluster.Host("node"), labSite(t, cluster)
 	boots := node.Boots()
 	started := func(e journal.Event) bool { _, is := e.Body.(*journal.WriteStarted); return is }
-	run, _ := site.KillAfter(1, started, func() *belaytest.Outcome { return site.Run(block("step", "reboot", `within = "2s"`)) })
+	run, _ := site.KillAfter(1, started, func() *belaytest.Outcome { return site.Run(block("step", "reboot", "")) })
 	site.Resume(run).Is(journal.RunPaused).Reads("answers with its old boot id", "--outcome it@node=redo")
 	site.Control.Outcomes = map[string]string{"it@node": journal.OutcomeRedo}
 	if site.Resume(run).Done(); node.Boots() != boots+1 {
