@@ -17,7 +17,9 @@ type Literal struct {
 	Place string // "main.tf:12"
 	// Name is the argument or the key that it is the value of, and for a default the variable.
 	Name string
-	Text string
+	// Within are the argument and the keys that it stands below, other than Name.
+	Within []string
+	Text   string
 	// Whole says that it is a string by itself, and no part of a template.
 	Whole bool
 	// Sensitive says that it is given to a variable that is declared so.
@@ -41,6 +43,21 @@ func (c *Config) Literals(others ...string) ([]Literal, error) {
 		}
 	}
 	return slices.DeleteFunc(append(c.literals(), c.commentedOut()...), func(l Literal) bool { return c.downloaded(l.Path) }), nil
+}
+
+// UnreadModules returns the calls, as module.a.module.b, whose modules have not been downloaded.
+func (c *Config) UnreadModules() []string { return c.root.unread("") }
+
+func (m *module) unread(prefix string) []string {
+	var found []string
+	for _, b := range m.blocks {
+		if address := prefix + "module." + b.label(); b.kind == "module" && b.called == nil {
+			found = append(found, address)
+		} else if b.kind == "module" {
+			found = append(found, b.called.unread(address+".")...)
+		}
+	}
+	return found
 }
 
 var commentedArgument = regexp.MustCompile(`^\s*(?:#|//)\s*([\w-]+)\s*=\s*"([^"$]+)"`)
@@ -119,6 +136,7 @@ func (c *Config) appendLiterals(found []Literal, like Literal, expr hclsyntax.Ex
 		}
 		return found
 	case *hclsyntax.ObjectConsExpr:
+		like.Within = append(slices.Clip(like.Within), like.Name)
 		for _, item := range expr.Items {
 			like.Name = constant(item.KeyExpr)
 			found = c.appendLiterals(found, like, item.ValueExpr)
