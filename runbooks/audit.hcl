@@ -21,7 +21,7 @@ variable "ignore_cronjobs" {
 variable "ignore_lint" {
   type        = list(string)
   default     = []
-  description = "What terraform_lint is to accept: names of arguments, and addresses of VMs"
+  description = "What terraform_lint is to accept: names of arguments, paths of state files, and addresses of VMs"
 }
 
 variable "max_memory_percent" {
@@ -101,7 +101,7 @@ check "terraform_lint" "lint" {
   when     = length(check.terraform.names) > 0
   ignore   = var.ignore_lint
   severity = "warning"
-  fix      = "Change each secret, and take it from TF_VAR_… instead. Give each cloud-init VM its DNS servers, which reboots it. List what you accept in the variable ignore_lint."
+  fix      = "Change each secret, and take it from TF_VAR_… instead. Have Git forget each state file. Give each cloud-init VM its DNS servers, which reboots it. List what you accept in the variable ignore_lint."
 }
 
 # A timer that runs in the wrong folder must not report success for ever.

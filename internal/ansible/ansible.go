@@ -1,12 +1,13 @@
-// Package ansible reads Ansible's static inventories as ansible-core 2.14 does with its default
-// configuration. It executes nothing, renders no template and opens no vault: what would take
-// that is returned as a [Gap]. No message of its quotes a value, which may be a secret.
+// Package ansible reads Ansible's static inventories and its configuration as ansible-core 2.14 does.
+// It executes nothing, decrypts nothing, and of templates resolves only plain references: what would
+// take more is returned as a [Gap]. No message of its quotes a value, which may be a secret.
 package ansible
 
 import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/zclconf/go-cty/cty"
@@ -22,21 +23,30 @@ const (
 type Options struct {
 	// Source is a file, or a folder of them.
 	Source string
-	// PlaybookDir, if set, is a second folder with group_vars and host_vars, which win.
+	// PlaybookDir is where Ansible would be run. It may have an ansible.cfg, and more group_vars and host_vars, which win.
 	PlaybookDir string
+	// SystemCfg is the ansible.cfg of last resort.
+	SystemCfg string
+	// Env looks up an environment variable.
+	Env func(name string) (string, bool)
 	// IgnoreFiles and IgnoreVars are taken not to be there.
 	IgnoreFiles, IgnoreVars []string
 	// Read returns a file as UTF-8, with LF at the ends of its lines.
 	Read func(path string) ([]byte, error)
 }
 
-// Place is a line of a file.
+// Place is a line of a file, or with no Line an environment variable.
 type Place struct {
 	File string
 	Line int
 }
 
-func (p Place) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+func (p Place) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
 
 // Gap is something that cannot be read. As an error, it is something that Ansible refuses too.
 type Gap struct {
@@ -53,14 +63,17 @@ type Var struct {
 	Place
 	Value cty.Value
 	Gap   *Gap
+
+	// template says that the Gap is only for templates, which Value has as they are written.
+	template bool
 }
 
 // Site is what an inventory says.
 type Site struct {
 	Hosts  []Host   // in the order in which they first stand
 	Groups []string // sorted, the empty ones too
-	// Gaps are the files that could not be read: vaults, scripts, and the settings of plugins.
-	Gaps []*Gap
+	// Notices name what was left out: vaults, scripts, the settings of plugins, an ansible.cfg.
+	Notices []string
 }
 
 // Host is a host with all that it inherits.
@@ -68,32 +81,41 @@ type Host struct {
 	Place
 	Name   string
 	Groups []string // sorted, with their ancestors but without "all"
-	Vars   map[string]Var
-	// Gaps are those of the site's that may hold variables of this host.
+	// Vars are as they are written. [Host.Var] resolves their references.
+	Vars map[string]Var
+	// Gaps are the files that could not be read, and may hold variables of this host.
 	Gaps []*Gap
 
-	ownGaps []*Gap // those in host_vars
+	ownGaps   []*Gap         // those in host_vars
+	fallbacks map[string]Var // from Ansible's configuration
+	site      map[string]Host
 }
 
 // Load reads an inventory. Its error is a [*Gap] if a line is to blame.
 func Load(options Options) (*Site, error) {
-	r := &reader{Options: options, groups: map[string]*group{}, hosts: map[string]*host{}, folders: map[string]layer{}}
+	r := &reader{Options: options, groups: map[string]*group{}, hosts: map[string]*host{}, folders: map[string]layer{}, fallbacks: map[string]Var{}}
 	r.group(all)
 	r.group(ungrouped)
-	if err := r.readSources(); err != nil {
+	if err := r.configure(); err != nil {
+		return nil, err
+	} else if err := r.readSources(); err != nil {
 		return nil, err
 	}
 	site := &Site{Groups: slices.Sorted(maps.Keys(r.groups))}
-	dynamic := slices.Clone(r.gaps)
+	dynamic, byName := slices.Clone(r.gaps), map[string]Host{}
 	for _, h := range r.order {
 		resolved, err := r.resolve(h)
 		if err != nil {
 			return nil, err
 		}
 		resolved.Gaps = append(resolved.Gaps, dynamic...)
-		site.Hosts = append(site.Hosts, resolved)
+		resolved.fallbacks, resolved.site = r.fallbacks, byName
+		site.Hosts, byName[h.name] = append(site.Hosts, resolved), resolved
 	}
-	site.Gaps = r.gaps
+	for _, gap := range r.gaps {
+		r.notice("%s is left out: %s", gap.File, gap.Reason)
+	}
+	site.Notices = r.notices
 	return site, nil
 }
 
@@ -120,6 +142,52 @@ type reader struct {
 	gaps    []*Gap
 	folders map[string]layer // by the path of a name in group_vars or host_vars
 	varDirs []string
+	notices []string
+
+	cfg       cfg
+	fallbacks map[string]Var
+	merges    bool             // maps are merged, not replaced
+	ignored   []*regexp.Regexp // the names in a folder that are no source
+}
+
+func (r *reader) notice(format string, args ...any) {
+	r.notices = append(r.notices, fmt.Sprintf(format, args...))
+}
+
+// lay puts variables over those in into.
+func (r *reader) lay(into, vars map[string]Var) {
+	for name, v := range vars {
+		if below, set := into[name]; set && r.merges && (v.Gap == nil || v.template) && v.Value.Type().IsObjectType() {
+			v = merge(below, v)
+		}
+		into[name] = v
+	}
+}
+
+// merge is for hash_behaviour = merge. above is a map.
+func merge(below, above Var) Var {
+	switch {
+	case below.Gap != nil && (!below.template || below.Value.Type() == cty.String): // it may be a map too
+		return Var{Place: above.Place, Gap: below.Gap}
+	case below.Value.Type().IsObjectType():
+		above.Value, above.Gap, above.template = mergeMaps(below.Value, above.Value), cmp.Or(above.Gap, below.Gap), above.template || below.template
+	}
+	return above
+}
+
+func mergeMaps(below, above cty.Value) cty.Value {
+	if !below.Type().IsObjectType() || !above.Type().IsObjectType() {
+		return above
+	}
+	merged := map[string]cty.Value{}
+	maps.Copy(merged, below.AsValueMap())
+	for key, value := range above.AsValueMap() {
+		if old, set := merged[key]; set {
+			value = mergeMaps(old, value)
+		}
+		merged[key] = value
+	}
+	return cty.ObjectVal(merged)
 }
 
 func (r *reader) group(name string) *group {
@@ -129,9 +197,9 @@ func (r *reader) group(name string) *group {
 	return r.groups[name]
 }
 
-func (g *group) set(name string, v Var) error {
+func (r *reader) setOf(g *group, name string, v Var) error {
 	if name != "ansible_group_priority" {
-		g.vars[name] = v
+		r.lay(g.vars, map[string]Var{name: v})
 		return nil
 	}
 	priority, ok := v.integer()
@@ -188,7 +256,7 @@ func (r *reader) addHosts(g *group, pattern string, vars map[string]Var, at Plac
 			r.hosts[name], r.order = h, append(r.order, h)
 		}
 		h.groups = append(h.groups, g)
-		maps.Copy(h.vars, vars)
+		r.lay(h.vars, vars)
 	}
 	if len(r.order) > maxHosts {
 		return at.gap("%v", errTooMany)
@@ -210,14 +278,14 @@ func (r *reader) resolve(h *host) (Host, error) {
 	resolved := Host{Place: h.Place, Name: h.name, Vars: maps.Clone(r.groups[all].vars)}
 	for _, g := range groups {
 		resolved.Groups = append(resolved.Groups, g.name)
-		maps.Copy(resolved.Vars, g.vars)
+		r.lay(resolved.Vars, g.vars)
 	}
 	if err := r.overlay(&resolved, "group_vars", all); err != nil {
 		return Host{}, err
 	} else if err := r.overlay(&resolved, "group_vars", resolved.Groups...); err != nil {
 		return Host{}, err
 	}
-	maps.Copy(resolved.Vars, h.vars)
+	r.lay(resolved.Vars, h.vars)
 	inherited := len(resolved.Gaps)
 	err := r.overlay(&resolved, "host_vars", h.name)
 	resolved.ownGaps = resolved.Gaps[inherited:]

@@ -24,7 +24,7 @@ func unpack(t *testing.T, archive string) ansible.Options {
 	} else if err := os.MkdirAll(filepath.Join(dir, "playbooks"), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	return ansible.Options{Source: filepath.Join(dir, "hosts"), PlaybookDir: filepath.Join(dir, "playbooks"), Read: os.ReadFile}
+	return withEnv(ansible.Options{Source: filepath.Join(dir, "hosts"), PlaybookDir: filepath.Join(dir, "playbooks"), Read: os.ReadFile})
 }
 
 func sample(t *testing.T, name string) ansible.Options {
@@ -147,12 +147,13 @@ func TestConnection(t *testing.T) {
 		"ansible_ssh_host=a ansible_ssh_private_key_file=k":                   {Address: "a", IdentityFile: "k"},
 		"ansible_become=yes ansible_become_method=sudo":                       {Sudo: new(true)},
 		"ansible_become=False ansible_become_user=app":                        {Sudo: new(false)},
+		"ansible_ssh_args='-F in-use'":                                        {},
 		"ansible_connection=local":                                            {Local: true},
 		"ansible_ssh_common_args='-o StrictHostKeyChecking=no -J ops@gate'":   {ProxyJump: "ops@gate"},
 		`ansible_ssh_common_args='-o ProxyCommand="ssh -W %h:%p gate" -p 23'`: {ProxyCommand: "ssh -W %h:%p gate", Port: 23},
 		"ansible_ssh_extra_args=-oUserKnownHostsFile=/dev/null":               {},
 	} {
-		if diff := cmp.Diff(want, load(t, unpack(t, "-- hosts --\nh "+vars))["h"].Connection()); diff != "" {
+		if diff := cmp.Diff(want, connection(load(t, unpack(t, "-- hosts --\nh "+vars))["h"])); diff != "" {
 			t.Errorf("%s:\n%s", vars, diff)
 		}
 	}
@@ -166,7 +167,7 @@ func TestConnection(t *testing.T) {
 		"ansible_ssh_args='-F other'":                       ansible.Route,
 		"ansible_user=u\n-- host_vars/h --\n$ANSIBLE_VAULT": ansible.Address,
 	} {
-		if doubts := load(t, unpack(t, "-- hosts --\nh "+vars))["h"].Connection().Doubts; len(doubts) != 1 || doubts[0].Setting != want {
+		if doubts := connection(load(t, unpack(t, "-- hosts --\nh "+vars))["h"]).Doubts; len(doubts) != 1 || doubts[0].Setting != want {
 			t.Errorf("%s: the doubts are %+v, want one of the %s", vars, doubts, want)
 		}
 	}

@@ -23,6 +23,9 @@ const (
 	Sudo         Setting = "sudo"
 	// Route is the kind of connection and the options for ssh, which may decide anything.
 	Route Setting = "route"
+	// Jump and KnownHosts come from the options for ssh.
+	Jump       Setting = "jump"
+	KnownHosts Setting = "known_hosts"
 )
 
 // Connection is how Ansible would reach a host. What is zero, the inventory does not say.
@@ -52,11 +55,20 @@ type Doubt struct {
 type connector struct {
 	Connection
 	host Host
+	own  Own
 }
 
-// Connection reads the host's ansible_* variables.
-func (h Host) Connection() Connection {
-	c := &connector{host: h}
+// Own is what belay has been told itself.
+type Own struct {
+	// Defaults are the settings that belay has for all hosts. They beat Ansible's configuration, but not its variables.
+	Defaults []Setting
+	// ReadsSSHConfig reports whether a file is the SSH configuration that is in use.
+	ReadsSSHConfig func(path string) bool
+}
+
+// Connection reads the host's ansible_* variables, and Ansible's configuration for those that it lacks.
+func (h Host) Connection(own Own) Connection {
+	c := &connector{host: h, own: own}
 	// ssh keeps the first value that it is given, and this is the order in which Ansible gives them.
 	c.sshArguments("ansible_ssh_args")
 	if text, name := c.text(Port, "ansible_port", "ansible_ssh_port"); text != "" {
@@ -98,7 +110,7 @@ func (c *connector) doubtDefaults() {
 	if _, err := netip.ParseAddr(c.host.Name); err != nil && c.Address == "" {
 		c.Doubts = append(c.Doubts, Doubt{Gap: c.host.ownGaps[0], Setting: Address})
 	}
-	if c.User == "" {
+	if c.User == "" || !c.has("ansible_user") && !c.has("ansible_ssh_user") && c.host.fallbacks["ansible_user"].File != "" {
 		c.Doubts = append(c.Doubts, Doubt{Gap: c.host.ownGaps[0], Setting: User})
 	}
 }
@@ -108,7 +120,26 @@ func pluginName(name string) string {
 }
 
 func (c *connector) doubt(setting Setting, name, format string, args ...any) {
-	c.Doubts = append(c.Doubts, Doubt{c.host.Vars[name].gap(format, args...), setting, name})
+	c.Doubts = append(c.Doubts, Doubt{c.variable(name).gap(format, args...), setting, name})
+}
+
+// variable returns the host's own, or else what the configuration gives in its place.
+func (c *connector) variable(name string) Var {
+	if !c.has(name) {
+		return (&resolver{mark: unmarked}).resolve(c.host, "", c.host.fallbacks[name])
+	}
+	v, _ := c.host.Var(name)
+	return v
+}
+
+func (c *connector) has(name string) bool {
+	v, set := c.host.Var(name)
+	return set && (v.Gap != nil || !v.Value.IsNull())
+}
+
+// outranked reports whether one of belay's defaults beats what a variable says of a setting.
+func (c *connector) outranked(setting Setting, name string) bool {
+	return slices.Contains(c.own.Defaults, setting) && !c.has(name)
 }
 
 func (c *connector) doubts(setting Setting) bool {
@@ -117,12 +148,15 @@ func (c *connector) doubts(setting Setting) bool {
 
 // text returns the value and the name of the last of names that is set, wherever each was set.
 func (c *connector) text(setting Setting, names ...string) (text, name string) {
+	inInventory := slices.ContainsFunc(names, c.has)
 	for _, name := range slices.Backward(names) {
-		v, set := c.host.Vars[name]
-		if v.Gap != nil {
+		v := c.variable(name)
+		if v.File == "" || inInventory && !c.has(name) || c.outranked(setting, name) {
+			continue
+		} else if v.Gap != nil {
 			c.Doubts = append(c.Doubts, Doubt{v.Gap, setting, name})
 			return "", name
-		} else if !set || v.Value.IsNull() {
+		} else if v.Value.IsNull() {
 			continue
 		}
 		value, err := convert.Convert(v.Value, cty.String)
@@ -161,15 +195,21 @@ func (c *connector) setPort(text, name string) {
 	c.Port = cmp.Or(c.Port, port)
 }
 
+// The words for a boolean.
+var (
+	yes = []string{"y", "yes", "on", "1", "true", "t"}
+	no  = []string{"n", "no", "off", "0", "false", "f"}
+)
+
 func (c *connector) become() {
 	text, name := c.text(Sudo, "ansible_become")
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "":
+	switch word := strings.ToLower(strings.TrimSpace(text)); {
+	case word == "":
 		return
-	case "n", "no", "off", "0", "false", "f":
+	case slices.Contains(no, word):
 		c.Sudo = new(false)
 		return
-	case "y", "yes", "on", "1", "true", "t":
+	case slices.Contains(yes, word):
 		c.Sudo = new(true)
 	default:
 		c.doubt(Sudo, name, "it is neither yes nor no")

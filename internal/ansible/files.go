@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,8 +16,10 @@ import (
 const maxFolders = 16
 
 var (
-	// notASource matches what Ansible passes over in a folder, and belay's own files.
-	notASource     = regexp.MustCompile(`^\.|^(host_vars|group_vars|vars_plugins)$|(~|\.(py[co]|swp|bak|rpm|md|txt|rst|orig|ini|cfg|retry|hcl))$`)
+	// neverASource matches what Ansible always passes over in a folder, and belay's own files.
+	neverASource = regexp.MustCompile(`^\.|^(host_vars|group_vars|vars_plugins)$|\.hcl$`)
+	// usuallyIgnored matches what it passes over too, unless it is configured otherwise.
+	usuallyIgnored = regexp.MustCompile(`(~|\.(py[co]|swp|bak|rpm|md|txt|rst|orig|ini|cfg|retry))$`)
 	varsExtensions = []string{"", ".yml", ".yaml", ".json"}
 
 	firstLine = regexp.MustCompile(`(?m)^[ \t]*[^\s#;].*`)
@@ -36,12 +37,33 @@ func isFolder(path string) bool {
 	return err == nil && info.IsDir()
 }
 
+// chooseSources works out which names in a folder are passed over.
+func (r *reader) chooseSources() error {
+	r.ignored = []*regexp.Regexp{neverASource, usuallyIgnored}
+	if s, set := r.setting(ignoreExtensions); set {
+		r.ignored = r.ignored[:1]
+		for _, extension := range s.list() {
+			r.ignored = append(r.ignored, regexp.MustCompile(regexp.QuoteMeta(strings.ToValidUTF8(extension, "?"))+"$"))
+		}
+	}
+	if s, set := r.setting(ignorePatterns); set && isFolder(r.Source) {
+		for _, text := range s.list() {
+			pattern, err := regexp.Compile(text)
+			if err != nil {
+				return s.gap("a pattern of files to ignore is no regular expression that belay reads")
+			}
+			r.ignored = append(r.ignored, pattern)
+		}
+	}
+	return nil
+}
+
 func (r *reader) readSources() error {
 	r.varDirs = []string{filepath.Dir(r.Source)}
 	if isFolder(r.Source) {
 		r.varDirs[0] = r.Source
 	}
-	if r.PlaybookDir != "" && r.PlaybookDir != r.varDirs[0] {
+	if r.PlaybookDir != r.varDirs[0] {
 		if !isFolder(r.PlaybookDir) {
 			return fmt.Errorf("%s is not a folder", r.PlaybookDir)
 		}
@@ -64,7 +86,7 @@ func (r *reader) readSource(path string, depth int) error {
 		return nil
 	} else if isFolder(path) {
 		return eachIn(path, depth, func(name string) error {
-			if notASource.MatchString(name) {
+			if slices.ContainsFunc(r.ignored, func(pattern *regexp.Regexp) bool { return pattern.MatchString(name) }) {
 				return nil
 			}
 			return r.readSource(filepath.Join(path, name), depth+1)
@@ -79,6 +101,8 @@ func (r *reader) readSource(path string, depth int) error {
 		return err
 	case isVault(text):
 		r.gaps = append(r.gaps, top.gap(vaultReason))
+	case isSOPS(text):
+		r.gaps = append(r.gaps, top.gap(sopsReason))
 	case filepath.Ext(path) == ".toml":
 		r.gaps = append(r.gaps, top.gap("it is TOML, which belay does not read"))
 	case IsYAML(text):
@@ -115,12 +139,14 @@ func eachIn(dir string, depth int, visit func(name string) error) error {
 // layer is what group_vars or host_vars has for one name.
 type layer struct {
 	vars map[string]Var
+	sops map[string]Var // Ansible's plugin lays these over the plain files of all the names
 	gaps []*Gap
 }
 
 // overlay gives h what the folders called kind have for each of names.
 func (r *reader) overlay(h *Host, kind string, names ...string) error {
 	for _, dir := range r.varDirs {
+		sops := map[string]Var{}
 		for _, name := range names {
 			if !filepath.IsLocal(name) || !isFolder(filepath.Join(dir, kind)) {
 				continue
@@ -129,20 +155,22 @@ func (r *reader) overlay(h *Host, kind string, names ...string) error {
 			if err != nil {
 				return err
 			}
-			maps.Copy(h.Vars, l.vars)
+			r.lay(h.Vars, l.vars)
+			r.lay(sops, l.sops)
 			h.Gaps = append(h.Gaps, l.gaps...)
 		}
+		r.lay(h.Vars, sops)
 	}
 	return nil
 }
 
-// layer reads the first that exists of stem with each extension.
+// layer reads the first that exists of stem with each extension, and the files of SOPS beside it.
 func (r *reader) layer(stem string) (layer, error) {
 	l, done := r.folders[stem]
 	if done {
 		return l, nil
 	}
-	l.vars = map[string]Var{}
+	l.vars, l.sops = map[string]Var{}, map[string]Var{}
 	for _, extension := range varsExtensions {
 		if _, err := os.Stat(stem + extension); errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -150,6 +178,13 @@ func (r *reader) layer(stem string) (layer, error) {
 			return l, err
 		}
 		break
+	}
+	for _, extension := range sopsExtensions {
+		if _, err := os.Stat(stem + extension); errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err := r.readVars(stem+extension, &l, 0); err != nil {
+			return l, err
+		}
 	}
 	r.folders[stem], r.gaps = l, append(r.gaps, l.gaps...)
 	return l, nil
@@ -175,6 +210,17 @@ func (r *reader) readVars(path string, into *layer, depth int) error {
 		return nil
 	}
 	vars, err := yamlFile(path).parseVars(text)
-	maps.Copy(into.vars, vars)
-	return err
+	if !isSOPS(text) {
+		r.lay(into.vars, vars)
+		return err
+	}
+	// SOPS leaves the names readable, so it is known which variables the file sets.
+	delete(vars, sopsKey)
+	if _, whole := vars[sopsData]; err != nil || whole && len(vars) == 1 {
+		into.gaps = append(into.gaps, Place{path, 1}.gap(sopsReason))
+		return nil
+	}
+	r.notice("what is encrypted in %s is left out: belay does not open files of SOPS", path)
+	r.lay(into.sops, vars)
+	return nil
 }

@@ -75,7 +75,7 @@ func (f *iniFile) line(line string, at Place) error {
 			return at.gap("a line under [%s:vars] must be NAME=VALUE", f.current.name)
 		}
 		name = strings.TrimSpace(name)
-		return f.current.set(name, define(f.set, name, strings.TrimSpace(text), at))
+		return f.setOf(f.current, name, define(f.set, name, strings.TrimSpace(text), at))
 	}
 	child := childLine.FindStringSubmatch(line)
 	if child == nil {
@@ -130,8 +130,10 @@ func define(vars map[string]Var, name, text string, at Place) Var {
 		v.Gap = at.gap("the key %q is a duplicate of that on line %d; remove one", name, before.Line)
 	case smartQuoted.MatchString(text):
 		v.Gap = at.gap(yamlfile.SmartQuotes)
+	case isCiphertext(text):
+		v.Gap = at.gap(sopsReason)
 	case holdsTemplate(v.Value):
-		v.Gap = at.gap(templateReason)
+		v.Gap, v.template = at.gap(templateReason), true
 	}
 	vars[name] = v
 	return v

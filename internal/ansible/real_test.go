@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -45,6 +46,51 @@ func TestRealAnsibleReadsTheSamplesAlike(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Ansible is given a script for ssh, which keeps its arguments. ssh -G then says what they mean.
+func TestRealAnsibleConnectsAlike(t *testing.T) {
+	t.Parallel()
+	options := sample(t, "configured")
+	dir := filepath.Dir(options.Source)
+	const script = `#!/bin/sh
+for word; do address=$command command=$word; done
+{ ssh -F /dev/null -G "$@"; echo "command $command"; } >"$HOME/to-$address"
+`
+	if err := os.WriteFile(dir+"/ssh", []byte(script), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for _, env := range [][]string{{"KEY=lab"}, {"ANSIBLE_REMOTE_USER=env", "ANSIBLE_PRIVATE_KEY_FILE=id", "ANSIBLE_BECOME=maybe", "ANSIBLE_SSH_ARGS=-p 25"}} {
+		command := exec.CommandContext(t.Context(), "ansible", "all", "-i", options.Source, "-m", "raw", "-a", "true")
+		command.Dir = options.PlaybookDir
+		command.Env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+dir, "LC_ALL=C.UTF-8", "ANSIBLE_SSH_EXECUTABLE="+dir+"/ssh")
+		if output, err := command.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+		for name, host := range load(t, withEnv(options, env...)) {
+			c := connection(host)
+			if c.Address != "" {
+				name = c.Address
+			}
+			text, err := os.ReadFile(dir + "/to-" + name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			theirs := map[string]string{}
+			for line := range strings.Lines(string(text)) {
+				key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+				theirs[key] = strings.Trim(value, "[]")
+			}
+			port, _ := strconv.Atoi(theirs["port"])
+			want := ansible.Connection{
+				Address: c.Address, User: theirs["user"], Port: port, IdentityFile: theirs["identityfile"],
+				ProxyJump: theirs["proxyjump"], Sudo: new(strings.HasPrefix(theirs["command"], "sudo ")),
+			}
+			if diff := cmp.Diff(want, c); diff != "" {
+				t.Errorf("%s with %q (-Ansible +belay):\n%s", name, env, diff)
+			}
+		}
 	}
 }
 

@@ -12,6 +12,10 @@ var (
 	flagOptions = map[byte]string{'J': "ProxyJump", 'p': "Port", 'l': "User", 'i': "IdentityFile", 'c': "Ciphers", 'm': "MACs"}
 	idleFlags   = regexp.MustCompile(`^-[46AaCKkqTtvXxY]+$`)
 	sshOption   = regexp.MustCompile(`(?s)^\s*(\w+)(?:\s*=\s*|\s+)(.*?)\s*$`)
+	// optionSettings are what the options give that belay may have a default for.
+	optionSettings = map[string]Setting{
+		"proxyjump": Jump, "proxycommand": Jump, "port": Port, "user": User, "identityfile": IdentityFile, "userknownhostsfile": KnownHosts,
+	}
 	// unsupported are the options that change which machine answers, or as whom, and are not carried over.
 	unsupported = []string{
 		"hostkeyalias", "certificatefile", "identityagent", "pkcs11provider", "bindaddress", "bindinterface",
@@ -44,6 +48,10 @@ func (c *connector) sshArguments(name string) {
 			c.sshOption(name, parts[1], parts[2])
 		case flagOptions[word[1]] != "":
 			c.sshOption(name, flagOptions[word[1]], value)
+		case word[1] == 'F' && c.own.ReadsSSHConfig(value):
+		case word[1] == 'F':
+			c.doubt(Route, name, "it names another SSH configuration than belay reads, so that file must be given to --ssh-config")
+			return
 		default:
 			c.doubt(Route, name, "belay cannot follow ssh's %s from here; it reads ~/.ssh/config, or the file of --ssh-config", word[:2])
 			return
@@ -54,6 +62,7 @@ func (c *connector) sshArguments(name string) {
 func (c *connector) sshOption(name, option, value string) {
 	unquoted, direct := strings.Trim(value, `"`), c.ProxyJump == "" && c.ProxyCommand == ""
 	switch key := strings.ToLower(option); {
+	case c.outranked(optionSettings[key], name):
 	case key == "proxyjump" && direct:
 		c.ProxyJump = unquoted
 	case key == "proxycommand" && direct:

@@ -76,7 +76,7 @@ func (r *reader) yamlGroup(f yamlFile, definition yamlfile.Entry) error {
 	for _, section := range sections {
 		switch section.Key {
 		case "vars":
-			err = f.groupVars(g, section.Value)
+			err = r.yamlVars(f, g, section.Value)
 		case "children":
 			err = r.yamlChildren(f, g, section.Value)
 		case "hosts":
@@ -94,10 +94,10 @@ func (r *reader) yamlGroup(f yamlFile, definition yamlfile.Entry) error {
 	return nil
 }
 
-func (f yamlFile) groupVars(g *group, node *yaml.Node) error {
+func (r *reader) yamlVars(f yamlFile, g *group, node *yaml.Node) error {
 	vars, err := f.vars(node)
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
-		if err := g.set(name, vars[name]); err != nil {
+		if err := r.setOf(g, name, vars[name]); err != nil {
 			return err
 		}
 	}
@@ -147,13 +147,16 @@ func (f yamlFile) vars(node *yaml.Node) (map[string]Var, error) {
 	for _, entry := range entries {
 		v, err := Var{Place: f.at(entry.Line)}, entry.Twice
 		if err == nil {
-			err = needsAnsible(entry.Value, false)
+			err = encrypted(entry.Value)
 		}
 		if err == nil {
 			v.Value, err = yamlfile.Value(entry.Value, unsafeTag)
 		}
 		if err != nil {
 			v.Gap = f.gap(err)
+		} else if line := templateLine(entry.Value); line > 0 {
+			// A value does not tell which of its parts were marked as no templates.
+			v.Gap, v.template = f.at(line).gap(templateReason), find(entry.Value, func(n *yaml.Node) bool { return n.Tag == unsafeTag }) == 0
 		}
 		vars[entry.Key] = v
 	}
@@ -163,26 +166,40 @@ func (f yamlFile) vars(node *yaml.Node) (map[string]Var, error) {
 // unsafeTag marks text that is no template, whatever it looks like.
 const unsafeTag = "!unsafe"
 
-// needsAnsible finds a template or a vault value anywhere in node.
-func needsAnsible(node *yaml.Node, unsafe bool) *yamlfile.Error {
-	node = yamlfile.Resolve(node)
-	unsafe = unsafe || node.Tag == unsafeTag
-	switch {
-	case strings.HasPrefix(node.Tag, "!vault"), node.Value == "__ansible_vault":
-		return &yamlfile.Error{Line: node.Line, Reason: vaultReason}
-	case !unsafe && isTemplate(node.Value):
-		return &yamlfile.Error{Line: node.Line, Reason: templateReason}
+// find returns the line of the first node in node that is wanted, or 0.
+func find(node *yaml.Node, wanted func(*yaml.Node) bool) int {
+	if node = yamlfile.Resolve(node); wanted(node) {
+		return node.Line
 	}
 	for _, child := range node.Content {
-		if err := needsAnsible(child, unsafe); err != nil {
-			return err
+		if line := find(child, wanted); line > 0 {
+			return line
 		}
+	}
+	return 0
+}
+
+// encrypted finds a value of ansible-vault or of SOPS anywhere in node.
+func encrypted(node *yaml.Node) *yamlfile.Error {
+	if line := find(node, func(n *yaml.Node) bool { return strings.HasPrefix(n.Tag, "!vault") || n.Value == "__ansible_vault" }); line > 0 {
+		return &yamlfile.Error{Line: line, Reason: vaultReason}
+	} else if line := find(node, func(n *yaml.Node) bool { return isCiphertext(n.Value) }); line > 0 {
+		return &yamlfile.Error{Line: line, Reason: sopsReason}
 	}
 	return nil
 }
 
-const templateReason = "it is a Jinja template, which belay does not render"
-
-func isTemplate(text string) bool {
-	return strings.Contains(text, "{{") || strings.Contains(text, "{%") || strings.Contains(text, "{#")
+// templateLine returns the line of the first template in node, or 0.
+func templateLine(node *yaml.Node) int {
+	if node = yamlfile.Resolve(node); node.Tag == unsafeTag {
+		return 0
+	} else if isTemplate(node.Value) {
+		return node.Line
+	}
+	for _, child := range node.Content {
+		if line := templateLine(child); line > 0 {
+			return line
+		}
+	}
+	return 0
 }

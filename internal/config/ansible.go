@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -80,20 +81,21 @@ func (d *inventoryDecoder) readAnsible(path string, block *hclsyntax.Block, read
 		source.attrs, at = block.Body.Attributes, block.LabelRanges[0]
 	}
 	options := ansible.Options{Source: filepath.Clean(path), PlaybookDir: filepath.Clean(string(source.PlaybookDir)), IgnoreVars: source.IgnoreVars, Read: read}
+	options.Env, options.SystemCfg = os.LookupEnv, "/etc/ansible/ansible.cfg"
 	for _, file := range source.IgnoreFiles {
 		options.IgnoreFiles = append(options.IgnoreFiles, filepath.Clean(resolvePath(d.scope.dir, file)))
 	}
 	var err error
 	source.Site, err = ansible.Load(options)
-	if gap, ok := errors.AsType[*ansible.Gap](err); ok {
+	if gap, ok := errors.AsType[*ansible.Gap](err); ok && gap.Line > 0 {
 		d.report(lineOf(gap.File, gap.Line), "Invalid Ansible inventory", "%s", sentence(errors.New(gap.Reason)))
 		return nil
 	} else if err != nil {
 		d.report(at, "Unreadable inventory", "%s", sentence(err))
 		return nil
 	}
-	for _, gap := range source.Gaps {
-		d.notice("%s is left out: %s", gap.File, gap.Reason)
+	for _, text := range source.Notices {
+		d.notice("%s", text)
 	}
 	d.checkMembers(source, "groups", source.ansibleSettings.Groups)
 	d.checkMembers(source, "clusters", source.Clusters)
@@ -132,8 +134,14 @@ func keysFor(host ansible.Host, mapping map[string][]string) []string {
 // importHosts adds the hosts of source. What Ansible says of one is laid over the defaults, and
 // a host block of the same name over that.
 func (d *inventoryDecoder) importHosts(source *ansibleSource, blocks map[string]*hclsyntax.Block) {
+	own := ansible.Own{ReadsSSHConfig: func(path string) bool {
+		return filepath.Clean(resolvePath(string(source.PlaybookDir), path)) == resolvePath("", cmp.Or(d.sshConfig, "~/.ssh/config"))
+	}}
+	for name := range d.places[""] {
+		own.Defaults = append(own.Defaults, ansible.Setting(name))
+	}
 	for _, from := range source.Hosts {
-		at, connection := lineOf(from.File, from.Line), from.Connection()
+		at, connection := lineOf(from.File, from.Line), from.Connection(own)
 		switch {
 		case from.Name == step.Local && connection.Local:
 		case from.Name == step.Local || from.Name == inventory.All:
@@ -180,7 +188,8 @@ func (d *inventoryDecoder) importHost(source *ansibleSource, from ansible.Host, 
 	if host.Unusable = unusable(from, s, c.Doubts, own); host.Unusable == "" && unknownCluster != nil && own["cluster"] == nil {
 		host.Unusable = fmt.Sprintf("its cluster is not known: %v; give \"clusters\" in an ansible block", unknownCluster)
 	}
-	d.takeVMID(&host, from.Vars[source.VMIDVar])
+	vmid, _ := from.Var(source.VMIDVar)
+	d.takeVMID(&host, vmid)
 	d.inv.Hosts = append(d.inv.Hosts, host)
 }
 
@@ -198,7 +207,7 @@ func (d *inventoryDecoder) clusterOf(source *ansibleSource, host ansible.Host) (
 	} else if len(clusters) == 1 {
 		return clusters[0], nil
 	}
-	v, set := host.Vars[clusterVar]
+	v, set := host.Var(clusterVar)
 	if !set || v.Gap != nil || v.Value.IsNull() {
 		return "", v.Gap
 	}
@@ -251,13 +260,12 @@ func unusable(host ansible.Host, s hostSettings, doubts []ansible.Doubt, own hcl
 // is looked up: masking an unused password that is also a user's name would give it away.
 func (d *inventoryDecoder) lookup(source *ansibleSource, host ansible.Host) func(string) (cty.Value, bool, error) {
 	return func(name string) (cty.Value, bool, error) {
-		switch v, set := host.Vars[source.nameOf(name)]; {
+		switch v, set := host.MarkedVar(source.nameOf(name), markCredentials); {
 		case v.Gap != nil:
 			return cty.NilVal, false, fmt.Errorf("at %w", v.Gap)
 		case set:
-			value := markCredentials(name, v.Value)
-			d.scope.world.conceal(value)
-			return value, true, nil
+			d.scope.world.conceal(v.Value)
+			return v.Value, true, nil
 		case len(host.Gaps) > 0 && !slices.Contains(source.IgnoreVars, name):
 			return cty.NilVal, false, fmt.Errorf("only %s could have it, and %s", host.Gaps[0].File, host.Gaps[0].Reason)
 		}
@@ -266,9 +274,10 @@ func (d *inventoryDecoder) lookup(source *ansibleSource, host ansible.Host) func
 }
 
 // markCredentials marks the text and the numbers in value that stand under a secret's name.
+// name may be a path with dots.
 func markCredentials(name string, value cty.Value) cty.Value {
 	marked, _ := cty.Transform(value, func(path cty.Path, part cty.Value) (cty.Value, error) { // it returns no error
-		named := secretName.MatchString(name) || slices.ContainsFunc(path, func(s cty.PathStep) bool {
+		named := slices.ContainsFunc(strings.Split(name, "."), secretName.MatchString) || slices.ContainsFunc(path, func(s cty.PathStep) bool {
 			attr, ok := s.(cty.GetAttrStep)
 			return ok && secretName.MatchString(attr.Name)
 		})

@@ -125,7 +125,9 @@ func TestAHostThatCannotBeReachedAsAnsibleWouldIsNotContacted(t *testing.T) {
 	t.Parallel()
 	site, cluster := labHosts(t, "b ansible_user={{admin}}")
 	hostname := command("s", `on = "all"`, `run = "hostname"`, "read_only = true")
-	said(t, site.Run(hostname).Rejected(), "Unusable host b", "its ansible_user cannot be used", "hosts:3: it is a Jinja template")
+	for _, flow := range []string{`on = "b"`, "on = \"all\"\non_failure = \"stop\""} {
+		said(t, site.Run(command("s", flow, `run = "hostname"`)).Rejected(), "Unusable host b", "its ansible_user cannot be used", "hosts:3: it is a Jinja template")
+	}
 	said(t, site.Run("check \"command\" \"c\" {\non = \"all\"\nrun = \"hostname\"\n}").Failed(), "Jinja template")
 	site.Run("check \"command\" \"c\" {\non_any = [\"b\", \"a\"]\nrun = \"hostname\"\n}").Done()
 	site.Limit = []string{"a"}
@@ -134,6 +136,38 @@ func TestAHostThatCannotBeReachedAsAnsibleWouldIsNotContacted(t *testing.T) {
 	site.Limit = nil
 	site.Write("inventory.hcl", fmt.Sprintf("defaults { jobs = false }\nansible \"hosts\" {}\nhost \"b\" { user = %q }", cluster.Host("b").Endpoint().User))
 	site.Run(hostname).Done().Steps("s a ok", "s b ok")
+}
+
+func TestAnUnusableHostDoesNotStopTheOthers(t *testing.T) {
+	t.Parallel()
+	site, _ := labHosts(t, "a ansible_user={{admin}}")
+	look := func(name string, on ...string) string {
+		return command(name, append(on, `run = "hostname"`, "read_only = true")...)
+	}
+	run := site.Run(look("s", `on = "all"`, "batch = 1")+look("t", `on = "all"`)).Failed().Steps("s a failed", "s b ok", "t a skipped", "t b ok")
+	said(t, run, "its ansible_user cannot be used")
+	// Nothing is done for the host, not even elsewhere.
+	site.Run("group \"g\" {\non = \"all\"\nbatch = 1\n"+look("first", `on = "b"`)+look("s")+"}").Failed().Steps("g a failed", "g[b]/first b ok", "g/s b ok")
+	site.Run(look("s", "for_each = groups.all", "on = each.value")).Failed().Says("b | b")
+	site.Run("group \"g\" {\non = \"all\"\n" + look("s", `on = "b"`) + "}").Done()
+
+	said(t, site.Resume(run).Failed(), "its ansible_user cannot be used")
+}
+
+func TestASecretStaysOneThroughAReference(t *testing.T) {
+	t.Parallel()
+	site := ansibleSite(t, "")
+	site.Write("site/host_vars/a", `{url: "db://{{ db.user }}:{{ ansible_password }}@{{ zone }}", same: "{{ db.password }}", login: "{{ db.user }}"}`)
+	site.Run(output(`[hosts.a.vars.url, hosts.a.vars.same, hosts.a.vars.login]`)).Done().Says(`"app"`).Hides("hunter2", `"abc`)
+}
+
+func TestAResumeKeepsTheLoginThatAnsiblesConfigurationGave(t *testing.T) {
+	t.Parallel()
+	site, cluster := labHosts(t, "a ansible_user=None api_token=hunter2")
+	site.Write("ansible.cfg", "[defaults]\nremote_user = "+cluster.Host("a").Endpoint().User)
+	run := site.Run(command("s", `on = "a"`, `run = "test -e /tmp/open || { touch /tmp/open; false ${host.vars.api_token}; }"`, "read_only = true")).Failed()
+	site.Write("ansible.cfg", "[defaults]\nremote_user = nobody-at-all")
+	site.Resume(run).Done().Hides("hunter2")
 }
 
 func TestAnsiblesProxyJumpIsFollowed(t *testing.T) {

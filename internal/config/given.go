@@ -152,13 +152,25 @@ func (w *World) readVarFile(path string, given map[string]Given) hcl.Diagnostics
 // repeats are the summaries of HCL's own mistakes for a name that stands twice.
 var repeats = []string{"Attribute redefined", "Duplicate attribute definition", "Duplicate object attribute"}
 
+// punctuation is the advice for those of HCL's own mistakes that no quotes would mend, by their summaries.
+var punctuation = map[string]string{
+	"Trailing comma in object":          "Remove the comma after the last item.",
+	"Trailing comma in array":           "Remove the comma after the last item.",
+	"Missing attribute seperator comma": "Put a comma between two items.", //nolint:misspell // as HCL spells it
+	"Missing property value colon":      "Put a colon between a name and its value.",
+	"Extraneous data after value":       "Remove what follows the last closing brace, such as a comma.",
+	"Unclosed object":                   "Add the closing brace or bracket.",
+	"Mismatched braces":                 "Close a { with a }.",
+	"Mismatched brackets":               "Close a [ with a ].",
+}
+
 // unquoted takes out of mistakes in a file of variables the details, which may quote a secret.
 func unquoted(diags hcl.Diagnostics) hcl.Diagnostics {
 	for _, diag := range diags {
 		if slices.Contains(repeats, diag.Summary) {
 			diag.Summary = duplicateKey
 		} else if !isSlip(diag) && pastLimit(hcl.Diagnostics{diag}) == nil {
-			diag.Detail = "The line is not shown, as it may hold a secret. Text must stand in double quotes."
+			diag.Detail = "The line is not shown, as it may hold a secret. " + cmp.Or(punctuation[diag.Summary], "Text must stand in double quotes.")
 		}
 	}
 	return diags

@@ -86,6 +86,7 @@ type inventoryDecoder struct {
 	defaults    hostSettings
 	defaultVars inventory.Values
 	imported    map[string]bool // the hosts from Ansible
+	sshConfig   string
 }
 
 // Inventory reads an inventory in HCL, or one of Ansible's. With no path it reads [DefaultInventory],
@@ -107,7 +108,7 @@ func (l *Loader) Inventory(path string) (*inventory.Inventory, hcl.Diagnostics) 
 	world := &World{Loader: &Loader{Secrets: l.Secrets, Inputs: new(Inputs)}}
 	d := &inventoryDecoder{
 		scope: &Scope{world: world, dir: filepath.Dir(inv.Path)}, inv: inv, defaults: hostSettings{Jobs: true},
-		names: map[string]hcl.Range{}, places: map[string]hclsyntax.Attributes{}, imported: map[string]bool{},
+		names: map[string]hcl.Range{}, places: map[string]hclsyntax.Attributes{}, imported: map[string]bool{}, sshConfig: l.SSHConfig,
 	}
 	if err != nil || isAnsible(inv.Path, text) {
 		d.scope.dir = l.Dir // as for Ansible's own commands

@@ -28,6 +28,8 @@ type Loader struct {
 	Dir      string // the working folder, absolute
 	Secrets  *secret.Set
 	Inputs   *Inputs
+	// SSHConfig is the file that is read in place of ~/.ssh/config, if any.
+	SSHConfig string
 
 	// Recorded holds runbooks, by path, that are taken in place of what is there now.
 	Recorded map[string]string

@@ -125,9 +125,7 @@ func (v *validator) block(s *Scope, block Block, inherited []*Scope) {
 			live = append(live, lane)
 		}
 	}
-	if step, ok := block.(*Step); ok && (h.on != nil || !h.HasSubject() && inherited != nil) {
-		v.reachable(step, live)
-	}
+	live = v.usable(s, block, live, inherited != nil)
 	if group, ok := block.(*Group); ok && len(live) > 0 {
 		for _, inner := range group.Blocks {
 			v.block(s, inner, live)
@@ -142,18 +140,6 @@ func (v *validator) block(s *Scope, block Block, inherited []*Scope) {
 	}
 	if inherited == nil && !v.abstract {
 		v.foresee(s, block)
-	}
-}
-
-// reachable refuses a step on a host that must not be contacted, so that a change does not stop
-// halfway. A check only finds such a host unreachable, and the rest goes on.
-func (v *validator) reachable(step *Step, lanes []*Scope) {
-	for _, lane := range lanes {
-		if lane.hostName == "" || v.world.Inventory == nil {
-			continue
-		} else if host, _ := v.world.Inventory.Host(lane.hostName); host.Unusable != "" {
-			v.diags = append(v.diags, mistake(step.at, "Unusable host "+host.Name, "It is not contacted, as %s.", host.Unusable)...)
-		}
 	}
 }
 

@@ -50,7 +50,7 @@ func (r *run) step(ctx context.Context, f frame, s *config.Step, flow config.Flo
 		r.sideBySide(len(turns), func(i int) { turns[i].run(ctx) })
 
 		for _, w := range works {
-			r.settle(w, flow.Continues())
+			r.settle(w, flow.Continues() || w.unusable != nil)
 			if w.result.Status == journal.Unknown || r.planning && w.result.Status == journal.Failed && len(works) == 1 {
 				f.scope.RecordUndecided(s)
 			}
@@ -64,8 +64,8 @@ func (r *run) newWork(b *batch, s *config.Step, rd round, host string) *work {
 	key, scope := rd.on(host)
 	return &work{
 		engine: r, batch: b, key: key, address: b.address + s.Name, kind: s.Kind, block: s, scope: scope,
-		uncertain: r.uncertain(host),
-		prepare:   func() (job, error) { return r.evaluate(scope, &s.Head, &s.Call, journal.Lane{Key: key}) },
+		uncertain: r.uncertain(host), unusable: r.unusable(b.frame, s, rd, host),
+		prepare: func() (job, error) { return r.evaluate(scope, &s.Head, &s.Call, journal.Lane{Key: key}) },
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/internal/config"
 	"github.com/belay-run/belay/internal/journal"
 )
@@ -70,6 +71,12 @@ func (r *run) admits(f frame, block config.Block, rd round, host string) bool {
 	if stop == nil {
 		stop = r.when(scope, block.Header())
 	}
+	if stop == nil {
+		if stop = r.unusable(f, block, rd, host); stop != nil {
+			r.dropped[host] = true
+			r.stops-- // abandon counts it, but the run goes on
+		}
+	}
 	if stop != nil {
 		r.abandon(f, block, key, stop)
 	}
@@ -82,6 +89,20 @@ func (r *run) leftOut(f frame, block config.Block, key journal.Key) *halt {
 		return skipped(journal.SkippedAfterFailure)
 	}
 	return r.skippedByFlag(f.address+block.Header().Name, key)
+}
+
+// unusable fails a host that must not be contacted, if the block does without it. The run is to drop that host.
+func (r *run) unusable(f frame, block config.Block, rd round, host string) *halt {
+	why, hosts := r.Config.Unusable(host), rd.hosts
+	if block.Header().Repeats() { // another item may have another host
+		hosts = []string{step.Local}
+	}
+	if why == "" || f.subjects != nil || !f.scope.DoesWithout(block, hosts) {
+		return nil
+	}
+	return failed(journal.CauseUnreachable, step.Problem{
+		Reason: "it is not contacted, as " + why, Fix: "mend its entry in the inventory, then resume with -i",
+	})
 }
 
 func (r *run) skippedByFlag(address string, key journal.Key) *halt {

@@ -25,8 +25,9 @@ type work struct {
 	scope   *config.Scope
 	prepare func() (job, error)
 
-	uncertain bool // see run.uncertain
-	cleanup   bool // it is an always step, and work before it is unfinished
+	uncertain bool  // see run.uncertain
+	cleanup   bool  // it is an always step, and work before it is unfinished
+	unusable  *halt // see run.unusable
 
 	job
 	// blind says that it undoes a change that failed or was cut short.
@@ -103,6 +104,8 @@ func (w *work) admit(ctx context.Context, past journal.Attempt) *halt {
 			return stop
 		} else if stop := r.when(w.scope, &w.block.Head); stop != nil && !past.Open() {
 			return stop
+		} else if w.unusable != nil {
+			return w.unusable
 		}
 	}
 	var err error

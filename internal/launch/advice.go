@@ -26,6 +26,9 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 	for _, approval := range control.Approve {
 		resume = append(resume, "--approve "+step.Quote(approval))
 	}
+	if slices.ContainsFunc(outcome.Obstacles, func(o engine.Obstacle) bool { return p.prepared.world.Unusable(o.Host) != "" }) {
+		resume = append(resume, "-i "+step.Quote(p.world.Inventory.Path)) // the recorded one would stay as it is
+	}
 	var flags, waive, skip, done, redo []string
 	plain, recheck := outcome.Status == journal.RunInterrupted, false
 	for _, o := range outcome.Obstacles {

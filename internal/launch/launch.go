@@ -78,7 +78,7 @@ func (e *InputError) Error() string { return e.Mistakes.Error() }
 
 // Loader returns a loader for the files of one run.
 func (e Env) Loader() *config.Loader {
-	return &config.Loader{Kinds: e.Kinds, Builtins: runbooks.FS, Dir: e.Dir, Secrets: e.Secrets, Inputs: new(config.Inputs)}
+	return &config.Loader{Kinds: e.Kinds, Builtins: runbooks.FS, Dir: e.Dir, Secrets: e.Secrets, Inputs: new(config.Inputs), SSHConfig: e.SSH.SSHConfig}
 }
 
 // Mistakes returns an [*InputError] if diags holds any, and otherwise nil.

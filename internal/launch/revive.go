@@ -183,6 +183,19 @@ func reviveVariables(variables []journal.Variable, given, fresh map[string]confi
 	return diags
 }
 
+// withLoginOf gives a host from Ansible the way in that the run had, as far as that was recorded.
+// Ansible's configuration depends on the environment, which need not be the same now.
+func withLoginOf(recorded, now inventory.Host) inventory.Host {
+	if recorded.Import == nil || recorded.Unusable != "" || strings.Contains(recorded.User+recorded.IdentityFile+recorded.KnownHosts+recorded.ProxyJump, secret.MaskStart) {
+		return now
+	}
+	if now.User != recorded.User { // they are another account's
+		now.Password, now.SudoPassword = "", ""
+	}
+	now.User, now.IdentityFile, now.KnownHosts, now.ProxyJump, now.Sudo = recorded.User, recorded.IdentityFile, recorded.KnownHosts, recorded.ProxyJump, recorded.Sudo
+	return now
+}
+
 func reviveInventory(world *config.World, data journal.Data, present *inventory.Inventory, edited bool) error {
 	inv := new(inventory.Inventory)
 	if err := json.Unmarshal(data, inv); err != nil {
@@ -207,7 +220,11 @@ func reviveInventory(world *config.World, data journal.Data, present *inventory.
 				return fmt.Errorf("the host %s has secrets, which must be read again from %s, and it is gone or has moved there; "+
 					"name the inventory to go on with, with -i", host.Name, inv.Path)
 			}
-			inv.Hosts[i] = now
+			if host.ProxyCommand != "" && now.ProxyCommand == "" {
+				return fmt.Errorf("the ProxyCommand of %s must be read again from %s or Ansible's configuration, and it is gone there; "+
+					"put it back, or name the inventory to go on with, with -i", host.Name, inv.Path)
+			}
+			inv.Hosts[i] = withLoginOf(host, now)
 		} else if now, _ := present.Host(host.Name); host.Import != nil && now.Import != nil {
 			host.Import.Lookup = now.Import.Lookup // for the variables that only an edited runbook names
 			if now.Address == host.Address && now.Port == host.Port && now.User == host.User {
