@@ -46,12 +46,13 @@ func (c Change) After() (Guest, bool) {
 
 // ChangesNode reports whether a guest that exists is to be on another node.
 func (c Change) ChangesNode() bool {
-	if _, isGuest := guestTypes[c.Address.Type]; !isGuest || c.Action != Update && c.Action != Replace {
+	kind, isGuest := guestTypes[c.Address.Type]
+	if !isGuest || c.Action != Update && c.Action != Replace {
 		return false
 	}
 	whole := c.whole()
 	return slices.ContainsFunc([]string{"node_name", "target_node", "target_nodes"}, func(name string) bool {
-		return len(trail{whole.child(name)}.changes(true)) > 0
+		return len(trail{whole.child(name)}.changes(kind.family)) > 0
 	})
 }
 

@@ -87,7 +87,7 @@ type Harm struct {
 func (c Change) Harms(more []TypeRule) []Harm {
 	known := effects[c.Address.Type]
 	more = slices.DeleteFunc(slices.Clone(more), func(r TypeRule) bool { return !matches(r.resourceType, c.Address.Type) })
-	_, isGuest := guestTypes[c.Address.Type]
+	kind, isGuest := guestTypes[c.Address.Type]
 	if c.Action != Update || !isGuest && len(known.rules)+len(more) == 0 {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (c Change) Harms(more []TypeRule) []Harm {
 	}
 	whole := c.whole()
 	mayReboot := known.rebootSwitch == "" || whole.after.at(known.rebootSwitch).text() != "false"
-	for _, changed := range (trail{whole}).changes(isGuest) {
+	for _, changed := range (trail{whole}).changes(kind.family) {
 		listed := !isGuest
 		for _, r := range more {
 			about, settles := r.match(changed)

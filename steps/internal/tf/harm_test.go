@@ -46,6 +46,7 @@ func TestEffectsOfUpdates(t *testing.T) {
 			{"name:<a|b>, tags:[<|a>], on_boot:<true|false>, timeout_clone:<1|2>, started:<false|true>", "ipv4_addresses:true", ""},
 			{"acpi:<null|false>, cpu:[{limit:<0|null>}], usb:<null|[]>", "", ""},
 			{"usb:[<|{host:a}>]", "", "reboot"},
+			{"initialization:[{datastore_id:a, dns:[<|{domain:null}>]}]", "", "reboot"},
 			{"serial_device:[<|{device:socket}>]", "", "reboot"},
 			{"efi_disk:[<|{datastore_id:tank}>]", "", "reboot"},
 			{"usb:[<|{host:a}>], reboot_after_update:false", "", ""},

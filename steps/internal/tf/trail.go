@@ -15,14 +15,18 @@ func (t trail) end() spot { return t[len(t)-1] }
 
 // changes returns the trail to each single value below this one that changes, or is unknown until
 // the apply. It does not tell null from empty, which providers swap freely, nor in a guest from 0 or false.
-func (t trail) changes(guest bool) []trail {
-	s := t.end()
+// The family is empty for what is no guest.
+func (t trail) changes(family Family) []trail {
+	s, guest := t.end(), family != ""
 	if s.unknown.set() || s.before.text() != s.after.text() && (!guest || !s.before.zero() || !s.after.zero()) {
 		return []trail{slices.Clone(t)}
 	}
 	var found []trail
 	for _, child := range s.children(guest) {
-		found = append(found, append(t, child).changes(guest)...)
+		found = append(found, append(t, child).changes(family)...)
+	}
+	if family == BPG && len(found) == 0 && s.before.length() != s.after.length() { // it reboots even for a block with nothing in it
+		return []trail{slices.Clone(t)}
 	}
 	return found
 }
@@ -71,6 +75,12 @@ func slotOf(disk value, key string) string {
 		return cmp.Or(disk.at("type").text(), "number ") + slot
 	}
 	return slot
+}
+
+// length is 0 for anything but a list.
+func (v value) length() int {
+	list, _ := v.data.([]any)
+	return len(list)
 }
 
 // zero reports whether a value holds nothing but null, "", 0 and false.
