@@ -57,7 +57,7 @@ func TestAnUpdateThatBelayDoesNotKnowNeedsApproval(t *testing.T) {
 	}
 	h := startHomelab(t, withDisk(8))
 	h.root.Write("main.tf", withDisk(4))
-	h.Run(gateAndApply(`allow = ["` + bpgType + `.w"]`)).Is(journal.RunPaused).Says("does not know", "--approve terraform_apply:homelab")
+	h.Run(gateAndApply(`allow = ["`+bpgType+`.w"]`)).Is(journal.RunPaused).Says("does not know", "--approve terraform_apply:homelab")
 }
 
 func TestALockedStateIsLeftAlone(t *testing.T) {
