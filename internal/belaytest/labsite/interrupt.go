@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -40,7 +41,7 @@ func Interrupt(t *testing.T, trial Trial) {
 	}
 	site, cluster := trial.World(t)
 	whole := trial.Start(site).Is(ends)
-	want := state(cluster)
+	want := state(t, cluster)
 
 	// The first two events are written together, before anything else happens, and the last ends the run.
 	first, counts := 3, func(journal.Event) bool { return true }
@@ -71,7 +72,7 @@ func Interrupt(t *testing.T, trial Trial) {
 			} else if site.Store().Summary(killed.ID).Unfinished() {
 				last = site.Resume(killed).Is(ends)
 			}
-			if diff := differences(want, state(cluster)); diff != "" {
+			if diff := differences(want, state(t, cluster)); diff != "" {
 				t.Errorf("the world differs (-uninterrupted +resumed):\n%s\n%s\n%s", diff, killed.Screen, last.Screen)
 			}
 		})
@@ -93,8 +94,12 @@ func movesOn(e journal.Event) bool {
 	return false
 }
 
-// state is what is on each machine, and how often it has booted, which leaves no other trace.
-func state(cluster *lab.Cluster) map[string]map[string]string {
+// state is what is on each machine, and how often it has booted, which leaves no other trace. It is taken
+// once the cluster's controllers have caught up with the run.
+func state(t *testing.T, cluster *lab.Cluster) map[string]map[string]string {
+	if err := cluster.Clock().Sleep(t.Context(), 30*time.Second); err != nil {
+		t.Fatal(err)
+	}
 	all := map[string]map[string]string{}
 	for _, m := range append(cluster.Hosts(), cluster.Host("workstation")) {
 		all[m.Name()] = m.Snapshot()
