@@ -48,6 +48,12 @@ type Validator interface {
 	Validate() []Mistake
 }
 
+// Private is implemented by a kind whose other arguments can show that those with a secret tag hold
+// secrets, although the flag is not set. What env and file read for them is then a secret.
+type Private interface {
+	Private() bool
+}
+
 // Mistake is a fault in one argument.
 type Mistake struct {
 	Arg    string // the argument's name in the runbook

@@ -64,7 +64,8 @@ func (s *Scope) Task(call *Call) (Task, error) {
 func (s *Scope) bind(target reflect.Value, attrs hclsyntax.Attributes, block hcl.Range) binding {
 	var b binding
 	args := argumentsOf(target.Type())
-	for _, arg := range args {
+	// Whether an argument is secret may depend on the others.
+	for _, arg := range slices.SortedStableFunc(slices.Values(args), func(a, b Argument) int { return len(a.secretIf) - len(b.secretIf) }) {
 		attr := attrs[arg.Name]
 		if attr == nil {
 			if arg.Required { // and reported as missing when the file was loaded
@@ -73,7 +74,7 @@ func (s *Scope) bind(target reflect.Value, attrs hclsyntax.Attributes, block hcl
 			continue
 		}
 		value := reflect.New(arg.goType).Elem()
-		given, sensitive, err := s.forArgument(arg, attrs).argument(arg, attr, value)
+		given, sensitive, err := s.forArgument(arg, target, b.unsettled).argument(arg, attr, value)
 		if sensitive {
 			b.secret = append(b.secret, arg.Name)
 		}
@@ -107,25 +108,27 @@ func (s *Scope) bind(target reflect.Value, attrs hclsyntax.Attributes, block hcl
 	return b
 }
 
-// forArgument returns the scope of an argument, which is secret unless the flag that its tag names is known not to be set.
-func (s *Scope) forArgument(arg Argument, attrs hclsyntax.Attributes) *Scope {
-	flag := attrs[arg.secretIf]
-	if flag == nil {
+// forArgument returns the scope of an argument, which is secret unless the others are known not to make it so.
+func (s *Scope) forArgument(arg Argument, target reflect.Value, unsettled []string) *Scope {
+	if arg.secretIf == "" {
 		return s
 	}
-	value, _ := s.evaluate(flag.Expr) // its mistakes are reported in its turn
-	value, _ = value.UnmarkDeep()
-	value, err := convert.Convert(value, cty.Bool)
+	private, can := target.Interface().(step.Private)
 	scope := *s
-	scope.secret = err == nil && (!value.IsKnown() || value.RawEquals(cty.True))
+	scope.secret = isSet(target, arg.secretIf) || slices.Contains(unsettled, arg.secretIf) || can && private.Private()
 	return &scope
+}
+
+func isSet(target reflect.Value, flag string) bool {
+	args := argumentsOf(target.Type())
+	i := slices.IndexFunc(args, func(arg Argument) bool { return arg.Name == flag })
+	return i >= 0 && target.FieldByIndex(args[i].field).Bool()
 }
 
 // concealArguments makes secrets of the arguments whose secret tag names a flag that is set.
 func (s *Scope) concealArguments(target reflect.Value, args []Argument) (concealed []string) {
 	for _, arg := range args {
-		flag := slices.IndexFunc(args, func(other Argument) bool { return other.Name == arg.secretIf })
-		if flag < 0 || !target.FieldByIndex(args[flag].field).Bool() {
+		if !isSet(target, arg.secretIf) {
 			continue
 		}
 		concealed = append(concealed, arg.Name)

@@ -19,7 +19,7 @@ import (
 type flaw string
 
 const (
-	flawLost flaw = "is not on the record, as it held a secret or was lost with its host. Give the value another way, in an edited runbook."
+	flawLost flaw = "is not on the record, as it held a secret or was lost with its host. Only a resume with an edited runbook can give the value another way."
 	flawCut  flaw = "was cut, as it is longer than 1 MiB or its end was lost. Filter it on the host, or take it whole with the kind fetch."
 	flawUTF8 flaw = "is not UTF-8 text. Pass it through base64 or iconv on the host."
 	// flawNFC marks a known value, which is good enough for a condition.

@@ -17,6 +17,8 @@ import (
 type Result struct {
 	Host, Item string
 	Status     journal.Status
+	// Wrote says that a step which did not succeed had begun its change.
+	Wrote bool
 	// Outputs is empty if the block was skipped or did not succeed. Using one is then a mistake
 	// and not a null, which a condition could take for an answer.
 	Outputs map[string]cty.Value
@@ -58,26 +60,6 @@ func (s *Scope) Record(block Block, more ...Result) {
 		next.pending = next.pending || result.Status == journal.WouldChange
 	}
 	s.results.add(referenceTo(block), next)
-}
-
-// Replace puts the result of a step that was done again in place of its last on that host and item.
-// It is like [Scope.Record] in when it may be called.
-func (s *Scope) Replace(block Block, result Result) {
-	ref := referenceTo(block)
-	result, found := admit(block, result)
-	for level := s.results; level != nil; level = level.parent {
-		if old := level.entries[ref]; old != nil {
-			next := &entry{results: old.results, undecided: old.undecided, pending: old.pending, unusable: old.unusable}
-			level.entries[ref] = next
-			for i, was := range slices.Backward(old.results) {
-				if was.Host == result.Host && was.Item == result.Item {
-					stale := func(u flawed) bool { return u.host == was.Host && u.item == was.Item }
-					old.results[i], next.unusable = result, append(slices.DeleteFunc(slices.Clone(old.unusable), stale), found...)
-					break
-				}
-			}
-		}
-	}
 }
 
 // RecordUndecided notes that a plan can say nothing of a block's results.
@@ -263,7 +245,7 @@ func summary(results []Result, withOutputs bool) map[string]cty.Value {
 	}
 	attributes["status"] = cty.StringVal(string(status))
 	attributes["changed"] = cty.BoolVal(slices.ContainsFunc(results, func(r Result) bool {
-		return r.Status == journal.Changed || r.Status == journal.WouldChange
+		return r.Status == journal.Changed || r.Status == journal.WouldChange || r.Wrote
 	}))
 	return attributes
 }

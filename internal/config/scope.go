@@ -61,6 +61,9 @@ func (w *World) NewScope(rb *Runbook, vars map[string]cty.Value) *Scope {
 	return &Scope{world: w, runbook: rb, dir: rb.dir, vars: vars, results: &results{}, memory: new(memory)}
 }
 
+// Fresh returns the scope of the same runbook before any step has run.
+func (s *Scope) Fresh() *Scope { return s.world.NewScope(s.runbook, s.vars) }
+
 // Runbook returns the runbook whose blocks the scope evaluates.
 func (s *Scope) Runbook() *Runbook { return s.runbook }
 

@@ -36,14 +36,17 @@ func (p *passedStep) settled() bool { return len(p.after) == 0 }
 
 // enterWork notes a batch of ordinary work, and reports whether it may go ahead.
 func (r *run) enterWork(ctx context.Context, f frame, works []*work) bool {
-	if r.planning || r.survey != nil {
+	if r.planning {
 		return true
 	}
-	var underWay []*passedStep // which must end before anything can be said of it
+	var outdated, underWay []*passedStep // the latter must end before anything can be said of it
 	for _, w := range works {
 		p := &passedStep{key: w.key, depth: f.depth}
 		r.passed = append(r.passed, p)
 		switch past := r.history.Attempt(w.key); {
+		case r.survey != nil:
+		case past.Done() && past.Partial && !r.dropped[w.key.Host] && w.differsFrom(past):
+			p.work, outdated = w, append(outdated, p)
 		case len(past.Doubt.After) == 0:
 		case past.Open() && past.Applied == nil:
 			p.work, p.after, underWay = w, slices.Clone(past.Doubt.After), append(underWay, p)
@@ -51,7 +54,11 @@ func (r *run) enterWork(ctx context.Context, f frame, works []*work) bool {
 			p.work, p.after, r.doubted = w, slices.Clone(past.Doubt.After), append(r.doubted, p)
 		}
 	}
-	ready := len(r.doubted)+len(r.cleanups) == 0 || !slices.ContainsFunc(works, (*work).due) || r.catchUp(ctx, f)
+	ready := len(r.doubted)+len(r.cleanups) == 0 || len(outdated) == 0 && !slices.ContainsFunc(works, (*work).due) || r.catchUp(ctx, f)
+	if ready && len(outdated) > 0 {
+		r.update(ctx, outdated)
+		ready = !r.halted(ctx, f)
+	}
 	r.doubted = append(r.doubted, underWay...)
 	return ready
 }
@@ -89,7 +96,7 @@ func (r *run) castDoubt(cleanup *work) {
 		past, direct := r.history.Attempt(p.key), p.depth == follows.depth && p.key.Host == cleanup.key.Host
 		inEffect := past.Open() || past.Done() && past.Finished.Status != journal.Skipped
 		if inEffect && (!slices.Contains(past.Doubt.After, follows.name) || direct && !past.Doubt.Direct) {
-			r.record(journal.Lane{Key: p.key}, &journal.Recheck{After: follows.name, Direct: direct})
+			r.World.Record(journal.Lane{Key: p.key}, &journal.Recheck{After: follows.name, Direct: direct})
 		}
 	}
 }
@@ -117,9 +124,35 @@ func (r *run) leave(f frame) {
 }
 
 // openCleanups returns the clean-up that was cut short, in a fixed order.
-func openCleanups(history *journal.History) []journal.Attempt {
-	open := slices.DeleteFunc(history.Attempts(), func(a journal.Attempt) bool { return !a.Cleanup || !a.Open() })
+func (r *run) openCleanups(ctx context.Context) []journal.Attempt {
+	attempts := r.history.Attempts()
+	var open []journal.Attempt
+	if r.Rules > 0 && slices.ContainsFunc(attempts, func(a journal.Attempt) bool { return a.Rules == 0 && a.Wrote() }) {
+		open = r.unmarkedCleanups(ctx)
+	}
+	open = append(open, slices.DeleteFunc(attempts, func(a journal.Attempt) bool { return !a.Cleanup || !a.Open() })...)
 	slices.SortFunc(open, func(a, b journal.Attempt) int { return strings.Compare(a.String(), b.String()) })
+	return open
+}
+
+// unmarkedCleanups finds the clean-up in a record of edition 0, which does not say what it put in doubt.
+// It records that now, and returns the clean-up that was cut short.
+func (r *run) unmarkedCleanups(ctx context.Context) (open []journal.Attempt) {
+	walker := newRun(ctx, r.Options)
+	defer walker.cancel()
+	unfinished := func(p *passedStep) bool {
+		past := r.history.Attempt(p.key)
+		return !past.Done() && (past.Finished == nil || past.Finished.Status != journal.Skipped)
+	}
+	walker.survey = func(w *work) {
+		past := r.history.Attempt(w.key)
+		if w.batch.follows != nil && past.Rules == 0 && past.Wrote() && !past.Done() && slices.ContainsFunc(w.batch.follows.steps, unfinished) {
+			if walker.castDoubt(w); past.Open() {
+				open = append(open, past)
+			}
+		}
+	}
+	walker.runbook(ctx, frame{scope: r.Scope.Fresh()})
 	return open
 }
 
@@ -128,7 +161,7 @@ func (r *run) catchUp(ctx context.Context, f frame) bool {
 	cleanups := r.cleanups
 	r.cleanups = nil
 	for _, old := range cleanups {
-		if now := r.history.Attempt(old.Key); now.Cleanup && now.Open() && !r.halted(ctx, f) {
+		if now := r.history.Attempt(old.Key); now.Number == old.Number && now.Open() && !r.halted(ctx, f) {
 			r.endCleanup(now)
 		}
 	}

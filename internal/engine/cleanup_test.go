@@ -1,6 +1,8 @@
 package engine_test
 
 import (
+	"errors"
+	"os"
 	"strings"
 	"testing"
 
@@ -41,7 +43,7 @@ func TestNothingIsDoneAgainIfNoWorkIsLeft(t *testing.T) {
 	run := w.Run(bracketed).Failed()
 	w.Control.Skip, w.Control.Reason = []string{"work@a"}, "not needed"
 	w.Resume(run).Done()
-	w.logs("a", "stop start start")
+	w.logs("a", "stop start")
 }
 
 func TestOnlyTheHostThatWasLeftBehindIsLookedAtAgain(t *testing.T) {
@@ -89,4 +91,80 @@ step "command" "remove" {
 	w.answers(journal.OutcomeRedo)
 	w.Resume(run).Done()
 	w.logs("a", "second")
+}
+
+func TestCleanupSeesThatAFailedStepHasChanged(t *testing.T) {
+	w := parallelWorld(t)
+	w.Run(strings.NewReplacer(
+		`"stop" {`, `"stop" {`+"\nafter \"command\" { run = \"false\" }", "always = true", "always = true\nwhen = step.stop.changed",
+	).Replace(bracketed)).Failed()
+	w.logs("a", "stop start")
+}
+
+func TestWhatFollowsFromAStepIsDerivedAgain(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken; printf on >/mode; echo old >/session")
+	run := w.Run(`
+group "g" {
+  on = "a"
+  step "file" "mode" {
+    path    = "/mode"
+    content = "on"
+  }
+  step "command" "reload" {
+    when = step.mode.changed
+    run  = "echo reload >>/log"
+  }
+  step "command" "session" {
+    run       = "cat /session"
+    read_only = true
+  }
+  step "command" "work" { run = "test ! -e /broken && echo ${step.session.stdout} >>/log" }
+  step "command" "close" {
+    always = true
+    run    = "printf off >/mode; echo new >/session"
+  }
+}`).Failed()
+	w.do("a", "rm /broken")
+	asked := w.answers(journal.OutcomeRedo)
+	w.Resume(run).Done()
+	if w.logs("a", "reload new"); !strings.Contains((*asked)[0].Context, "no longer reads what it did") {
+		t.Errorf("it asked %v", *asked)
+	}
+}
+
+func TestAStepThatSawHostsLeftBehindIsUpdated(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("b", "touch /broken")
+	run := w.Run(`
+step "command" "work" {
+  on         = "web"
+  run        = "test ! -e /broken"
+  on_failure = "continue"
+}
+step "file" "list" {
+  on      = "c"
+  path    = "/log"
+  content = join(" ", [for name, result in step.work.hosts : name if result.status == "changed"])
+}`).Failed()
+	w.do("b", "rm /broken")
+	w.Resume(run).Done()
+	w.logs("c", "a b")
+}
+
+// A record of the first release does not say which steps were clean-up, nor what they put in doubt.
+func TestAnOldRunsCleanupIsLookedAtToo(t *testing.T) {
+	w := parallelWorld(t)
+	w.NoReplay = true
+	w.do("a", "touch /broken")
+	run := w.Run(bracketed).Failed()
+	path := w.Store().Path(run.ID)
+	text, err := os.ReadFile(path)
+	old := strings.NewReplacer(`,"rules":1`, "", `,"cleanup":true`, "", `"type":"recheck"`, `"type":"other"`).Replace(string(text))
+	if err = errors.Join(err, os.WriteFile(path, []byte(old), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	w.do("a", "rm /broken")
+	w.Resume(run).Done()
+	w.logs("a", "stop start stop work start")
 }

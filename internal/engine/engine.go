@@ -20,8 +20,8 @@ import (
 
 // Rules is the edition of the rules by which the engine decides. A replay follows those of its run.
 //
-// Edition 0 repeats a change whose after check failed, calls a step ok that only an earlier attempt
-// changed, and undoes by the last runbook, and only what was seen to finish.
+// Edition 0 repeats a change whose after check failed, calls a step unchanged unless its last attempt
+// succeeded in changing it, and undoes by the last runbook, and only what was seen to finish.
 const Rules = 1
 
 // Options are what a run is made of.
@@ -86,12 +86,16 @@ func Run(ctx context.Context, opts Options) Outcome {
 		outcome.Whole, outcome.Futile = whole && outcome.Status == journal.RunDone, r.futile
 		return outcome
 	}
-	r.cleanups = openCleanups(r.history)
-	r.runbook(ctx, frame{scope: opts.Scope})
+	r.cleanups = r.openCleanups(ctx)
+	scope := opts.Scope
+	for r.runbook(ctx, frame{scope: scope}); r.rewound; r.runbook(ctx, frame{scope: scope}) {
+		scope, r.stops, r.rewound = scope.Fresh(), r.stops-1, false
+		r.passed, r.doubted, r.checks = nil, nil, nil
+	}
 	if r.stops > 0 || r.cutShort {
 		return r.outcome(nil)
 	}
-	outputs, err := opts.Scope.Outputs()
+	outputs, err := scope.Outputs()
 	if err != nil && r.status() == journal.RunDone {
 		r.abort(journal.Key{Step: "(outputs)"}, "", "output", r.failure(err))
 	}
@@ -120,8 +124,10 @@ type run struct {
 	pending  map[string]bool // in a plan, hosts that earlier steps would change
 	checks   []journal.CheckFinished
 
-	passed   []*passedStep     // the work that an always block may follow
-	doubted  []*passedStep     // that of it which earlier clean-up may have reversed
+	passed  []*passedStep // the work that an always block may follow
+	doubted []*passedStep // that of it which earlier clean-up may have reversed
+	// rewound stops the walk, for it to begin again: a step that it had passed has a new result.
+	rewound  bool
 	cleanups []journal.Attempt // those that an earlier process left under way
 
 	mu        sync.Mutex

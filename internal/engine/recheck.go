@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,6 +46,26 @@ func (r *run) recheckBatch(ctx context.Context, b *batch, doubted []*passedStep)
 			works = append(works, p.work)
 		}
 	}
+	r.redo(ctx, b, works)
+}
+
+// update does again the steps whose arguments have changed, now that hosts which were left behind have caught up.
+func (r *run) update(ctx context.Context, outdated []*passedStep) {
+	var works []*work
+	for _, p := range outdated {
+		w := p.work
+		if past := r.history.Attempt(p.key); oneOff(past) && !past.Doubt.Redo {
+			r.abandonRecheck(w, w.askToRedo("hosts that had failed have caught up since this step, and its arguments would now be different"))
+		}
+		if past := r.history.Attempt(p.key); !oneOff(past) || past.Doubt.Redo {
+			works = append(works, w)
+		}
+	}
+	r.redo(ctx, outdated[0].work.batch, works)
+}
+
+// redo does finished work again, and then has the walk begin again, since all after it may depend on its result.
+func (r *run) redo(ctx context.Context, b *batch, works []*work) {
 	if len(works) == 0 || r.halted(ctx, b.frame) {
 		return
 	}
@@ -51,9 +73,11 @@ func (r *run) recheckBatch(ctx context.Context, b *batch, doubted []*passedStep)
 	r.sideBySide(len(turns), func(i int) { turns[i].redo(ctx) })
 	for _, w := range works {
 		r.settle(w, false)
-		w.scope.Replace(w.block, w.result)
 	}
-	r.guardAfter(ctx, b, works)
+	if r.guardAfter(ctx, b, works); !r.halted(ctx, b.frame) {
+		r.rewound = true
+		r.stops++
+	}
 }
 
 // abandonRecheck ends a look at a step that fell short, if it did. The step itself stays as it ended.
@@ -81,29 +105,40 @@ func (w *work) reversed(closed bool) (bool, *halt) {
 	}
 	lane, opening := journal.Lane{Key: w.key}, w.door(w.key.Host)
 	opening.Quiet = true
-	var found step.Report
-	if w.Apply != nil {
-		finding, err := w.look(r.gentle, r.World.Open(lane.In(phaseRecheck), opening), false)
-		if found = finding.Report; err != nil {
-			return false, r.failure(err)
-		}
+	found, err := w.look(r.gentle, r.World.Open(lane.In(phaseRecheck), opening), false)
+	if err != nil {
+		return false, r.failure(err)
+	}
+	why := "it is no longer in effect, but that may be the work of a later step"
+	// What a step only read may have been meant to tell how things were before the work.
+	onlyReads := !past.Wrote() && (w.Apply == nil || w.Check != nil) && len(found.Changes) == 0
+	if onlyReads {
+		why = "it no longer reads what it did"
 	}
 	switch {
-	case found.Satisfied() || len(found.Changes) == 0 && !past.Wrote(): // a read that now fails was not reversed
+	case found.Satisfied() && (!onlyReads || w.masked || sameJSON(found.Outputs, w.outputs)):
 		r.record(lane, &journal.Recheck{Over: true})
 		return false, nil
-	case past.Doubt.Direct && !closed && !found.OneOff:
+	case past.Doubt.Direct && !closed && !found.OneOff && (len(found.Changes) > 0 || past.Wrote()):
 		return true, nil
 	}
-	stop := w.askIfInEffect(past, "it is no longer in effect, but that may be the work of a later step")
+	stop := w.askIfInEffect(past, why)
 	return r.history.Attempt(w.key).Doubt.Redo, stop
+}
+
+func sameJSON(a, b []byte) bool {
+	var one, other bytes.Buffer
+	return json.Compact(&one, a) == nil && json.Compact(&other, b) == nil && one.String() == other.String()
 }
 
 // askIfInEffect records what the operator says of a step in doubt.
 func (w *work) askIfInEffect(past journal.Attempt, why string) *halt {
+	return w.askToRedo(fmt.Sprintf("the clean-up %s has run since this step, and %s", strings.Join(slices.Compact(slices.Sorted(slices.Values(past.Doubt.After))), " and "), why))
+}
+
+func (w *work) askToRedo(reason string) *halt {
 	r := w.engine
-	reason := fmt.Sprintf("the clean-up %s has run since this step, and %s", strings.Join(slices.Compact(slices.Sorted(slices.Values(past.Doubt.After))), " and "), why)
-	unanswered := failed(journal.CauseOutcomeUnknown, step.Problem{Reason: reason, Fix: "say redo if the clean-up reversed it, and otherwise done"})
+	unanswered := failed(journal.CauseOutcomeUnknown, step.Problem{Reason: reason, Fix: "say redo to run it again, or done to let it stand"})
 	unanswered.recheck = true
 	answer, stop := w.askOutcome(r.gentle, w.flaggedOutcome(), fmt.Sprintf("%s: %s.", w.key, reason), unanswered)
 	if stop == nil {

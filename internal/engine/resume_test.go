@@ -154,7 +154,7 @@ func TestAnEditedRunbook(t *testing.T) {
 		w.ResumeWith(run, edited).Rejected(reason)
 	}
 	edited := strings.NewReplacer("test ! -e /broken && ", "", "echo first", "echo again").Replace(twoSteps)
-	w.ResumeWith(run, edited).Done().Says(`-  run = "test ! -e /broken`, `+  run = "echo second`)
+	w.ResumeWith(run, edited).Done().Says(`-  run = "test ! -e /broken`, `+  run = "echo second`).Reads("the edit of first does NOT apply")
 	w.logs("a", "first second third")
 }
 
@@ -272,4 +272,16 @@ func TestAnotherBuildPausesAtWritesThatItCannotMatch(t *testing.T) {
 			w.logs("a", want)
 		})
 	}
+}
+
+func TestACorrectedStepIsMadeAgain(t *testing.T) {
+	const runbook = `
+step "command" "write" {
+  on  = "a"
+  run = "echo typo >>/log"
+  after "command" { run = "grep -q right /log" }
+}`
+	w := parallelWorld(t)
+	w.ResumeWith(w.Run(runbook).Failed(), strings.Replace(runbook, "typo", "right", 1)).Done()
+	w.logs("a", "typo right")
 }

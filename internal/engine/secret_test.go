@@ -262,3 +262,38 @@ step "command" "join" {
 	w.Resume(run).Done()
 	w.logs("b", "sec0nd-t0ken")
 }
+
+func TestWhatGoesIntoAPrivateFileStaysPrivate(t *testing.T) {
+	w := parallelWorld(t)
+	w.Write("key.pem", "pr1vate-key")
+	w.Run(`step "command" "make" { run = "umask 077; echo 0ther-key >/tmp/key" }`).Done()
+	w.Run(`
+step "file" "read" {
+  on      = "a"
+  path    = "/read"
+  mode    = "0600"
+  content = file("key.pem")
+}
+step "file" "copied" {
+  on     = "a"
+  path   = "/copied"
+  source = "/tmp/key"
+}`).Done().Hides("pr1vate-key", "0ther-key")
+	w.do("a", "test $(stat -c %a /copied) = 600")
+}
+
+func TestASecretThatWasReplacedIsNotShown(t *testing.T) {
+	w := parallelWorld(t)
+	w.do("a", "touch /broken /says")
+	const show = `
+step "command" "show" {
+  on  = "a"
+  run = "cat /says; test ! -e /broken"
+}`
+	run := w.Run(`variable "tok" { sensitive = true }`+show, "tok=0ld-t0ken").Failed()
+	w.do("a", "echo 0ld-t0ken >/says")
+	w.NewSecrets = []string{"tok"}
+	w.Resume(run, "tok=n3w-t0ken").Failed().Hides("0ld-t0ken")
+	w.NewSecrets = nil
+	w.Resume(run, "tok=n3w-t0ken").Failed().Hides("0ld-t0ken")
+}

@@ -79,7 +79,7 @@ func (r *run) block(ctx context.Context, f frame, block config.Block) {
 	flow, err := f.scope.Flow(h)
 	halted := r.halted(ctx, f)
 	// A pause is no failure: the step that waits may be what the always steps must follow.
-	if halted && (!flow.Always || r.paused || ctx.Err() != nil) {
+	if halted && (!flow.Always || r.paused || r.rewound || ctx.Err() != nil) {
 		return
 	}
 	if flow.Always && !f.always {

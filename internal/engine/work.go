@@ -50,11 +50,32 @@ func (w *work) run(ctx context.Context) {
 	if r.survey != nil {
 		r.survey(w)
 	}
-	if past.Done() || r.survey != nil {
+	switch {
+	case past.Done() || r.survey != nil:
 		w.restore(ctx, past)
-		return
+	case w.cleanupStands(past):
+		end := *past.Finished
+		end.Again, end.Summary = false, "it has run as clean-up, and nothing was changed since"
+		r.record(r.lane(w.key, past.Number), &end)
+		w.restore(ctx, past)
+	case past.Applied != nil && r.history.EditedSince(past) && w.block != nil && w.differsFrom(past): // the operator has corrected it
+		w.redo(ctx)
+	default:
+		w.attempt(ctx, past)
 	}
-	w.attempt(ctx, past)
+}
+
+// differsFrom reports whether the step's arguments are known not to be those of an attempt.
+func (w *work) differsFrom(past journal.Attempt) bool {
+	j, err := w.prepare()
+	return err == nil && past.Arguments != "" && j.Digest != past.Arguments
+}
+
+// cleanupStands reports whether an always step has done as clean-up all that its turn now asks of it.
+func (w *work) cleanupStands(past journal.Attempt) bool {
+	end := past.Finished
+	return !w.cleanup && past.Cleanup && end != nil && end.Again && end.Status == journal.Changed && !end.Retained && !past.OutputsMasked &&
+		!w.engine.history.WorkedSince(past) && !w.differsFrom(past)
 }
 
 // attempt goes on from the past attempt, with as many more as the step may have.
@@ -80,7 +101,9 @@ func (w *work) attempt(ctx context.Context, past journal.Attempt) {
 		if reenter {
 			w.lane.Attempt = past.Number
 		}
-		r.record(w.lane, &journal.StepStarted{Kind: w.kind.Name, Description: journal.Text(w.options.Description), Cleanup: w.cleanup})
+		r.record(w.lane, &journal.StepStarted{
+			Kind: w.kind.Name, Description: journal.Text(w.options.Description), Cleanup: w.cleanup, Arguments: w.Digest, Partial: len(r.dropped) > 0,
+		})
 		var status journal.Status
 		status, w.end = w.live(ctx, reenter, past)
 		if !w.retries(ctx, retry) {
@@ -166,6 +189,7 @@ func (w *work) finish(status journal.Status, retry bool) {
 		r.World.Release(attempt)
 	}
 	w.setResult(end.Status, end.Outputs, w.masked)
+	w.result.Wrote = w.end != nil && end.Status != journal.Skipped && attempt.Wrote() && r.Rules > 0 && !r.planning
 }
 
 func (w *work) setResult(status journal.Status, outputs json.RawMessage, masked bool) {

@@ -10,8 +10,11 @@ type Attempt struct {
 	Key
 	Number int
 	Kind   string
-	// Cleanup is as in [StepStarted].
-	Cleanup bool
+	// These are as in [StepStarted].
+	Cleanup, Partial bool
+	Arguments        string
+	// Rules are those of the process that last worked on it.
+	Rules int
 	// Setup counts the setups that had been replaced when it began.
 	Setup int
 
@@ -28,6 +31,7 @@ type Attempt struct {
 	// Doubt is what clean-up may have done to it since.
 	Doubt Doubt
 
+	lastWrite   int      // how many writes the run had begun with its latest
 	wroteBefore bool     // an earlier attempt began a write
 	found       []Change // by its latest inspection
 	began       bool     // a write may have changed something
@@ -88,7 +92,7 @@ func (a *Attempt) doubt(e Event) {
 		if body.Question == AskOutcome && body.Answer == OutcomeRedo {
 			a.Doubt.Redo = true
 		} else if body.Question == AskOutcome {
-			a.Doubt = Doubt{}
+			a.Doubt, a.Partial = Doubt{}, false
 		}
 	}
 }
@@ -97,7 +101,7 @@ func (a *Attempt) add(e Event, version string) {
 	a.Secretive = a.Secretive || e.Masked
 	switch body := e.Body.(type) {
 	case *StepStarted:
-		a.Kind, a.Cleanup, a.Finished = body.Kind, body.Cleanup, nil
+		a.Kind, a.Cleanup, a.Partial, a.Arguments, a.Finished = body.Kind, body.Cleanup, body.Partial, body.Arguments, nil
 	case *Found:
 		a.found = body.Changes
 	case *Intent:

@@ -20,8 +20,11 @@ type History struct {
 	tickets  map[string]Ticket // one for each host that was written to
 	dangers  map[Key]Text
 	shown    map[Key][]Change // at the last pause
-	setups   int
-	version  string // of the latest process
+	rules    int
+	// writes counts those that were begun, and lastWork is the last that was no clean-up.
+	writes, lastWork int
+	setups           int
+	version          string // of the latest process
 }
 
 type choiceKey struct {
@@ -54,6 +57,8 @@ func (h *History) Add(e Event) {
 		h.version = body.Version
 	case *RunResumed:
 		h.version = body.Version
+	case *Steering:
+		h.rules = body.Rules
 	case *Setup:
 		h.setups++
 	case *Choice:
@@ -89,6 +94,13 @@ func (h *History) Add(e Event) {
 	if end, ok := e.Body.(*StepFinished); ok && end.Status == Paused && len(a.found) > 0 {
 		h.shown[e.Key] = a.found
 	}
+	if _, write := e.Body.(*WriteStarted); write {
+		if h.writes++; !a.Cleanup {
+			h.lastWork = h.writes
+		}
+		a.lastWrite = h.writes
+	}
+	a.Rules = h.rules
 	began := a.began
 	defer func() { h.begun[e.Step] = h.begun[e.Step] || a.began || a.Done() }()
 	if a.add(e, h.version); a.began && !began {
@@ -114,6 +126,20 @@ func (h *History) DiffersFromPause(key Key) bool {
 	defer h.mu.Unlock()
 	shown, paused := h.shown[key]
 	return paused && !slices.Equal(shown, h.attempts[key].found)
+}
+
+// WorkedSince reports whether anything but clean-up has begun a write since an attempt's last.
+func (h *History) WorkedSince(a Attempt) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.lastWork > a.lastWrite
+}
+
+// EditedSince reports whether the run's setup has been replaced since an attempt began.
+func (h *History) EditedSince(a Attempt) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return a.Setup < h.setups-1
 }
 
 // Attempts returns the latest attempt of every step on every host, in no order.

@@ -77,6 +77,10 @@ type StepStarted struct {
 	Description Text   `json:"description,omitempty"`
 	// Cleanup says that it is an always step, and that work before it is unfinished.
 	Cleanup bool `json:"cleanup,omitempty"`
+	// Arguments is a digest, which no secret has gone into.
+	Arguments string `json:"arguments,omitempty"`
+	// Partial says that the run had left hosts behind, whose results the arguments may depend on.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // Recheck says that clean-up is about to make a change that may reverse this step, so that a

@@ -73,8 +73,8 @@ func (p *process) advise(outcome engine.Outcome, control Control) []journal.Advi
 		add("go on, at a terminal"+p.secretsNeeded(), resume)
 	}
 	if recheck {
-		add("go on, if the clean-up has reversed these steps, which then run again", resume, redo)
-		add("go on, if they are still in effect (each can have its own answer)", resume, done)
+		add("go on, and run these steps again", resume, redo)
+		add("go on, and let them stand (each can have its own answer)", resume, done)
 	} else if len(done) > 0 {
 		add("go on, if you have seen that the change was made", resume, done)
 		add("go on, if it was not, or can be made twice", resume, redo)

@@ -33,13 +33,21 @@ func (e Env) matchUp(stored journal.Event, restore restorer, edited *prepared, h
 		return "", Mistakes(loader, diags)
 	}
 	m := matcher{mask: e.Secrets.Mask, was: stepsOf(original), now: stepsOf(edited.runbook), ran: map[string]bool{}, open: map[string]bool{}}
+	done := map[string]bool{}
 	for _, attempt := range history.Attempts() {
 		address := subscripts.ReplaceAllString(attempt.Step, "/")
 		m.ran[address] = m.ran[address] || attempt.Done() || attempt.Open()
+		done[address] = done[address] || attempt.Done()
 		m.open[address] = m.open[address] || attempt.Open() && attempt.Applied == nil
 	}
 	if err := Mistakes(edited.world.Loader, m.compare()); err != nil {
 		return "", err
+	}
+	for _, was := range m.was {
+		differs := func(now addressed) bool { return now.address == was.address && m.mask(now.Text) != m.mask(was.Text) }
+		if done[was.address] && slices.ContainsFunc(m.now, differs) {
+			edited.notices = append(edited.notices, fmt.Sprintf("the edit of %s does NOT apply where that step has finished, nor to its hosts and items; for that, start a new run", was.address))
+		}
 	}
 	return journal.Text(diffSources(stored.Body.(*journal.Setup).Sources, edited.world, e.Secrets.Mask)), nil
 }

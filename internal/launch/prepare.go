@@ -22,6 +22,8 @@ type prepared struct {
 	limit   []string
 	// workDir is where commands on local run: the folder in which the run began.
 	workDir string
+	// notices are for the operator, once the run has a journal.
+	notices []string
 	// inherited are the inputs that were taken from a record.
 	inherited []journal.Input
 }

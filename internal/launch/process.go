@@ -89,6 +89,9 @@ func (p *process) notice(host, text string) {
 func (p *process) drive(ctx context.Context, control Control) Result {
 	inherited := p.world.History.Tickets()
 	p.world.Record(journal.Lane{}, control.steering())
+	for _, text := range p.notices {
+		p.notice("", text)
+	}
 	p.excuse(journal.AskWaive, control.Waive, control.Reason)
 	p.excuse(journal.AskSkip, control.Skip, control.Reason)
 	outcome := engine.Run(ctx, engine.Options{

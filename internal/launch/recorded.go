@@ -2,6 +2,7 @@ package launch
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -19,6 +20,10 @@ type recorded struct {
 	last     time.Time           // of its last event
 	// earlier is the run as it was each time that a resume replaced its setup.
 	earlier []recorded
+}
+
+func (r *recorded) hadSecret(name string) bool {
+	return slices.ContainsFunc(r.setup.Body.(*journal.Setup).Variables, func(v journal.Variable) bool { return v.Name == name && v.Sensitive })
 }
 
 // workDir returns the folder in which the run began.

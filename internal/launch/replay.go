@@ -28,16 +28,23 @@ func (e Env) Replay(ctx context.Context, recording *replay.Recording, edits Sour
 		if opts.Answers, opts.LockWait, err = steered(process.Steering); err != nil {
 			return verdict, err
 		}
+		restore := e.restoreForReplay
+		if process.Steering.Rules > 0 { // it did not guess
+			restore = func(event journal.Event) journal.Event { return event.Restore(e.Secrets.Named) }
+		}
 		if id := recording.Started.Undoes; id != "" {
-			if opts.Undoes, err = e.restageUndone(id); err != nil {
+			if opts.Undoes, err = e.restageUndone(id, restore); err != nil {
 				return verdict, fmt.Errorf("a rollback replays only where the run that it undid is kept: %w", err)
 			}
 		}
 		history := new(journal.History)
 		for _, events := range [][]journal.Event{process.Earlier, added, process.Events[:1]} {
 			for _, event := range events {
-				history.Add(e.restoreForReplay(event))
+				history.Add(restore(event))
 			}
+		}
+		if process.Setup.Seq > process.Events[0].Seq {
+			history.Add(process.Setup)
 		}
 		opts.World = &door.World{
 			Inventory: p.world.Inventory, Machine: replay.Machine, Secrets: e.Secrets, History: history,
@@ -56,7 +63,7 @@ func (e Env) Replay(ctx context.Context, recording *replay.Recording, edits Sour
 }
 
 // restageUndone returns the run that a recorded rollback took back.
-func (e Env) restageUndone(id string) (undone engine.Undone, err error) {
+func (e Env) restageUndone(id string, restore restorer) (undone engine.Undone, err error) {
 	undone.Close = func(_ context.Context, review func(func(string) remote.Machine) error) error {
 		return review(replay.Machine)
 	}
@@ -67,7 +74,7 @@ func (e Env) restageUndone(id string) (undone engine.Undone, err error) {
 	for _, was := range r.earlier {
 		undone.Earlier = append(undone.Earlier, setupOf(e.restage(&replay.Process{Setup: was.setup, Inputs: was.inputs}, Sources{})))
 	}
-	undone.History, _, err = e.history(id, e.restoreForReplay)
+	undone.History, _, err = e.history(id, restore)
 	return undone, err
 }
 

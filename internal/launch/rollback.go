@@ -51,7 +51,8 @@ func (r *recorded) undoable(by string) error {
 	case r.finished.Status == journal.RunRolledBack && r.finished.Rollback != by:
 		return fmt.Errorf("run %s was rolled back by %s", id, r.finished.Rollback)
 	case r.finished.Rollback != "" && r.finished.Rollback != by:
-		return fmt.Errorf("run %s was partly rolled back by %s; if that did not finish, use `belay resume %[2]s`", id, r.finished.Rollback)
+		return fmt.Errorf("run %s was partly rolled back by %s. If that did not finish, use `belay resume %[2]s`. "+
+			"If it did, what it left must be undone by hand: `belay show %[2]s` names it", id, r.finished.Rollback)
 	}
 	return nil
 }

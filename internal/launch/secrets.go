@@ -54,7 +54,7 @@ func (p *process) keepVariables() error {
 	var err error
 	for name, value := range p.bound.Values {
 		if p.prepared.world.HoldsSecret(value) {
-			err = errors.Join(err, p.prints.keep(variablePrint(name), config.Plain(value), chosenRounds, 0))
+			err = errors.Join(err, p.prints.keep(variablePrint(name), config.Plain(value), chosenRounds, 1))
 		}
 	}
 	return err
@@ -70,7 +70,7 @@ func (p *process) keepCuts(e journal.Event) {
 	}
 	if input, ok := e.Body.(*journal.Input); ok && e.Masked {
 		if now, err := p.prepared.world.Inputs.Read(*input); err == nil {
-			_ = p.prints.keep(inputPrint(*input), now, chosenRounds, 0)
+			_ = p.prints.keep(inputPrint(*input), now, chosenRounds, e.Seq)
 		}
 	}
 }
@@ -96,13 +96,21 @@ func (s secretOutputs) Same(key journal.Key, outputs []byte) bool {
 func sameSecrets(p *prepared, r *recorded, prints *fingerprints, renewed []string) error {
 	var diags hcl.Diagnostics
 	compare := func(name, printName, value string) {
-		if prints.differs(printName, value) && !slices.Contains(renewed, name) {
+		stored, same := prints.compare(printName, value)
+		switch differs := stored.Sum != "" && !same; {
+		case stored.Since > 0 && same, differs && slices.Contains(renewed, name):
+			p.world.Secrets.Lose()
+			p.notices = append(p.notices, "the earlier value of "+name+" cannot be masked, so what commands print is hidden")
+		case differs:
 			diags = append(diags, flagMistake("secret", "%s is not the value that the run had. Give that value, "+
 				"or if the secret has changed, add --new-secret %s.", name, step.Quote(name)))
 		}
 	}
 	for _, v := range p.runbook.Variables {
 		compare(v.Name, variablePrint(v.Name), config.Plain(p.bound.Values[v.Name]))
+		if _, known := prints.byName[variablePrint(v.Name)]; !known && r.hadSecret(v.Name) {
+			p.notices = append(p.notices, "the run has no fingerprint of "+v.Name+", so belay cannot tell whether this is the value that it had")
+		}
 	}
 	for _, event := range r.inputs {
 		if input := *event.Body.(*journal.Input); event.Masked {

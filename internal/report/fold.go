@@ -263,7 +263,7 @@ func (f *fold) answer(e journal.Event, body *journal.Answer) {
 	case journal.AskOutcome:
 		b, text = badge{"outcome", doubtful}, fmt.Sprintf("%s: the end of the write %q was not seen; decided: %s", e.Key, body.About, body.Answer)
 		if f.decideWrite(e, body); body.About == "" {
-			text = fmt.Sprintf("%s: clean-up may have reversed it; decided: %s", e.Key, body.Answer)
+			text = fmt.Sprintf("%s: it may no longer stand; decided: %s", e.Key, body.Answer)
 		}
 	}
 	entry := f.enter(e.Time, EntryType(body.Question), e.Key, b, journal.Text(text))

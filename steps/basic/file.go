@@ -23,7 +23,7 @@ func fileKind() step.Kind {
 
 A file that has hard links or is a mount point is written in place, so a reader may see a part of it. So is any file where cp is not GNU's, and capabilities are then lost. A file that somebody changes during the upload is left alone. A path under /etc/pve, or under a mount point of /etc/fstab, is refused while that is not mounted.
 
-The change is shown as a diff unless the file is binary, over 1 MiB or secret. A file is secret if sensitive is set or an argument derives from a secret. Its content is also kept off the record if not everybody can read it, by its mode, old or new, or by that of a folder above it.
+The change is shown as a diff unless the file is binary, over 1 MiB or secret. A file is secret if sensitive is set or an argument derives from a secret. Its content is also kept off the record if not everybody can read it, by its mode, old or new, by that of a folder above it, or by that of its source.
 
 For belay rollback, a file that is removed, secret or large is first copied to /var/lib/belay/undo on the host (~/.local/state/belay/undo without root), where only the step's user can read it. A rollback or belay runs prune removes the copy. A file over 256 MiB is not copied and cannot be brought back, so the step asks for approval as a loss of data.`,
 		Example: `step "file" "forwarding" {
@@ -97,6 +97,12 @@ func (f file) Validate() []step.Mistake {
 	return found
 }
 
+// Private implements [step.Private].
+func (f file) Private() bool {
+	mode := f.access().Mode
+	return mode != nil && *mode&readableByAll == 0
+}
+
 func (f file) hasContent() bool { return f.Content != nil || f.Source != nil }
 
 // access returns the mode and owner that were asked for.
@@ -121,9 +127,16 @@ func (f file) Inspect(ctx context.Context, r step.Reader) (fileFinding, error) {
 		return fileFinding{}, err
 	}
 	// Nobody expects that replacing a key prints it, or records its hash.
-	asGiven, mode := f, f.access().Mode
+	asGiven := f
 	if f.Absent || f.hasContent() {
-		f.Secret = f.Secret || around.private || mode != nil && *mode&readableByAll == 0
+		f.Secret = f.Secret || around.private || f.Private()
+	}
+	if f.Source != nil && !f.Secret {
+		source, err := r.On(step.Local).Stat(ctx, step.FileRef{Path: string(*f.Source), Secret: true})
+		if err != nil {
+			return fileFinding{}, err
+		}
+		f.Secret = source.Type == step.Regular && source.Mode&readableByAll == 0
 	}
 	now, err := r.Stat(ctx, step.FileRef{Path: f.Path, Secret: f.Secret})
 	if err != nil {
