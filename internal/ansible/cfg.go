@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/zclconf/go-cty/cty"
@@ -177,8 +178,11 @@ func (r *reader) fallback(name string, s setting) Var {
 	switch {
 	case smartQuoted.MatchString(s.text):
 		v.Gap = s.gap(yamlfile.SmartQuotes)
-	case name == "ansible_become": // here, Ansible takes any other word for no
-		v.Value = cty.BoolVal(slices.Contains(yes, strings.ToLower(strings.TrimSpace(s.text))))
+	case name == "ansible_become":
+		word := strings.ToLower(strings.TrimSpace(s.text))
+		if v.Value = cty.BoolVal(slices.Contains(yes, word)); word != "" && v.Value.False() && !slices.Contains(no, word) {
+			r.notice("become at %v is taken for no, as Ansible takes it; for yes, write True with no quotes and no comment", s.Place)
+		}
 	case name == "ansible_private_key_file" && s.text != "":
 		dir := r.PlaybookDir
 		if s.Line > 0 {
@@ -235,7 +239,7 @@ func parseCfg(path, text string) (cfg, error) {
 		if line == "" {
 			continue
 		}
-		indent := utf8.RuneCountInString(raw[:strings.Index(raw, line)])
+		indent := utf8.RuneCountInString(raw) - utf8.RuneCountInString(strings.TrimLeftFunc(raw, unicode.IsSpace))
 		header, option := cfgSection.FindStringSubmatch(line), cfgOption.FindStringSubmatch(line)
 		switch {
 		case !utf8.ValidString(line):

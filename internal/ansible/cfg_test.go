@@ -67,6 +67,7 @@ func TestWhichConfigurationIsRead(t *testing.T) {
 		{files: here, env: "ANSIBLE_REMOTE_USER=env", user: "env"},
 		{files: here, mode: 0o007, user: "home", notice: "anybody can write"},
 		{files: home + "-- playbooks/ansible.cfg --\n"},
+		{files: home + "[privilege_escalation]\nbecome = \"True\"", user: "home", notice: "taken for no"},
 		{files: home + file("ansible.cfg", "beside"), user: "home", notice: "name it in ANSIBLE_CONFIG"},
 		{files: home + "-- ansible.cfg --\n[defaults]\nforks=9", user: "home"},
 	} {

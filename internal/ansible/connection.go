@@ -153,7 +153,8 @@ func (c *connector) text(setting Setting, names ...string) (text, name string) {
 		v := c.variable(name)
 		if v.File == "" || inInventory && !c.has(name) || c.outranked(setting, name) {
 			continue
-		} else if v.Gap != nil {
+		}
+		if v.Gap != nil {
 			c.Doubts = append(c.Doubts, Doubt{v.Gap, setting, name})
 			return "", name
 		} else if v.Value.IsNull() {

@@ -210,13 +210,13 @@ func (r *reader) readVars(path string, into *layer, depth int) error {
 		return nil
 	}
 	vars, err := yamlFile(path).parseVars(text)
-	if !isSOPS(text) {
+	if err != nil || !isSOPS(text) {
 		r.lay(into.vars, vars)
 		return err
 	}
 	// SOPS leaves the names readable, so it is known which variables the file sets.
 	delete(vars, sopsKey)
-	if _, whole := vars[sopsData]; err != nil || whole && len(vars) == 1 {
+	if _, whole := vars[sopsData]; whole && len(vars) == 1 {
 		into.gaps = append(into.gaps, Place{path, 1}.gap(sopsReason))
 		return nil
 	}

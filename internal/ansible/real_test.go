@@ -64,7 +64,7 @@ for word; do address=$command command=$word; done
 	for _, env := range [][]string{{"KEY=lab"}, {"ANSIBLE_REMOTE_USER=env", "ANSIBLE_PRIVATE_KEY_FILE=id", "ANSIBLE_BECOME=maybe", "ANSIBLE_SSH_ARGS=-p 25"}} {
 		command := exec.CommandContext(t.Context(), "ansible", "all", "-i", options.Source, "-m", "raw", "-a", "true")
 		command.Dir = options.PlaybookDir
-		command.Env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+dir, "LC_ALL=C.UTF-8", "ANSIBLE_SSH_EXECUTABLE="+dir+"/ssh")
+		command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LC_ALL=C.UTF-8", "ANSIBLE_SSH_EXECUTABLE=" + dir + "/ssh"}, env...)
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, output)
 		}

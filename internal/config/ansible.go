@@ -244,6 +244,8 @@ func unusable(host ansible.Host, s hostSettings, doubts []ansible.Doubt, own hcl
 			continue
 		case doubt.Var == "":
 			return fmt.Sprintf("its %s may be in %s, but %s; %s, or list the file in \"ignore_files\" of an ansible block", doubt.Setting, doubt.File, doubt.Reason, remedy)
+		case doubt.Var == "ansible_connection":
+			remedy = "change it"
 		case doubt.Setting == ansible.Route:
 			remedy = "set up the route in ~/.ssh/config"
 		}
@@ -251,7 +253,7 @@ func unusable(host ansible.Host, s hostSettings, doubts []ansible.Doubt, own hcl
 	}
 	s.Address, s.Groups = cmp.Or(s.Address, host.Name), nil
 	if mistakes := s.Validate(); len(mistakes) > 0 {
-		return fmt.Sprintf("its %s, from %v or its variables, is not valid: %s", mistakes[0].Arg, host.Place, strings.TrimSuffix(mistakes[0].Reason, "."))
+		return fmt.Sprintf("its %s, from %v, its variables or ansible.cfg, is not valid: %s", mistakes[0].Arg, host.Place, strings.TrimSuffix(mistakes[0].Reason, "."))
 	}
 	return ""
 }

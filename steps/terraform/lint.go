@@ -119,18 +119,20 @@ func (l lint) examineDNS(root tf.Root, config *tfconfig.Config, found *lintFindi
 }
 
 // trackedScript lists what Git tracks below the folder $1, and nothing outside a repository. Each list ends in an empty
-// name: the files of variables, those of them that are gone, and the states that Git has with something readable in them.
+// name: the files of variables, those of them that are gone or encrypted, and the states that Git has with something readable in them.
 const trackedScript = `cd -- "$1" || exit
 dir=$PWD
 until [ -e "$dir/.git" ]; do
 	[ -n "$dir" ] || exit 0
 	dir=${dir%/*}
 done
-for which in --cached --deleted; do
-	git ls-files -z "$which" -- '*.tfvars' '*.tfvars.json' ':(exclude,attr:filter=git-crypt)' ':(exclude,attr:filter=crypt)' || exit
-	printf '\0'
-done
-git grep --cached --no-full-name --no-color -lzE '"mode": *"(managed|data)"|"(primary|backend)": *[{]' -- '*.tfstate' '*.tfstate.*' || [ $? = 1 ]`
+having() { git grep --no-full-name --no-color -lzE "$@" || [ $? = 1 ]; }
+git ls-files -z -- '*.tfvars' '*.tfvars.json' ':(exclude,attr:filter=git-crypt)' ':(exclude,attr:filter=crypt)' || exit
+printf '\0'
+git ls-files -z --deleted -- '*.tfvars' '*.tfvars.json' || exit
+having '"data": *"ENC[[]|^[$]ANSIBLE_VAULT' -- '*.tfvars' '*.tfvars.json' || exit
+printf '\0'
+having --cached '"mode": *"(managed|data)"|"(primary|backend)": *[{]' -- '*.tfstate' '*.tfstate.*'`
 
 // tracked is what Git tracks of a configuration.
 type tracked struct {

@@ -45,9 +45,9 @@ var (
 		`true|false|yes|no|null|none|unset|unused|n/a|[\W_]*`,
 		`<.*>|\[.*\]|\{.*\}|\$\{.*\}|\$\(.*\)|(?-i:\$[A-Z_]+)|%[sv]|(op|vault|ref\+\w+)://.*|ENC\[.*`, // it is filled in, or kept elsewhere
 		`([~.]{0,2}/[\w.-]+)+|[\w./-]+\.(pem|key|json|ya?ml|txt)`,                                     // a file
-		`(.*[ _.-])?(your|(change|replace|fill)[ _-]?(me|this|it|in)?|example|sample|placeholder|dummy|redacted|todo|tbd|here)([ _.-].*|\d*!?)`,
+		`(.*[ _.=-])?(your|paste|insert|(change|replace|fill)[ _-]?(me|this|it|in)?|example|sample|placeholder|dummy|redacted|todo|tbd|here)([ _.-].*|\d*!?)`,
 		`(.*[=_-])?(x{3,}[x-]*|[0-]{8,}|12345678-(1234|abcd)-.*|aaaaaaaa-.*)|.*(\.\.\.|…)`,
-		`((my|your|the|some|api|proxmox|pve|user|secret|password|token|key|value|here)[ _-]?)+`,
+		`(.*![\w-]+=)?((my|your|the|some|api|proxmox|pve|user|secret|password|token|key|value|here)[ _-]?)+`,
 	}, "|") + `)$`)
 	// identifier matches words, as in the name of an object or of a mode. No generator of secrets makes them.
 	identifier = regexp.MustCompile(`^[A-Za-z][a-z]*(\d{1,2}[a-z]?)?([ ._/-]([A-Za-z][a-z]*(\d{1,2}[a-z]?)?|\d{1,2}))+$|^[A-Za-z][a-z]*$|^\d+[a-z]?$`)

@@ -56,7 +56,7 @@ func TestLintTellsSecretsFromWhatOnlyLooksLikeOne(t *testing.T) {
 		`token = "op://lab/pve/token"`, `mirror = "https://user:password@mirror.example"`, `data = "lock_passwd: false"`,
 		`key = "-----BEGIN PRIVATE KEY-----\n...\n"`, `labels = merge({ token = "blue" })`, `a = { "example.org/signing-secret" = "v2+x" }`,
 		`issuer_secret = "wildcard-k8s-cert"`, `secretName = "abc123x9"`, `existingSecret = "db"`, `imagePullSecrets = ["regcred"]`,
-		`secret_permissions = ["Get"]`, `token_lifetime = "24h"`, `adminPasswordKey = "admin-password"`,
+		`secret_permissions = ["Get"]`, `token_lifetime = "24h"`, `token = "ci@pve!a=PASTE_IT"`, `token = "ci@pve!a=secret"`, `adminPasswordKey = "admin-password"`,
 	}
 	secrets := []string{
 		`password = "ubuntu"`, `adminPassword = "hunter2"`, `client_secret = "hunter-two"`, `db_secret = "hUnt3r2+Zq"`, `password_admin = "hUnt3r2+Zq"`,
@@ -82,6 +82,7 @@ func TestLintFindsATrackedState(t *testing.T) {
 	}
 	site.Write("infra/terraform.encrypted.tfstate", `{"serial": 1, "encrypted_data": "AAAA"}`)
 	site.Write("infra/terraform.locked.tfvars", "\x00GITCRYPT\x00")
+	site.Write("infra/terraform.sops.tfvars", `{"data": "ENC[AES256_GCM,data:AAAA]", "sops": {}}`)
 	site.Write(".gitattributes", "*.locked.tfvars filter=git-crypt")
 	git := exec.Command("sh", "-c", "git init -q . && git add infra/terraform.*")
 	git.Dir = site.Dir
