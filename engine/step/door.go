@@ -66,9 +66,10 @@ type Reader interface {
 
 // Writer is a kind's way to change one host.
 //
-// Each write has a name that is unique within one Apply and the same whenever that Apply is
-// entered. By its name a write is made once, however often the run is interrupted. The name is
-// shown to the operator, so make it a short phrase: "restart systemd-resolved".
+// Each write has a name, which is its id: unique within one Apply, and the same whenever that Apply
+// is entered, by any version of the kind. By it a write is made once, however often the run is
+// interrupted. So never take it from a message, and never reword it: a run that another build began
+// then pauses, for the operator to say what was done. A short phrase will do: "restart systemd-resolved".
 type Writer interface {
 	Reader
 

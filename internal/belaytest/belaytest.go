@@ -154,6 +154,7 @@ func (s *Site) drive(do func(context.Context, launch.Env) (launch.Result, error)
 	outcome.Screen = screen.String()
 	if outcome.Err == nil {
 		s.mustReplay(outcome)
+		s.mustPinWrites(outcome)
 	}
 	return outcome
 }
