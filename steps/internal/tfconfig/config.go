@@ -125,7 +125,7 @@ func (c *Config) load(dir, call string, names []string) (*module, error) {
 		var names []string
 		if c.byDir[calledDir] == nil {
 			if names, err = c.source.List(calledDir); err != nil {
-				return nil, err
+				return nil, fmt.Errorf("%s: the module's folder cannot be read: %w", c.place(b.at), err)
 			}
 		}
 		if b.called, err = c.load(calledDir, below, names); err != nil {

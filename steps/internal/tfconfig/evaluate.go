@@ -43,7 +43,7 @@ func (c *Config) evaluate(workspace string) *scope {
 }
 
 func (e *evaluation) newScope(m *module, call *instance) *scope {
-	return &scope{evaluation: e, module: m, call: call, functions: e.Config.functions(), values: map[string]cty.Value{}, instances: map[*block]*expansion{}}
+	return &scope{evaluation: e, module: m, call: call, functions: e.functions(), values: map[string]cty.Value{}, instances: map[*block]*expansion{}}
 }
 
 // eval returns the value of expr. What cannot be evaluated, for whatever reason, is unknown.
