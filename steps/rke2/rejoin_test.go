@@ -60,6 +60,16 @@ func TestARebuiltFirstServerJoinsAndDoesNotFound(t *testing.T) {
 	w.untouched(rejoin("servers") + on("servers", "rke2_start")).Done()
 }
 
+// On a real cluster with this lease, the Node stayed Ready for two and a half minutes.
+func TestForgetWaitsForTheNextControllerManager(t *testing.T) {
+	w := long(t, setting{servers: 3, spec: lab.RKE2Spec{ServerConfig: "kube-controller-manager-arg: [leader-elect-lease-duration=75s]\n"}})
+	w.rebuild("cp1")
+	w.Run(on("cp1", "rke2_forget")).Done()
+	if w.node("cp1") != nil {
+		t.Error("the old Node is still there")
+	}
+}
+
 func TestUnreachableIsNotNoCluster(t *testing.T) {
 	w := long(t, setting{servers: 2})
 	w.rebuild("cp1")

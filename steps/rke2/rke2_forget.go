@@ -50,8 +50,9 @@ type forgetPlan struct {
 	EtcdDir string `json:"etcd_dir"`
 }
 
-// readyLingers is how long a Node may stay Ready after its kubelet has fallen silent.
-const readyLingers = 70 * time.Second
+// readyLingers is how long a Node may stay Ready after its kubelet has fallen silent. That is most
+// of a minute, but if the leading controller manager went with it, counted from the election of the next.
+const readyLingers = 3 * time.Minute
 
 func (f forget) Inspect(ctx context.Context, r step.Reader) (step.Finding[forgetPlan, forgetOutputs], error) {
 	var found step.Finding[forgetPlan, forgetOutputs]
@@ -135,7 +136,7 @@ func requireDead(ctx context.Context, report *step.Report, s *standing, left rem
 	})
 	if err == nil && !dead {
 		report.Refuse(fmt.Sprintf("the Node %s is Ready, and it is not %s that keeps it so", s.NodeName, s.name),
-			fix+" If the old one went only just now, the cluster takes a minute to notice.")
+			fix+" If the old one went only just now, the cluster takes a minute or two to notice.")
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 
 const (
 	gracePeriod = 40 * time.Second // of a kubelet that has gone silent
+	usualLease  = 15 * time.Second // of the leading controller manager
 	orphanAge   = 10 * time.Minute
 
 	nameAnnotation    = "etcd.rke2.cattle.io/node-name"
@@ -43,8 +44,9 @@ func (d *datastore) step() {
 	if !d.available() {
 		return
 	}
+	managed := d.electManager()
 	for name, r := range d.records {
-		if r.silence += tick; r.ready != (r.silence < gracePeriod) {
+		if r.silence += pick(managed, tick, 0); managed && r.ready != (r.silence < gracePeriod) {
 			r.ready = !r.ready
 			d.kube.SetReady(name, r.ready)
 		}
@@ -55,6 +57,32 @@ func (d *datastore) step() {
 	if d.world.now%time.Minute == 0 && sweepsOrphans(d.version) {
 		d.sweep()
 	}
+}
+
+// electManager reports whether a controller manager leads. The next one waits until the lease of the
+// last has run out, and then gives each Ready Node the whole grace period.
+func (d *datastore) electManager() bool {
+	if d.manager != nil && d.manager.process.Ctx.Err() == nil {
+		return true
+	}
+	if d.vacancy += tick; d.manager != nil && d.vacancy < d.manager.lease {
+		return false
+	}
+	d.manager, d.vacancy = d.world.find(d.servedBy).api, 0
+	for _, r := range d.records {
+		r.silence = pick(r.ready, 0, r.silence)
+	}
+	return true
+}
+
+// managerLease is the controller manager's leader-elect-lease-duration.
+func (c config) managerLease() time.Duration {
+	for _, arg := range c["kube-controller-manager-arg"] {
+		if value, ok := strings.CutPrefix(arg, "leader-elect-lease-duration="); ok {
+			return sure(time.ParseDuration(value))
+		}
+	}
+	return usualLease
 }
 
 func (d *datastore) reportVoter(name string, r *record) {

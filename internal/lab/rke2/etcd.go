@@ -39,6 +39,9 @@ type datastore struct {
 	kube    *kube.Cluster
 	version string // of the server that started last
 
+	manager *container    // the API server beside which the leading controller manager runs
+	vacancy time.Duration // since that has gone
+
 	records map[string]*record // by node
 	orphans map[string]time.Duration
 }
@@ -152,8 +155,10 @@ func (d *datastore) leader() *member {
 
 // available reports whether an API server works.
 func (d *datastore) available() bool {
-	return d.quorum() && d.world.find(func(n *node) bool { return n.api != nil && n.store == d }) != nil
+	return d.quorum() && d.world.find(d.servedBy) != nil
 }
+
+func (d *datastore) servedBy(n *node) bool { return n.api != nil && n.store == d }
 
 // mayAdd says why etcd would refuse another member.
 func (d *datastore) mayAdd() error {

@@ -33,6 +33,7 @@ type container struct {
 	ca       *authorities
 	process  *kernel.Proc
 	loopback string
+	lease    time.Duration // of the controller manager beside an API server
 	// The rest is etcd's.
 	store   *datastore
 	member  uint64
@@ -119,7 +120,7 @@ func (s *service) runStaticPods() {
 func (n *node) launch(name string, ca *authorities, settings config) *container {
 	n.world.serial++
 	n.machine.Changed("start container " + name)
-	c := &container{id: fmt.Sprintf("%x", seed("container", n.world.serial)), name: name, ca: ca, loopback: settings.loopback()}
+	c := &container{id: fmt.Sprintf("%x", seed("container", n.world.serial)), name: name, ca: ca, loopback: settings.loopback(), lease: settings.managerLease()}
 	args := pick(name == etcdName, []string{name, "--config-file=" + n.data + etcdDir + "/config"}, []string{name})
 	n.machine.System(func(p *kernel.Proc) int {
 		c.process = p.Fork(kernel.Attr{Args: args, NewGroup: true}, func(p *kernel.Proc) int {
