@@ -52,7 +52,7 @@ func (h healthy) Inspect(ctx context.Context, r step.Reader) (step.Finding[step.
 	} else if len(c.survivors()) == 0 && len(c.silent) > 0 {
 		return found, c.noSurvivor()
 	}
-	q, err := readQuorum(ctx, c)
+	q, err := readQuorum(ctx, r, c)
 	if err != nil {
 		return found, err
 	}

@@ -46,7 +46,7 @@ func (e reset) Inspect(ctx context.Context, r step.Reader) (step.Finding[revival
 	if err != nil {
 		return found, err
 	}
-	q, err := readQuorum(ctx, c)
+	q, err := readQuorum(ctx, r, c)
 	switch {
 	case err != nil:
 		return found, err

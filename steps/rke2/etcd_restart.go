@@ -75,7 +75,7 @@ func (e restart) Inspect(ctx context.Context, r step.Reader) (step.Finding[resta
 		return found, err
 	}
 	c.ca = self.CA
-	q, err := readQuorum(ctx, c)
+	q, err := readQuorum(ctx, r, c)
 	if err != nil {
 		return found, err
 	}

@@ -138,7 +138,7 @@ func (e restore) Inspect(ctx context.Context, r step.Reader) (step.Finding[resto
 		return found, nil
 	}
 
-	if q, err := readQuorum(ctx, c); err != nil {
+	if q, err := readQuorum(ctx, r, c); err != nil {
 		return found, err
 	} else if q.held() {
 		found.Warn("etcd is working, and has quorum: all that has been written since the snapshot will be lost")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/belay-run/belay/engine/step"
 	"github.com/belay-run/belay/steps/internal/etcd"
@@ -16,6 +17,7 @@ type quorum struct {
 	healthy []*machine // the servers whose member completed a read; with none, there is no quorum
 	members []member   // empty if none answered
 	reasons []string   // a line for each server whose member is not healthy
+	silent  bool       // one of those did not tell its health
 }
 
 type member struct {
@@ -23,8 +25,23 @@ type member struct {
 	up bool // it is healthy, or where there is no quorum, it answers
 }
 
-// readQuorum asks every member on its own host, and else through a peer.
-func readQuorum(ctx context.Context, c *cluster) (quorum, error) {
+// electionPatience allows for a split vote. With RKE2's settings, one round takes up to ten seconds.
+const electionPatience = 30 * time.Second
+
+// readQuorum waits out an election, during which no member is healthy and yet quorum is not lost.
+func readQuorum(ctx context.Context, r step.Reader, c *cluster) (q quorum, err error) {
+	_, err = r.Poll(ctx, pollEvery, electionPatience, func() (_ bool, err error) {
+		q, err = askMembers(ctx, c)
+		return !q.mayBeElecting(), err
+	})
+	if err == nil && !q.held() && q.silent {
+		err = requireAPIDown(ctx, c, q)
+	}
+	return q, err
+}
+
+// askMembers asks every member on its own host, and else through a peer.
+func askMembers(ctx context.Context, c *cluster) (quorum, error) {
 	q := quorum{reasons: slices.Clone(c.why)}
 	views := map[string]etcd.View{}
 	var witness *machine
@@ -43,12 +60,7 @@ func readQuorum(ctx context.Context, c *cluster) (quorum, error) {
 		if view.Healthy {
 			q.healthy = append(q.healthy, m)
 		} else {
-			q.reasons = append(q.reasons, m.name+": "+view.Reason)
-		}
-	}
-	if !q.held() && slices.ContainsFunc(c.survivors(), func(m *machine) bool { return views[m.EtcdName].Silent }) {
-		if err := requireAPIDown(ctx, c, q); err != nil {
-			return quorum{}, err
+			q.reasons, q.silent = append(q.reasons, m.name+": "+view.Reason), q.silent || view.Silent
 		}
 	}
 	if witness == nil {
@@ -92,6 +104,12 @@ func requireAPIDown(ctx context.Context, c *cluster, q quorum) error {
 }
 
 func (q quorum) held() bool { return len(q.healthy) > 0 }
+
+// mayBeElecting reports whether a voter has gone that may have led, and enough are left to choose another.
+func (q quorum) mayBeElecting() bool {
+	down := len(q.down())
+	return !q.held() && down > 0 && q.voters()-down > q.voters()/2
+}
 
 // memberOf returns the member that runs on the data of m, or nil.
 func (q quorum) memberOf(m *machine) *member {

@@ -146,3 +146,15 @@ func TestAnEtcdThatCannotBeAskedIsNotTakenForDead(t *testing.T) {
 		w.untouched(on("cp1", kind)).Failed("the Kubernetes API on cp1 is ready")
 	}
 }
+
+// A real etcd took 15 seconds to replace its leader.
+func TestAnElectionIsNotTakenForTheLossOfQuorum(t *testing.T) {
+	w := long(t, setting{servers: 3})
+	w.rebuild("cp1")
+	w.rke2.DelayElection(15 * time.Second)
+	outputs(t, w.untouched(on("cp1", "rke2_node")).Done(), "rke2_node", "cp1", "recreated=true", "quorum=true")
+	w.rke2.DelayElection(15 * time.Second)
+	w.untouched(on("cp2", "etcd_reset")).Done().Says("needs no reset")
+	w.rke2.DelayElection(time.Hour)
+	w.untouched(on("cp2", "etcd_reset")).Failed("cannot tell the state of etcd")
+}

@@ -39,7 +39,7 @@ func assess(ctx context.Context, r step.Reader, role, survivor string) (*standin
 
 func (c *cluster) standingOf(ctx context.Context, self *machine) (s *standing, err error) {
 	s = &standing{machine: self, cluster: c}
-	if s.quorum, err = readQuorum(ctx, c); err != nil {
+	if s.quorum, err = readQuorum(ctx, self.r, c); err != nil {
 		return nil, err
 	}
 	switch {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -206,6 +207,16 @@ func (c *Cluster) StallEtcd(host string) {
 			n.etcd.stalled = true
 		} else {
 			n.stall = true
+		}
+	})
+}
+
+// DelayElection has etcd's members take so long to replace a leader that has gone. Meanwhile they
+// list their peers, but do not tell their health.
+func (c *Cluster) DelayElection(by time.Duration) {
+	c.world.do(func() {
+		for _, d := range c.world.stores {
+			d.elected = c.world.now + by
 		}
 	})
 }

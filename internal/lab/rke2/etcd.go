@@ -39,6 +39,8 @@ type datastore struct {
 	kube    *kube.Cluster
 	version string // of the server that started last
 
+	elected time.Duration // until then, its members wait for a leader that has gone
+
 	manager *container    // the API server beside which the leading controller manager runs
 	vacancy time.Duration // since that has gone
 

@@ -124,6 +124,8 @@ func (c *container) health(r gatewayRequest) (int, string) {
 	switch {
 	case r.URL.Path != "/health":
 		return http.StatusNotFound, notFound
+	case c.store.world.now < c.store.elected && r.URL.Query().Get("serializable") != "true":
+		return http.StatusProcessing, ""
 	case c.leader() == nil && r.URL.Query().Get("serializable") != "true":
 		return http.StatusServiceUnavailable, `{"health":"false","reason":"RAFT NO LEADER"}` + "\n"
 	}
