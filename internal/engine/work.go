@@ -58,7 +58,7 @@ func (w *work) run(ctx context.Context) {
 		end.Again, end.Summary = false, "it has run as clean-up, and nothing was changed since"
 		r.record(r.lane(w.key, past.Number), &end)
 		w.restore(ctx, past)
-	case past.Applied != nil && r.history.EditedSince(past) && w.block != nil && w.differsFrom(past): // the operator has corrected it
+	case w.corrected(past):
 		w.redo(ctx)
 	default:
 		w.attempt(ctx, past)
@@ -69,6 +69,13 @@ func (w *work) run(ctx context.Context) {
 func (w *work) differsFrom(past journal.Attempt) bool {
 	j, err := w.prepare()
 	return err == nil && past.Arguments != "" && j.Digest != past.Arguments
+}
+
+// corrected reports whether the operator has edited a step whose change was made and failed its checks.
+func (w *work) corrected(past journal.Attempt) bool {
+	end := past.Finished
+	return w.block != nil && past.Applied != nil && end != nil && end.Cause == journal.CauseCheck && !end.Retry &&
+		w.engine.history.EditedSince(past) && w.differsFrom(past)
 }
 
 // cleanupStands reports whether an always step has done as clean-up all that its turn now asks of it.
