@@ -125,16 +125,12 @@ func (e restart) Apply(ctx context.Context, w step.Writer, plan restartPlan) (re
 	if err != nil {
 		return restartOutputs{}, err
 	}
-	patience := e.Within
-	if result.ExitCode != 0 {
-		patience = 0
-	}
 	var id string
-	renewed, err := w.Poll(ctx, pollEvery, patience, func() (_ bool, err error) {
+	_, err = w.Poll(ctx, pollEvery, e.Within, func() (_ bool, err error) {
 		id, err = etcdContainer(ctx, w, plan.DataDir)
-		return id != "" && id != plan.Container, err
+		return id != "" && (id != plan.Container || result.ExitCode != 0), err // one that could not be stopped will stay
 	})
-	if err == nil && !renewed {
+	if err == nil && (id == "" || id == plan.Container) {
 		err = &step.Problem{
 			Reason: "no new etcd container runs on " + w.Host().Name, Output: result.Output(),
 			Fix: "The kubelet makes it. Look at " + plan.DataDir + "/agent/logs/kubelet.log",

@@ -35,7 +35,12 @@ func readQuorum(ctx context.Context, r step.Reader, c *cluster) (q quorum, err e
 		return !q.mayBeElecting(), err
 	})
 	if err == nil && !q.held() && q.silent {
-		err = requireAPIDown(ctx, c, q)
+		if err = requireAPIDown(ctx, c, q); err != nil {
+			// Quorum may have returned since the members were asked.
+			if now, failure := askMembers(ctx, c); failure == nil && now.held() {
+				return now, nil
+			}
+		}
 	}
 	return q, err
 }
