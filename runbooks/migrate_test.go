@@ -114,12 +114,20 @@ func TestMigrateToOtherStorage(t *testing.T) {
 }
 
 func TestNothingMovesUnlessTerraformCanBeTold(t *testing.T) {
-	e := newEstate(t, strings.Replace(twoVMs, "node_name = each.value", `node_name = "pve1"`, 1))
-	run := e.migrate("201").Failed("so the VM stays where it is", `each.key == "201" ? "pve2" : "pve1"`).Hides("DANGER")
+	const follower = "\nresource \"terraform_data\" \"snippet\" { input = proxmox_virtual_environment_vm.vm[\"201\"].node_name }\n"
+	e := newEstate(t, twoVMs+follower)
+	run := e.migrate("201").Failed("so the VM stays where it is").Reads("input of terraform_data.snippet").Hides("DANGER")
 	e.isOn(201, "pve1")
 
-	e.root.Write("main.tf", strings.Replace(twoVMs, "node_name = each.value", `node_name = each.key == "201" ? "pve2" : "pve1"`, 1))
+	e.root.Write("main.tf", twoVMs+`resource "terraform_data" "snippet" { input = "pve1" }`)
 	e.Resume(run).Done()
+	e.isOn(201, "pve2")
+	e.planIsClean()
+}
+
+func TestASharedNodeIsOverridden(t *testing.T) {
+	e := newEstate(t, strings.Replace(twoVMs, "node_name = each.value", `node_name = "pve1"`, 1))
+	e.migrate("201").Done().Says("lookup(local.moved_guests")
 	e.isOn(201, "pve2")
 	e.planIsClean()
 }

@@ -153,3 +153,10 @@ func TestLintDoesNotPassWhatItCannotRead(t *testing.T) {
 	site.Write("infra/main.tf", `password = "hunter2`)
 	site.Run(lintInfra).Failed("main.tf:1 does not parse").Hides("hunter2")
 }
+
+func TestLintReadsTerragruntsInputs(t *testing.T) {
+	site := belaytest.New(t, "")
+	site.Write("vm/main.tf", `variable "password" {}`)
+	site.Write("infra/terragrunt.hcl", "terraform { source = \"../vm\" }\ninputs = { password = \"hunter2\" }")
+	site.Run(lintInfra).Failed("terragrunt.hcl:2").Hides("hunter2")
+}

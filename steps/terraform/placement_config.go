@@ -45,11 +45,13 @@ func (s situation) rewrite(ctx context.Context, found *placementFinding, to plac
 		return nil
 	}
 	if overrides && s.printOnly {
-		refusal := step.Problem{Reason: s.resource.Address + " needs an override, and print_override is set", Fix: "Make this edit, and run this again."}
+		found.Refuse(s.resource.Address+" needs an override, and print_override is set", "Make the edit below, and run this again.")
 		for _, edit := range edits {
-			refusal.Output += edit.Diff
+			const shown = 10 // of a problem's output, only so many lines are
+			for lines := range slices.Chunk(slices.Collect(strings.Lines(edit.Diff)), shown) {
+				found.Refusals = append(found.Refusals, step.Problem{Output: strings.Join(lines, "")})
+			}
 		}
-		found.Refusals = append(found.Refusals, refusal)
 		return nil
 	}
 	found.Plan.Config = between(placeOf(s.configured), to)

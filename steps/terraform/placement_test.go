@@ -84,7 +84,7 @@ const sharedNode = "\nlocals { node = \"pve1\" }\nresource \"terraform_data\" \"
 func TestPlacementOverridesASharedValue(t *testing.T) {
 	config := strings.Replace(plainWorker, `"pve1"`, "local.node", 1) + sharedNode
 	h := moved(t, config)
-	h.unchangedBy(func() *belaytest.Outcome { return h.Run(placementStep(onPVE2, "print_override = true")) }).Failed("lookup(local.moved_guests")
+	h.unchangedBy(func() *belaytest.Outcome { return h.Run(placementStep(onPVE2, "print_override = true")) }).Failed("--- ", "lookup(local.moved_guests", `= "pve2"`)
 	run := h.Run(placementStep(onPVE2)).Done().Says(`= "pve2"`).Hides("hunter2")
 	h.planExits(0)
 	h.Rollback(run).Done()

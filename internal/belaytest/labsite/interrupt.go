@@ -103,6 +103,8 @@ func state(t *testing.T, cluster *lab.Cluster) map[string]map[string]string {
 	all := map[string]map[string]string{}
 	for _, m := range append(cluster.Hosts(), cluster.Host("workstation")) {
 		all[m.Name()] = m.Snapshot()
+		// Longhorn rebuilds a replica on whichever node is ready when it comes to it.
+		maps.DeleteFunc(all[m.Name()], func(path, _ string) bool { return strings.HasPrefix(path, "/var/lib/longhorn/replicas/") })
 		maps.DeleteFunc(all[m.Name()], func(path, _ string) bool { // named after the run
 			return strings.Contains(path, "/belay/kept/") || strings.Contains(path, "/belay/undo/")
 		})

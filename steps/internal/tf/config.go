@@ -29,12 +29,18 @@ func (a Args) Folders(ctx context.Context, r step.Reader) ([]Root, error) {
 	var roots []Root
 	for _, block := range blocks {
 		root := a.rootOf(r, block)
-		root.Binary = cmp.Or(root.Binary, "tofu")
 		result, err := root.Reader.Query(ctx, step.Sh(`case $1 in '~' | '~/'*) set -- "$HOME${1#?}" ;; esac; CDPATH= cd -- "$1" && pwd`, block.Dir))
 		if err = cmp.Or(err, result.Err("cd")); err != nil {
 			return nil, fmt.Errorf("enter the root module %s on %s: %w", block.Dir, block.On, err)
 		}
 		root.Dir = result.Text()
+		unit, err := root.Reader.Stat(ctx, step.FileRef{Path: path.Join(root.Dir, tfconfig.UnitFile), Secret: true})
+		if err != nil {
+			return nil, err
+		} else if unit.Type == step.Regular {
+			root.Binary = cmp.Or(root.Binary, "terragrunt")
+		}
+		root.Binary = cmp.Or(root.Binary, "tofu")
 		roots = append(roots, root)
 	}
 	return roots, nil

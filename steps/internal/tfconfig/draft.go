@@ -27,10 +27,12 @@ func (d *draft) replace(f File, start, end int, text string) {
 
 // append adds a paragraph to the end of a file.
 func (d *draft) append(f File, text string) {
-	if !bytes.HasSuffix(f.Text, []byte("\n")) {
+	if bytes.HasSuffix(f.Text, []byte("\n")) {
+		text += "\n"
+	} else {
 		text = "\n" + text
 	}
-	d.replace(f, len(f.Text), len(f.Text), "\n"+text+"\n")
+	d.replace(f, len(f.Text), len(f.Text), "\n"+text)
 }
 
 // insert adds a paragraph to the end of what stands between braces.
@@ -51,7 +53,9 @@ func (d *draft) remove(f File, at hcl.Range) {
 	start := bytes.LastIndexByte(f.Text[:at.Start.Byte], '\n') + 1
 	for _, gap := range []string{"\r\n\r\n", "\n\n"} {
 		if bytes.HasSuffix(f.Text[:start], []byte(gap)) {
-			start -= len(gap) / 2
+			if start -= len(gap) / 2; at.End.Byte == len(f.Text) { // the file goes on ending with no newline
+				start -= len(gap) / 2
+			}
 			break
 		}
 	}

@@ -16,7 +16,8 @@ import (
 type Files interface {
 	List(dir string) ([]string, error)
 	Read(path string) (File, error)
-	// Walk returns the files in dir and up to depth folders below it, by their paths from dir. A dir that is not there has none.
+	// Walk returns the files in dir and up to depth folders below it, by their paths from dir, less
+	// those in .git and .terraform. A dir that is not there has none.
 	Walk(dir string, depth int) ([]string, error)
 }
 
@@ -45,11 +46,22 @@ func (h hostFiles) List(dir string) ([]string, error) {
 	return strings.FieldsFunc(string(result.Stdout), func(r rune) bool { return r == '/' }), result.Err("listing " + dir)
 }
 
-const walkScript = `[ -e "$1" ] || exit 0
-cd -- "$1" && find -L . -maxdepth "$2" -type f -print0`
+const walkScript = `walk() {
+	[ -r "$1" ] && [ -x "$1" ] || { echo "$1 cannot be read" >&2; exit 1; }
+	for name in "$1"/* "$1"/.[!.]*; do
+		case $name in */.git | */.terraform) continue ;; esac
+		if [ -f "$name" ]; then
+			printf '%s\0' "$name"
+		elif [ -d "$name" ] && [ "$2" -gt 0 ]; then
+			walk "$name" $(($2 - 1))
+		fi
+	done
+}
+[ -e "$1" ] || exit 0
+cd -- "$1" && walk . "$2"`
 
 func (h hostFiles) Walk(dir string, depth int) ([]string, error) {
-	c := step.Sh(walkScript, dir, strconv.Itoa(depth+1))
+	c := step.Sh(walkScript, dir, strconv.Itoa(depth))
 	c.Large = true
 	result, err := h.r.Query(h.ctx, c)
 	if err != nil {

@@ -77,7 +77,7 @@ func (c *Config) commentedOut() []Literal {
 }
 
 // Values reports whether the literal stands in a file of variables.
-func (l Literal) Values() bool { return l.file.values }
+func (l Literal) Values() bool { return l.file.values && path.Base(l.Path) != UnitFile }
 
 func (c *Config) downloaded(name string) bool {
 	return within(c.Dir+"/.terraform", name) || within(path.Join(c.Dir, unitCache), name)

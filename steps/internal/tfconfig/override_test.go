@@ -52,8 +52,9 @@ func TestWhatIsOverridden(t *testing.T) {
 		"its fellows, beside unknown instances": {
 			move{files: folder{"main.tf": vm("a", "count = 2", `node_name = "pve1"`, "image = vm.t[0].id") + vm("t", "count = var.n")}, address: "vm.a[1]"}, `"a[1]"`,
 		},
-		"a condition":     {computed(`true ? "pve1" : "pve2"`), alone},
-		"the environment": {move{files: folder{"main.tf": fromVariable}, options: Options{Vars: map[string]string{"node": "pve1"}}}, alone},
+		"a condition":           {computed(`true ? "pve1" : "pve2"`), alone},
+		"no newline at the end": {move{files: folder{"main.tf": strings.TrimSpace(vm("a", `node_name = lower("pve1")`))}}, alone},
+		"the environment":       {move{files: folder{"main.tf": fromVariable}, options: Options{Vars: map[string]string{"node": "pve1"}}}, alone},
 		"as Windows saves it": {
 			move{files: folder{"main.tf": strings.ReplaceAll(vm("a", "count = 2", `node_name = "pve1"`), "\n", "\r\n")}, address: "vm.a[0]"},
 			"moved_guests = {\r\n    \"a[0]\" = \"pve4\"\r\n  }\r\n}\r\n",
@@ -207,5 +208,14 @@ func TestAUnitWhoseInputsAreUnknownIsOverridden(t *testing.T) {
 	m := move{files: folder{UnitFile: "inputs = yamldecode(sops_decrypt_file(\"x\"))\n", "main.tf": pool}, address: "vm.vm[1]", options: Options{Terragrunt: true}}
 	if edited, refused := m.to(t, "pve4"); !strings.HasPrefix(edited[UnitFile], "inputs = merge(yamldecode(") {
 		t.Errorf("%s\n%s", refused, cmp.Diff(m.files, edited))
+	}
+}
+
+func TestAFileThatOtherSitesReadIsLeftAlone(t *testing.T) {
+	for shared, files := range map[string][]string{"common.tfvars": {"/infra/common.tfvars", "/infra/prod.tfvars"}, "../site.tfvars": {"/site.tfvars"}} {
+		m := move{files: folder{"main.tf": fromVariable, shared: "node = \"pve1\"\n", "prod.tfvars": "x = 1\n", "dev.tfvars": ""}, options: Options{VarFiles: files}}
+		if edited, refused := m.to(t, "pve4"); refused != "" || !strings.HasPrefix(edited[shared], m.files[shared]) {
+			t.Errorf("%s\n%s", refused, cmp.Diff(m.files, edited))
+		}
 	}
 }

@@ -62,6 +62,14 @@ type Move struct {
 // that a value comes from, and then to write an override. It takes the first after which the
 // configuration means the same in every other respect.
 func (c *Config) Rewrite(m Move) (edits []Edit, overrides bool, problems []step.Problem) {
+	if sites, err := c.unnamedSites(); err != nil {
+		return nil, false, []step.Problem{{Reason: err.Error()}}
+	} else if len(sites) > 1 {
+		return nil, false, []step.Problem{{
+			Reason: fmt.Sprintf("the root serves both %s and %s, and an edit could reach the guests of either", sites[0], sites[1]),
+			Fix:    "Name the files that you apply with in var_files.",
+		}}
+	}
 	for _, want := range m.Wants {
 		if want.Value != "" && c.has(m.Address, want) {
 			continue
@@ -139,12 +147,12 @@ func (a *attempt) accepts(edited *Config, workspaces []string) bool {
 		})
 	}
 	if other, found := a.difference(a.meaning(a.Workspace), edited.meaning(a.Workspace), wanted); found {
-		a.obstacle, a.fix = "cannot change without "+other, "Unless that is meant to follow the guest, first write its present value out there."
+		a.obstacle, a.fix = "cannot change without "+other, "Write its present value out there. If it is meant to follow the guest, make the edit yourself."
 		return false
 	}
 	for _, workspace := range workspaces {
 		if other, found := a.difference(a.meaning(workspace), edited.meaning(workspace), func(spot, cty.Value) bool { return false }); found {
-			a.obstacle, a.fix = fmt.Sprintf("cannot change without %s in the workspace %s", other, workspace), ""
+			a.obstacle, a.fix = fmt.Sprintf("cannot change without %s in the workspace %s", other, workspace), "Begin the keys of its override, and of their rows, with the workspace: \"${terraform.workspace}/…\"."
 			return false
 		}
 	}
@@ -238,11 +246,6 @@ func (c *Config) overruled(address, where string, old cty.Value) bool {
 // byOverride adds a row to a table, and whatever it takes for the argument to look there.
 func (a *attempt) byOverride() *Config {
 	if a.obstacle, a.fix = "", ""; a.want.Value == "" {
-		return nil
-	}
-	if sites := a.unnamedSites(); len(sites) > 1 {
-		a.obstacle = fmt.Sprintf("needs an override, and the root serves both %s and %s", path.Base(sites[0]), path.Base(sites[1]))
-		a.fix = "Name the one that you apply with in var_files."
 		return nil
 	}
 	for i, r := range a.routes(a.find(a.Address), a.want) {

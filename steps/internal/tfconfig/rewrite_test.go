@@ -118,7 +118,7 @@ func TestTheOneStringChanges(t *testing.T) {
 		},
 		"the last auto file": {files: folder{
 			"main.tf": fromVariable, "terraform.tfvars": `node = "pve1"`, "a.auto.tfvars": `node = "pve1"`,
-			"b.auto.tfvars.json": `{"x": "pve1",` + "\n" + ` "node" : "§"}`, "other.tfvars": `node = "pve9"`,
+			"b.auto.tfvars.json": `{"x": "pve1",` + "\n" + ` "node" : "§"}`, "example.tfvars": `node = "pve9"`,
 		}},
 		"a var file, whatever the workspaces": {
 			files:   folder{"main.tf": fromVariable, "z.auto.tfvars": `node = "pve1"`, "env/prod.tfvars": `node = "§"`},
@@ -223,6 +223,10 @@ func TestWhatIsRefused(t *testing.T) {
 		"files that may be given": {
 			move{files: folder{"main.tf": shared, "prod.tfvars": `node = "pve1"`, "staging.tfvars": `node = "pve1"`}},
 			"serves both prod.tfvars and staging.tfvars",
+		},
+		"sites in a folder": {
+			move{files: folder{"main.tf": vm("a", `node_name = "pve1"`), "envs/prod.tfvars": "", "envs/dev.tfvars": ""}},
+			"serves both envs/dev.tfvars and envs/prod.tfvars",
 		},
 		"shared within a downloaded module": {
 			move{files: folder{

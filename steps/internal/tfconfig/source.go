@@ -66,16 +66,8 @@ func (s source) set(value string) (d draft) {
 
 // owns reports whether a string is this root's to change, in this environment alone.
 func (c *Config) owns(s source) bool {
-	switch f := c.file(s.name); {
-	case !s.plain || c.downloaded(s.name):
-		return false
-	case slices.Contains(c.VarFiles, s.name):
-		return true
-	case c.environmentFile() != nil:
-		return false
-	default:
-		return within(c.Dir, s.name) && (s.file.Path == s.name || f != nil && f.values)
-	}
+	site := c.environmentFile()
+	return s.plain && !c.downloaded(s.name) && within(c.Dir, s.name) && s.file.Path == s.name && (site == nil || site.name == s.name)
 }
 
 // ofAnEnvironment reports whether a file of variables, by its name, may describe one of several sites.
@@ -84,15 +76,22 @@ func ofAnEnvironment(name string) bool {
 	return givesValues(name) && !strings.HasSuffix(name, ".auto.tfvars") && !Credential.MatchString(name) && !sample.MatchString(name)
 }
 
-var sample = regexp.MustCompile(`(?i)example|sample|template`)
+var sample = regexp.MustCompile(`(?i)example|sample|template|\btests?/`)
 
-// unnamedSites returns the files of variables that may each describe a site, where none is named.
-func (c *Config) unnamedSites() []string {
-	sites := slices.DeleteFunc(slices.Clone(c.spare), func(name string) bool { return !ofAnEnvironment(name) })
-	if usual := path.Join(c.Dir, "terraform.tfvars"); c.file(usual) != nil {
-		sites = append(sites, usual)
+// unnamedSites returns the files of variables that may each describe a site, where none is named: those
+// in the root, and in folders below it that have no configuration of their own.
+func (c *Config) unnamedSites() (sites []string, err error) {
+	if len(c.VarFiles) > 0 || c.Terragrunt {
+		return nil, nil
 	}
-	return sites
+	names, err := c.source.Walk(c.Dir, 2)
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		configured := func(other string) bool { return path.Dir(other) == path.Dir(name) && path.Ext(other) == ".tf" }
+		if ofAnEnvironment(name) && !strings.HasPrefix(name, ".") && !sample.MatchString(name) && (path.Dir(name) == "." || !slices.ContainsFunc(names, configured)) {
+			sites = append(sites, name)
+		}
+	}
+	return sites, err
 }
 
 // environmentFile returns the last of the given files of variables if others could be given in its place.

@@ -171,9 +171,12 @@ func (e *evaluation) unitScope(f, parent *file, depth int) *scope {
 		"get_terragrunt_dir":     fixed(e.Dir),
 		"find_in_parent_folders": define(func(args []cty.Value) (cty.Value, error) { return e.findAbove(args[0].AsString()) }, aString),
 		"get_repo_root": define(func([]cty.Value) (cty.Value, error) {
-			head, err := e.findAbove(".git/HEAD")
-			name, _ := Text(head)
-			return cty.StringVal(path.Dir(path.Dir(name))), err
+			root, err := e.repositoryRoot()
+			return cty.StringVal(root), err
+		}),
+		"get_path_to_repo_root": define(func([]cty.Value) (cty.Value, error) {
+			root, err := e.repositoryRoot()
+			return cty.StringVal(path.Clean(strings.Repeat("../", strings.Count(strings.TrimPrefix(e.Dir, root), "/")))), err
 		}),
 		"read_terragrunt_config": define(func(args []cty.Value) (cty.Value, error) {
 			other, err := e.read(from(path.Dir(f.name), args[0].AsString()), true)
@@ -187,6 +190,12 @@ func (e *evaluation) unitScope(f, parent *file, depth int) *scope {
 		s.functions.Functions["get_parent_terragrunt_dir"] = fixed(path.Dir(parent.name))
 	}
 	return s
+}
+
+func (c *Config) repositoryRoot() (string, error) {
+	head, err := c.findAbove(".git/HEAD")
+	name, _ := Text(head)
+	return path.Dir(path.Dir(name)), err
 }
 
 func (c *Config) findAbove(name string) (cty.Value, error) {
