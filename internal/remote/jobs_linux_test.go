@@ -132,7 +132,7 @@ func lostJobs(t *testing.T, s site, _ *realtest.Relay) {
 
 	ticket, unsent, fresh := c.claim(), c.claim(), c.claim()
 	wait := c.start(t.Context(), ticket, gated(dir))
-	c.sh(`rm -rf "$@"`, strings.Fields(c.leftovers())...)
+	c.sh(`rm -rf "$@" 2>/dev/null || rm -rf "$@"`, strings.Fields(c.leftovers())...) // the job may still be making its files
 	_, err = wait()
 	failsAs(t, err, step.ErrOutcomeUnknown)
 

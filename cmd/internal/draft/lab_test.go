@@ -155,9 +155,12 @@ func TestRecoverClusterWorksWithWhatInitWrites(t *testing.T) {
 	t.Parallel()
 	drill := labsite.Drill(t, "recreated-nodes")
 	w := newWorld(t)(labsite.Break(t, drill))
-	writes := w.count((*lab.Machine).Writes)
+	notLonghorns := func(m *lab.Machine) []string { // it rebuilds a replica in its own time
+		return slices.DeleteFunc(slices.Clone(m.Writes()), func(write string) bool { return strings.Contains(write, " /var/lib/longhorn/") })
+	}
+	writes := w.count(notLonghorns)
 	w.init(draft.Request{LookInside: new(true), Terraform: []string{w.lab.Terraform("homelab").Dir()}})
-	if w.count((*lab.Machine).Writes) != writes {
+	if w.count(notLonghorns) != writes {
 		t.Error("init has changed a host")
 	}
 	w.has("pve1 pve1 0 proxmox", "pve2 192.0.2.102 0 proxmox", "pve3 192.0.2.103 0 proxmox",
