@@ -44,7 +44,7 @@ func (t *Tape) expect(e *entry, key *keyRecord) {
 		key.finished = key.finished && e.Attempt == 0 && e.Phase != "" // a guard borrows its key
 		return
 	case *journal.StepFinished:
-		key.finished = body.Status != journal.Interrupted
+		key.finished = body.Status != journal.Interrupted && !body.Retry
 	case *journal.CheckFinished:
 		key.finished = key.finished || body.Role == journal.RoleCheck
 	case *journal.Choice, *journal.Found:
