@@ -102,7 +102,7 @@ func (d *drill) runOnCluster(ctx context.Context, run lab.Run) (launch.Result, e
 	defer screen.close()
 	env := d.env()
 	env.Store, env.Dir, env.Operator, env.Clock = journal.NewStore(d.home), d.home, "drill", d.cluster.Clock()
-	env.Stop, env.Person = d.stop, standIn{d, screen}
+	env.Stop, env.Person, env.Version = d.stop, standIn{d, screen}, buildVersion()
 	env.Observe = func(e journal.Event) {
 		d.collect(e)
 		screen.observe(e)

@@ -17,7 +17,7 @@ import (
 
 // env returns the surroundings of a command that runs nothing.
 func (a *app) env() launch.Env {
-	return launch.Env{Dir: a.dir, Kinds: a.kinds, Secrets: a.secrets, Person: prompt.Nobody{}, Version: buildVersion()}
+	return launch.Env{Dir: a.dir, Kinds: a.kinds, Secrets: a.secrets, Person: prompt.Nobody{}}
 }
 
 // store returns the runs under $BELAY_HOME, or else under the user's state folder.
@@ -56,7 +56,7 @@ func (a *app) drive(ctx context.Context, flags *runFlags, do func(context.Contex
 	} else if err := flags.complete(); err != nil {
 		return launch.Result{}, err
 	}
-	env.Operator, env.Clock, env.SSH = operator(), door.SystemClock{}, flags.ssh
+	env.Operator, env.Version, env.Clock, env.SSH = operator(), buildVersion(), door.SystemClock{}, flags.ssh
 	env.SSH.Log, env.SSH.HostDir = a.log, os.Getenv("BELAY_HOST_DIR")
 
 	d := a.newDisplay(env.Clock.Now, isTerminal(a.stdout))

@@ -68,6 +68,7 @@ func (a *app) replay(ctx context.Context, args []string, flags replayFlags) erro
 		return err
 	}
 	env, events, whatIf := a.env(), recording.Events, flags.edits.WhatIf()
+	env.Version = buildVersion()
 	env.Store, _ = a.store() // only a rollback's replay needs one, and says so
 	if whatIf {
 		events = nil

@@ -33,7 +33,7 @@ func version() string {
 }
 
 // buildVersion tells this program from any other: a release by its version, and a changed checkout or
-// a custom binary by a checksum too.
+// a custom binary by a checksum too. That reads the whole program, so only runs and replays ask for it.
 var buildVersion = sync.OnceValue(func() string {
 	v := version()
 	if info, ok := debug.ReadBuildInfo(); ok && info.Path == module+"/cmd/belay" && v != "devel" && !strings.HasSuffix(v, "+dirty") {
